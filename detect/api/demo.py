@@ -1,0 +1,44 @@
+"""`demo`."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+from detect.api.evaluate import evaluate
+from detect.api.predict import predict
+from detect.api.train import train
+from detect.config import load_config
+from detect.core.errors import LesionError
+from detect.core.files import StrPath, first_free_path, is_in_use, make_output_folder
+from detect.data.synthetic import write_synthetic_leaves
+from detect.inference.predictor import Model
+from detect.metrics.evaluation import Evaluation
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Demo:
+    model: Model
+    evaluation: Evaluation
+    pictures: Path
+
+
+def demo(out: StrPath | None = None, *, minutes: float = 1.25, device: str = "auto") -> Demo:
+    """Draw synthetic leaves, train on them, score the model, and draw its boxes on leaves that it hasn't seen.
+
+    The model starts from random weights, so nothing is downloaded. Its score says nothing about real photos.
+    """
+    folder = first_free_path(Path("lesion-demo")) if out is None else Path(out)
+    if is_in_use(folder):
+        raise LesionError(f"{folder}: already in use and never overwritten; choose another --out")
+    make_output_folder(folder)
+    leaves = folder / "synthetic-leaves"
+    log.info("Drawing synthetic leaves into %s", leaves)
+    for seed, (split, count) in enumerate({"train": 240, "val": 32, "test": 32}.items()):
+        write_synthetic_leaves(leaves / split, count, side=128, seed=seed)
+    lite = load_config("lite")
+    config = lite.model_copy(update={"training": lite.training.model_copy(update={"weights": "random"})})
+    model = train(leaves, config, minutes=minutes, out=folder / "run", device=device)
+    predict(model, leaves / "test", folder / "pictures")
+    return Demo(model, evaluate(leaves, model), folder / "pictures")

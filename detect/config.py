@@ -1,0 +1,102 @@
+"""Validated settings. A config is a short YAML file: one of ours by name, or the user's own."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from detect.core.errors import LesionError
+from detect.core.files import StrPath, packaged_folder, read_text
+
+DEFAULT_CONFIG = "resnet34-cbam"
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class ModelSettings(Settings):
+    """The network. docs/configs.md describes every setting."""
+
+    detector: Literal["faster-rcnn", "anchor-faster-rcnn"] = "faster-rcnn"
+    backbone: str = Field("resnet34d.ra2_in1k", pattern=r"^\w+(\.[\w-]+)?$")
+    cbam: bool = True
+    stem_downsampling: bool = True
+    fixed_batch_norm: bool = False
+    channels: int = Field(64, ge=16, le=512)
+    separable: bool = False
+    matched_iou: float = Field(0.5, gt=0, lt=1)
+    background_iou: float = Field(0.2, gt=0, lt=1)
+
+
+class TrainingSettings(Settings):
+    """How it is trained. A setting left at None is chosen from the data and the device."""
+
+    weights: str = "imagenet"
+    epochs: float = Field(60, gt=0)
+    min_steps: int = Field(2000, ge=0)
+    batch_size: int | None = Field(None, ge=2)
+    optimizer: Literal["muon", "muon-heads", "sgd"] = "muon-heads"
+    learning_rate: float = Field(0.003, gt=0)
+    backbone_rate: float = Field(0.2, ge=0)
+    frozen_share: float = Field(0.1, ge=0, le=1)
+    input_size: int | None = Field(None, ge=64, le=16384)
+    crop_size: int | None = Field(None, ge=64, le=2048, multiple_of=32)
+    mixed_precision: bool = True
+    checkpoint_seconds: float = Field(60, ge=0)
+    seed: int = Field(0, ge=0, lt=2**31)
+
+
+class Config(Settings):
+    name: str
+    model: ModelSettings = ModelSettings()
+    training: TrainingSettings = TrainingSettings()
+
+
+def config_names() -> list[str]:
+    return sorted(path.stem for path in packaged_folder("configs").glob("*.yaml"))
+
+
+def load_config(config: StrPath | Config) -> Config:
+    """A config by name or from a file. A file changes the settings of its `base`, by default `resnet34-cbam`."""
+    if isinstance(config, Config):
+        return config
+    if str(config) in config_names():
+        path = packaged_folder("configs") / f"{config}.yaml"
+        return _validated(path, _read(path))
+    if not (path := Path(config)).is_file():
+        raise LesionError(f"{config}: no such config. Give a YAML file, or one of: {', '.join(config_names())}")
+    content = _read(path)
+    if (base := content.pop("base", DEFAULT_CONFIG)) not in config_names():
+        raise LesionError(f"{path}: base '{base}' is not one of: {', '.join(config_names())}")
+    for section, settings in load_config(base).model_dump(exclude={"name"}).items():
+        changes = content.get(section) or {}
+        content[section] = settings | changes if isinstance(changes, dict) else changes
+    return _validated(path, content)
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        content = yaml.safe_load(read_text(path)) or {}
+    except (yaml.YAMLError, RecursionError) as error:
+        raise LesionError(f"{path}: broken YAML ({' '.join(str(error).split())})") from error
+    if not isinstance(content, dict):
+        raise LesionError(f"{path}: expected the sections 'model' and 'training'")
+    return content
+
+
+def _validated(path: Path, content: dict[str, Any]) -> Config:
+    try:
+        return Config.model_validate({"name": path.stem, **content})
+    except ValidationError as error:
+        raise LesionError(f"{path}: {'; '.join(map(_explained, error.errors()))}") from error
+
+
+def _explained(problem: Any) -> str:
+    setting = ".".join(map(str, problem["loc"]))
+    if problem["type"] != "extra_forbidden":
+        return f"{setting}: {problem['msg']}"
+    section = {"model": ModelSettings, "training": TrainingSettings}.get(problem["loc"][0])
+    known = section.model_fields if section else ("base", "model", "training")
+    return f"unknown setting '{setting}' (known: {', '.join(known)})"

@@ -1,0 +1,1 @@
+"""Types, box geometry and file plumbing that every layer shares."""

@@ -1,0 +1,89 @@
+"""`Dataset`: class names and photo records, without pixels."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from detect.core.boxes import Boxes
+from detect.core.errors import LesionError, counted
+from detect.core.geometry import Size
+
+SPLITS = ("train", "val", "test")
+_SPLIT_SPELLINGS = {
+    **dict.fromkeys(["train", "training", "trainval"], "train"),
+    **dict.fromkeys(["val", "valid", "validation"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+
+
+def split_named(word: str) -> str | None:
+    """`train`, `val` or `test` for any usual spelling of it, else None."""
+    return _SPLIT_SPELLINGS.get(word.strip().lower())
+
+
+@dataclass(frozen=True)
+class CocoIds:
+    """How a COCO file numbered a photo and the classes; COCO result lists refer to both by number alone."""
+
+    image: str
+    classes: Mapping[str, str]
+
+
+@dataclass(frozen=True, eq=False)
+class Photo:
+    """A labelled photo. `name` is its path below the dataset's folder, and `size` its upright width and height."""
+
+    name: str
+    path: Path
+    size: Size
+    boxes: Boxes
+    split: str | None = None
+    coco_ids: CocoIds | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Labelled photos. A photo without boxes is healthy; one without any label is only listed in `unlabelled`.
+
+    `notes` says what the reader adjusted or left out, and `unreadable` names the damaged photos that it skipped.
+    """
+
+    root: Path
+    classes: tuple[str, ...]
+    photos: tuple[Photo, ...] = field(repr=False)
+    unlabelled: tuple[Path, ...] = field(default=(), repr=False)
+    notes: tuple[str, ...] = field(default=(), repr=False)
+    unreadable: tuple[str, ...] = field(default=(), repr=False)
+
+    def __len__(self) -> int:
+        return len(self.photos)
+
+    @property
+    def splits(self) -> tuple[str, ...]:
+        """The splits that hold a photo."""
+        present = {photo.split for photo in self.photos}
+        return tuple(split for split in SPLITS if split in present)
+
+    def with_photos(self, photos: Iterable[Photo]) -> "Dataset":
+        return replace(self, photos=tuple(photos))
+
+    def split(self, name: str) -> "Dataset":
+        """The photos of `train`, `val` or `test`, or of `all`."""
+        if name == "all":
+            return self
+        if (split := split_named(name)) not in self.splits:
+            raise LesionError(f"{self.root}: no split '{name}'; it has: {', '.join([*self.splits, 'all'])}")
+        return self.with_photos(photo for photo in self.photos if photo.split == split)
+
+    def summary(self) -> str:
+        per_split = Counter(photo.split for photo in self.photos)
+        details = [f"{per_split[split]:,} {split}" for split in self.splits]
+        if self.splits and per_split[None]:
+            details.append(f"{per_split[None]:,} in no split")
+        details.append(f"{sum(not photo.boxes for photo in self.photos):,} healthy")
+        boxes = sum(len(photo.boxes) for photo in self.photos)
+        return (
+            f"{counted(len(self), 'photo')} ({', '.join(details)}), "
+            f"{counted(boxes, 'box')}, {counted(len(self.classes), 'class')}"
+        )

@@ -1,0 +1,22 @@
+"""What the harness asks of anything that finds lesions."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detect.core.boxes import Detections
+
+Pixels = NDArray[np.uint8]  # (height, width, 3), RGB
+
+
+class Detector(Protocol):
+    """RGB arrays in, `Detections` out, whatever runs behind it."""
+
+    @property
+    def score_threshold(self) -> float:
+        """The score from which a detection counts as a lesion."""
+
+    def detect(self, photos: Sequence[Pixels]) -> list[Detections]:
+        """Every candidate on each photo, also those below the threshold: AP needs them."""

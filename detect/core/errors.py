@@ -1,0 +1,18 @@
+"""The one error that users are meant to see."""
+
+from collections.abc import Iterable
+
+
+class LesionError(Exception):
+    """Bad input or a failed step. The message names the file and says what to do."""
+
+
+def listing(headline: str, items: Iterable[object]) -> str:
+    """A headline with one indented line per item."""
+    return "\n  ".join([headline, *map(str, items)])
+
+
+def counted(number: int, noun: str) -> str:
+    """`1 photo`, `2 photos`, `3 boxes`."""
+    plural = noun + ("es" if noun.endswith(("x", "ss")) else "s")
+    return f"{number:,} {noun if number == 1 else plural}"

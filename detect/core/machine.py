@@ -1,0 +1,25 @@
+"""This computer, and this process's place among those that torchrun started."""
+
+import ctypes
+import os
+import platform
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def process_rank() -> tuple[int, int]:
+    """This process's rank, and the number of processes."""
+    if "TORCHELASTIC_RUN_ID" not in os.environ:
+        return 0, 1
+    return int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each freed tensor back to the system, only to fault it in again at the next step."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(trim_threshold, 1 << 30)
+        mallopt(mmap_threshold, 1 << 26)

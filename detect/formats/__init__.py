@@ -1,0 +1,1 @@
+"""Label and detection files, a module a format."""

@@ -1,0 +1,215 @@
+"""From any format's `Reading` to a `Dataset`: photos paired, boxes upright, classes joined and splits assigned."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from detect.core import geometry
+from detect.core.boxes import Boxes, class_key
+from detect.core.dataset import Dataset, Photo
+from detect.core.errors import LesionError, counted, listing
+from detect.formats import frames
+from detect.formats.pairing import AmbiguousPhotoError, PhotoIndex, is_mask
+from detect.formats.raw import BoxFrame, RawPhoto, Reading, split_of_folder
+from detect.images import Frame, UnreadablePhotoError, read_frame
+
+MAX_BOXES_A_PHOTO = 100_000
+_UNKNOWN_SIZE = (1 << 30, 1 << 30)
+
+
+@dataclass
+class Assembler:
+    """Builds one dataset. With `need_photos` off, labels stand for photos that aren't there, as scoring allows."""
+
+    root: Path
+    photo_files: Sequence[Path]
+    reading: Reading
+    unlabelled_healthy: bool = False
+    box_frame: BoxFrame | None = None
+    need_photos: bool = True
+    notes: list[str] = field(default_factory=list)
+    _unreadable: list[str] = field(default_factory=list)
+    _dropped_boxes: list[str] = field(default_factory=list)
+    _absent: set[Path] = field(default_factory=set)
+
+    def dataset(self) -> Dataset:
+        labelled = self._pair()
+        unlabelled = [path for path in self.photo_files if path not in labelled and not is_mask(path)]
+        splits = self._splits(labelled, unlabelled)
+        if self.unlabelled_healthy:
+            labelled |= {path: RawPhoto(path, path.name) for path in unlabelled}
+            unlabelled = []
+        photo_frames = {path: frame for path, raw in labelled.items() if (frame := self._frame(path, raw))}
+        drawn_in = self._drawn_frames(labelled, photo_frames)
+        spelling = self._class_spellings()
+        photos = []
+        for path, frame in photo_frames.items():
+            raw = labelled[path]
+            with self.reading.collecting(raw.source if raw.sidecar else f"{raw.source}, {raw.reference}"):
+                boxes = self._boxes(raw, frame, drawn_in.get(path, "upright"), spelling)
+                # A photo that lost all its boxes is not known to be healthy.
+                if boxes or not raw.boxes:
+                    photos.append(Photo(self._name(path), path, frame.size, boxes, splits.get(path), raw.coco_ids))
+                else:
+                    unlabelled.append(path)
+        if faults := list(dict.fromkeys(self.reading.faults)):
+            raise LesionError(
+                faults[0] if len(faults) == 1 else listing(f"{len(faults)} faults in the labels:", faults)
+            )
+
+        self._note("left out for having no area on the photo:", "box", self._dropped_boxes)
+        self._note("skipped as unreadable:", "photo", self._unreadable)
+        if unlabelled:
+            self.notes.append(
+                f"{counted(len(unlabelled), 'photo')} without labels left out, such as {self._name(unlabelled[0])}. "
+                "If they are healthy, say so with --unlabelled-healthy"
+            )
+        used = {label for photo in photos for label in photo.boxes.labels}
+        declared = [spelling.get(class_key(name)) for name in self.reading.classes]
+        classes = tuple(name for name in dict.fromkeys([*declared, *sorted(used)]) if name and name in used)
+        return Dataset(self.root, classes, tuple(photos), tuple(unlabelled), tuple(self.notes), tuple(self._unreadable))
+
+    def _note(self, what: str, noun: str, items: Sequence[str]) -> None:
+        if items:
+            self.notes.append(listing(f"{counted(len(items), noun)} {what}", items))
+
+    def _name(self, path: Path) -> str:
+        return str(path).removeprefix(str(self.root).rstrip(os.sep) + os.sep).replace(os.sep, "/")
+
+    def _pair(self) -> dict[Path, RawPhoto]:
+        index = PhotoIndex(self.photo_files)
+        paired: dict[Path, RawPhoto] = {}
+        for raw in self.reading.photos:
+            with self.reading.collecting(raw.source):
+                path = self._photo_of(raw, index)
+                first = paired.setdefault(path, raw)
+                if first is raw:
+                    continue
+                if first.source == raw.source and first.size == raw.size and not raw.coco_ids:
+                    first.boxes += raw.boxes  # one table spells the name in two ways
+                elif [box[:2] for box in first.boxes] != [box[:2] for box in raw.boxes]:
+                    raise ValueError(f"{self._name(path)} has other labels in {first.source}; keep one of the two")
+                elif first.split and raw.split and first.split != raw.split:
+                    if "trainval" not in (first.source.stem + raw.source.stem).lower():
+                        raise ValueError(f"{self._name(path)} is in both {first.split} and {raw.split}; keep it in one")
+                    first.split = "val"
+                else:  # a table of everything, beside one for each split
+                    first.split = first.split or raw.split
+        return paired
+
+    def _photo_of(self, raw: RawPhoto, index: PhotoIndex) -> Path:
+        path = index.find_sidecar(raw.source, raw.reference) if raw.sidecar else index.find(raw.reference, raw.source)
+        if path is None and not raw.sidecar and os.path.isfile(stated := raw.source.parent / raw.reference):
+            path = Path(os.path.normpath(stated))
+        if path is not None:
+            return path
+        if self.need_photos or raw.normalised:
+            raise ValueError(f"its photo '{raw.reference or raw.source.stem}' was not found in {self.root}")
+        path = raw.source.with_suffix("") if raw.sidecar else self.root / raw.reference.replace("\\", "/")
+        self._absent.add(path)
+        return path
+
+    def _frame(self, path: Path, raw: RawPhoto) -> Frame | None:
+        if path in self._absent:
+            return Frame((round(raw.size[0]) or 1, round(raw.size[1]) or 1) if raw.size else _UNKNOWN_SIZE)
+        try:
+            return read_frame(path)
+        except UnreadablePhotoError as error:
+            self._unreadable.append(str(error))
+            return None
+
+    def _drawn_frames(self, labelled: dict[Path, RawPhoto], photo_frames: dict[Path, Frame]) -> dict[Path, BoxFrame]:
+        """The frame of each photo whose label states a sideways size."""
+        boxed = {path: labelled[path] for path in photo_frames if labelled[path].boxes}
+        sideways = {path: raw for path, raw in boxed.items() if frames.is_sideways(raw, photo_frames[path])}
+        common = frames.common_frame(sideways.values())
+        drawn_in: dict[Path, BoxFrame] = {}
+        for path, raw in sideways.items():
+            if settled := self.box_frame or frames.frame_by_bounds(raw) or common or raw.sideways_frame:
+                drawn_in[path] = settled
+            else:
+                self.reading.faults.append(
+                    f"{raw.source}: the size of {self._name(path)} is given sideways, and its boxes fit both ways. "
+                    "Say how they were drawn: --box-frame upright, or --box-frame stored"
+                )
+        if turned := sum(frame == "stored" for frame in drawn_in.values()):
+            self.notes.append(f"Boxes on {counted(turned, 'photo')} were drawn sideways and have been turned upright")
+        scaled = [
+            path
+            for path, raw in boxed.items()
+            if raw.size and raw.size not in (photo_frames[path].size, photo_frames[path].stored_size)
+        ]
+        if scaled:
+            self.notes.append(
+                f"Boxes rescaled on {counted(len(scaled), 'photo')} resized after labelling, such as "
+                + self._name(scaled[0])
+            )
+        return drawn_in
+
+    def _class_spellings(self) -> dict[str, str]:
+        """The commonest spelling of each class, by its key."""
+        spellings: dict[str, list[str]] = {}
+        for name, _ in Counter(box.label for raw in self.reading.photos for box in raw.boxes).most_common():
+            spellings.setdefault(class_key(name), []).append(name)
+        for names in spellings.values():
+            if len(names) > 1:
+                self.notes.append(f"{', '.join(map(repr, names))} are read as one class")
+        return {key: names[0].strip() for key, names in spellings.items()}
+
+    def _boxes(self, raw: RawPhoto, frame: Frame, drawn_in: BoxFrame, spelling: dict[str, str]) -> Boxes:
+        if len(raw.boxes) > MAX_BOXES_A_PHOTO:
+            raise ValueError(f"more than the limit of {MAX_BOXES_A_PHOTO:,} boxes on one photo")
+        corners = geometry.clipped(frames.upright_corners(raw, frame, drawn_in), frame.size)
+        areas = geometry.area(corners)
+        area_scale = frame.size[0] * frame.size[1] / (raw.size[0] * raw.size[1]) if raw.size else 1
+        kept = []
+        for box, area in zip(raw.boxes, areas.tolist(), strict=True):
+            if not class_key(box.label):
+                raise ValueError(f"the box at {box.place} has no class")
+            if area > 0:
+                kept.append((box, box.area * area_scale if box.area else area))
+            else:
+                self._dropped_boxes.append(f"{raw.source}, {box.place}")
+        return Boxes(
+            corners[areas > 0],
+            [spelling[class_key(box.label)] for box, _ in kept],
+            [box.difficult for box, _ in kept],
+            [box.crowd for box, _ in kept],
+            np.array([area for _, area in kept]),
+        )
+
+    def _splits(self, labelled: dict[Path, RawPhoto], unlabelled: Sequence[Path]) -> dict[Path, str | None]:
+        """Each photo's split: from a list, else from its label file's name, else from its folder."""
+        by_folder: dict[Path, str | None] = {}
+
+        def folder_split(path: Path) -> str | None:
+            if (folder := path.parent) not in by_folder:
+                names = reversed(self._name(path).split("/")[:-1])
+                by_folder[folder] = next(filter(None, map(split_of_folder, names)), None)
+            return by_folder[folder]
+
+        splits = {path: folder_split(path) for path in unlabelled}
+        splits |= {path: raw.split or folder_split(path) or folder_split(raw.source) for path, raw in labelled.items()}
+        index = PhotoIndex(splits) if self.reading.split_lists else PhotoIndex([])
+        listed_in: dict[Path, tuple[str, Path]] = {}
+        for split, source, names in self.reading.split_lists:
+            for name in filter(str.strip, names):
+                try:
+                    path = index.find(name, source)
+                except AmbiguousPhotoError as error:
+                    self.reading.faults.append(f"{source}: {error}")
+                    continue
+                if path is None:
+                    self.reading.faults.append(f"{source}: lists '{name}', which was not found in {self.root}")
+                    continue
+                earlier, earlier_source = listed_in.get(path, (split, source))
+                refines = earlier_source.stem == "trainval" and split == "val"
+                if (earlier == "train") != (split == "train") and not refines:
+                    self.reading.faults.append(f"{source}: '{name}' is also in {earlier_source}; keep it in one split")
+                elif earlier != "test" or path not in listed_in:  # listed for both val and test, it stays unseen
+                    splits[path], listed_in[path] = split, (split, source)
+        return splits

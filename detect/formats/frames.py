@@ -1,0 +1,58 @@
+"""Bringing boxes from the frame in which a tool drew them into that of the upright photo."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from detect.core import geometry
+from detect.core.geometry import Floats
+from detect.formats.raw import BoxFrame, RawPhoto
+from detect.images import Frame
+
+
+def is_sideways(raw: RawPhoto, frame: Frame) -> bool:
+    """Whether the label states the stored size of a photo that EXIF turns by a quarter."""
+    return raw.size is not None and not _same_aspect(raw.size, frame.size) and _same_aspect(raw.size, frame.stored_size)
+
+
+def frame_by_bounds(raw: RawPhoto) -> BoxFrame | None:
+    """For a sideways size: the frame that holds all the boxes, if only one does."""
+    assert raw.size is not None
+    reach = _corners(raw).reshape(-1, 2).max(axis=0, initial=0) - 2
+    fits_stored, fits_upright = (reach <= raw.size).all(), (reach <= raw.size[::-1]).all()
+    return None if fits_stored == fits_upright else "stored" if fits_stored else "upright"
+
+
+def common_frame(sideways: Iterable[RawPhoto]) -> BoxFrame | None:
+    """The frame that the boxes' bounds show for a set of photos, if none shows the other."""
+    shown = {frame_by_bounds(raw) for raw in sideways} - {None}
+    return shown.pop() if len(shown) == 1 else None
+
+
+def upright_corners(raw: RawPhoto, frame: Frame, drawn_in: BoxFrame) -> Floats:
+    """The (N, 4) boxes of `raw` in pixels of the upright photo, ordered but not clipped."""
+    corners = geometry.ordered(_corners(raw))
+    if raw.normalised:
+        return geometry.rescaled(corners, (1, 1), frame.size)
+    if raw.size is None or not raw.boxes:
+        return corners
+    if drawn_in == "stored":
+        stored = geometry.rescaled(corners, raw.size, frame.stored_size)
+        return geometry.turned_upright(stored, frame.stored_size, frame.orientation)
+    stated = raw.size[::-1] if is_sideways(raw, frame) else raw.size
+    if not _same_aspect(stated, frame.size):
+        raise ValueError(
+            f"labelled at {stated[0]:g}×{stated[1]:g}, but the photo is {frame.size[0]}×{frame.size[1]}: "
+            "it was cropped or turned since. Restore the photo, or correct the size"
+        )
+    return corners if stated == frame.size else geometry.rescaled(corners, stated, frame.size)
+
+
+def _corners(raw: RawPhoto) -> Floats:
+    return np.array([box.corners for box in raw.boxes], dtype=np.float64).reshape(-1, 4)
+
+
+def _same_aspect(first: tuple[float, float], second: tuple[float, float]) -> bool:
+    # Resizing rounds each side of the smaller photo by up to a pixel.
+    rounding = 1 / min(first[0], second[0]) + 1 / min(first[1], second[1])
+    return abs(first[0] * second[1] / (first[1] * second[0]) - 1) <= rounding

@@ -1,0 +1,114 @@
+"""What a format's reader hands over: labels as the file states them, not yet paired with photos or checked."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from detect.core.dataset import CocoIds, split_named
+from detect.core.errors import LesionError
+
+BoxFrame = Literal["upright", "stored"]
+Corners = tuple[float, float, float, float]
+
+
+class RawBox(NamedTuple):
+    corners: Corners
+    label: str
+    place: str  # where in the file, for messages: "line 12"
+    difficult: bool = False
+    crowd: bool = False
+    area: float | None = None
+
+
+@dataclass
+class RawPhoto:
+    """The labels of one photo, read from the file `source`."""
+
+    source: Path
+    reference: str  # the photo's name as the file gives it; may be stale or empty
+    boxes: list[RawBox] = field(default_factory=list)
+    size: tuple[float, float] | None = None
+    sidecar: bool = False  # `source` is named after its photo
+    normalised: bool = False  # corners are fractions of the photo's sides
+    sideways_frame: BoxFrame | None = None  # how this file's tool drew on photos whose size it gives sideways
+    split: str | None = None
+    coco_ids: CocoIds | None = None
+
+
+@dataclass
+class Reading:
+    """All that one format's reader found. Faults are collected, so that the user sees them at once."""
+
+    photos: list[RawPhoto] = field(default_factory=list)
+    classes: list[str] = field(default_factory=list)
+    split_lists: list[tuple[str, Path, list[str]]] = field(default_factory=list)  # split, list file, photo names
+    faults: list[str] = field(default_factory=list)
+
+    @contextmanager
+    def collecting(self, where: object) -> Iterator[None]:
+        """Record a fault in the block as one at `where`, and go on."""
+        try:
+            yield
+        except LesionError as error:
+            self.faults.append(str(error))
+        except KeyError as error:
+            self.faults.append(f"{where}: {error} is missing")
+        except ValueError as error:
+            self.faults.append(f"{where}: {error}")
+        except (TypeError, AttributeError, IndexError) as error:
+            self.faults.append(f"{where}: not laid out as this format should be ({error})")
+
+
+def number(value: object) -> float:
+    """A finite number, written with a decimal point or a decimal comma."""
+    try:
+        parsed = float(value)  # type: ignore[arg-type]
+    except (ValueError, TypeError, OverflowError):
+        text = str(value or "").strip()
+        if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", text):
+            raise ValueError(
+                f"'{text}' may be a decimal or have a thousands separator; save the numbers without separators"
+            ) from None
+        if not re.fullmatch(r"-?\d*,\d+([eE][-+]?\d+)?", text):
+            raise ValueError(f"'{text}' is not a number" if text else "a number is missing") from None
+        parsed = float(text.replace(",", "."))
+    if not math.isfinite(parsed):
+        raise ValueError(f"'{value}' is not a finite number")
+    return parsed
+
+
+def stated_size(width: object, height: object) -> tuple[float, float] | None:
+    """The photo size that a file states; None where it is missing or 0."""
+    if not (width and height):
+        return None
+    size = number(width), number(height)
+    return size if min(size) > 0 else None
+
+
+def corners_from_extent(values: Sequence[object]) -> Corners:
+    """Corners from `left, top, width, height`."""
+    if len(values) != 4:
+        raise ValueError(f"a box has {len(values)} numbers, not 4")
+    left, top, width, height = map(number, values)
+    return left, top, left + width, top + height
+
+
+def enclosing(coordinates: Iterable[object]) -> Corners:
+    """The box around the points `x1, y1, x2, y2, ...`."""
+    values = [number(value) for value in coordinates]
+    return min(values[0::2]), min(values[1::2]), max(values[0::2]), max(values[1::2])
+
+
+def split_in_name(name: str) -> str | None:
+    """The split that a name such as `train_labels` or `instances_val2017` speaks of, if it is just one."""
+    found = {split_named(word) for word in re.findall(r"[A-Za-z]+", name)} - {None}
+    return found.pop() if len(found) == 1 else None
+
+
+def split_of_folder(name: str) -> str | None:
+    """The split that a folder such as `valid`, `val2017` or `train_images` holds. `test plot 3` is none."""
+    return split_named(re.sub(r"[-_ ]?(20\d\d|images?|imgs?|labels?|annotations?|set|data)[-_ ]?", "", name.lower()))

@@ -1,0 +1,91 @@
+"""CSV as spreadsheets save it and open it."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from detect.core.errors import LesionError
+from detect.core.files import atomic_path, read_text
+
+Row = Sequence[object]
+_DELIMITERS = ",;\t|"
+_HEADER_WITHIN_ROWS = 30
+# A spreadsheet would run such a cell. Our guard is a leading apostrophe, so text that has one gets another.
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A table: the position of each known column, and the rows with their line numbers."""
+
+    columns: Mapping[str, int]
+    rows: list[tuple[int, list[str]]]
+    delimiter: str
+
+
+def read_sheet(
+    path: Path,
+    spellings: Mapping[str, str],
+    is_header: Callable[[Mapping[str, int]], bool],
+    headerless: Callable[[list[str]], Sequence[str] | None] = lambda _: None,
+) -> Sheet | None:
+    """Read the table in `path`, or return None if it is about something else.
+
+    `spellings` maps header cells, in lower case and without punctuation, to column names. `is_header` says whether
+    a row names the needed columns, and `headerless` names the columns of a first row that is already data.
+    """
+    text = read_text(path)
+    try:
+        for delimiter in _DELIMITERS:
+            for position, (_, cells) in enumerate(islice(_rows(text, delimiter), _HEADER_WITHIN_ROWS)):
+                names = [spellings.get(re.sub(r"[\W_]", "", cell.lower()), "") for cell in cells]
+                if is_header(columns := _positions(names)):
+                    rows = islice(_rows(text, delimiter), position + 1, None)
+                    return _sheet(columns, (row for row in rows if row[1] != cells), delimiter)
+        for delimiter in _DELIMITERS:
+            first = next(_rows(text, delimiter), None)
+            if first and (known := headerless(first[1])):
+                return _sheet(_positions(known), _rows(text, delimiter), delimiter)
+    except csv.Error as error:
+        raise LesionError(f"{path}: broken CSV ({error})") from error
+    return None
+
+
+def unguarded(cell: str) -> str:
+    """The text that `write_sheet` was given for this cell."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+@contextmanager
+def write_sheet(path: Path, header: Sequence[str]) -> Iterator[Callable[[Iterable[Row]], None]]:
+    """Yield a function that appends rows. The file appears, whole, when the block ends."""
+    with (
+        atomic_path(path) as temporary,
+        open(temporary, "w", newline="", encoding="utf-8", errors="backslashreplace") as file,
+    ):
+        writer = csv.writer(file)
+        writer.writerow(map(_guarded, header))
+        yield lambda rows: writer.writerows([_guarded(cell) for cell in row] for row in rows)
+
+
+def _guarded(cell: object) -> object:
+    return "'" + cell if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    return ((reader.line_num, cells) for cells in reader if "".join(cells).strip())
+
+
+def _positions(names: Sequence[str]) -> dict[str, int]:
+    return {name: position for position, name in reversed(list(enumerate(names))) if name}
+
+
+def _sheet(columns: Mapping[str, int], rows: Iterable[tuple[int, list[str]]], delimiter: str) -> Sheet:
+    width = max(columns.values()) + 1
+    return Sheet(columns, [(line, cells + [""] * (width - len(cells))) for line, cells in rows], delimiter)

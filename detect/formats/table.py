@@ -1,0 +1,101 @@
+"""Box tables: the CSV layouts of xml_to_csv and Roboflow, of MakeSense, and of keras-retinanet."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from detect.core.dataset import split_named
+from detect.formats.raw import Corners, RawBox, RawPhoto, Reading, number, split_in_name, stated_size
+from detect.formats.sheet import Sheet, read_sheet, unguarded
+from detect.images import is_photo
+
+_SPELLINGS = {
+    spelling: column
+    for column, spellings in {
+        "filename": "filename file imagename image imagepath imagefile imageid path filepath photo",
+        "class": "class classname label labelname category disease",
+        "xmin": "xmin x1 left bboxx",
+        "ymin": "ymin y1 top bboxy",
+        "xmax": "xmax x2 right",
+        "ymax": "ymax y2 bottom",
+        "box_width": "bboxwidth",
+        "box_height": "bboxheight",
+        "width": "width imagewidth",
+        "height": "height imageheight",
+        "score": "score confidence conf",
+        "difficult": "difficult",
+        "split": "split",
+    }.items()
+    for spelling in spellings.split()
+}
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_EXTENT = ("xmin", "ymin", "box_width", "box_height")
+_KERAS_RETINANET = ("filename", *_CORNERS, "class")
+_MAKESENSE = ("class", *_EXTENT, "filename", "width", "height")
+
+
+def read_box_sheet(path: Path) -> Sheet | None:
+    """The table in `path`, if it has a photo, a class and a box in each row."""
+    return read_sheet(path, _SPELLINGS, _is_header, _headerless)
+
+
+def row_number(sheet: Sheet, cell: str) -> float:
+    # Between semicolons a comma can only be a decimal one.
+    return number(cell.replace(",", ".") if sheet.delimiter == ";" else cell)
+
+
+def row_box(sheet: Sheet, cells: Sequence[str]) -> Corners | None:
+    """A row's box; None if its box cells are empty."""
+    by_corners = "xmax" in sheet.columns and "ymax" in sheet.columns
+    values = [cells[sheet.columns[name]] for name in (_CORNERS if by_corners else _EXTENT)]
+    if not "".join(values).strip():
+        return None
+    left, top, third, fourth = (row_number(sheet, value) for value in values)
+    return (left, top, third, fourth) if by_corners else (left, top, left + third, top + fourth)
+
+
+def row_text(sheet: Sheet, cells: Sequence[str], column: str) -> str:
+    """A row's cell in a column that the table may lack."""
+    return unguarded(cells[sheet.columns[column]]).strip() if column in sheet.columns else ""
+
+
+def read(files: Sequence[Path]) -> Reading:
+    reading = Reading()
+    sheets = {}
+    for path in files:
+        if path.suffix.lower() in (".csv", ".tsv"):
+            with reading.collecting(path):
+                if sheet := read_box_sheet(path):
+                    sheets[path] = sheet
+    for path, sheet in sheets.items():
+        if "score" not in sheet.columns or len(sheets) == 1:  # detections beside the labels are not truth
+            _read_rows(path, sheet, reading)
+    return reading
+
+
+def _read_rows(path: Path, sheet: Sheet, reading: Reading) -> None:
+    photos: dict[str, RawPhoto] = {}
+    for line, cells in sheet.rows:
+        with reading.collecting(f"{path}, line {line}"):
+            if not (name := row_text(sheet, cells, "filename")):
+                raise ValueError("the photo's name is missing")
+            if name not in photos:
+                size = stated_size(row_text(sheet, cells, "width"), row_text(sheet, cells, "height"))
+                split = split_named(row_text(sheet, cells, "split")) or split_in_name(path.stem)
+                photos[name] = RawPhoto(path, name, size=size, split=split)
+            if corners := row_box(sheet, cells):
+                difficult = row_text(sheet, cells, "difficult").lower() in ("1", "true", "yes")
+                photos[name].boxes.append(RawBox(corners, row_text(sheet, cells, "class"), f"line {line}", difficult))
+    reading.photos += photos.values()
+
+
+def _is_header(columns: Mapping[str, int]) -> bool:
+    return any({"filename", "class", *box} <= columns.keys() for box in (_CORNERS, _EXTENT))
+
+
+def _headerless(cells: list[str]) -> Sequence[str] | None:
+    for layout in (_KERAS_RETINANET, _MAKESENSE):
+        if len(cells) == len(layout) and is_photo(Path(cells[layout.index("filename")].strip())):
+            if all(re.fullmatch(r"[-\d.,\s]*", cell) for cell in cells[1:5]):
+                return layout
+    return None

@@ -1,0 +1,134 @@
+"""The only image decoder. Sizes and pixels are always those of the upright photo."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pillow_heif
+from PIL import ExifTags, Image, ImageOps
+
+from detect.core.detector import Pixels
+from detect.core.errors import LesionError
+from detect.core.files import atomic_path
+from detect.core.geometry import Size
+
+PHOTO_SUFFIXES = frozenset([".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".tif", ".tiff", ".bmp", ".webp", ".heic", ".heif", ".avif"])
+MAX_PIXELS = 500_000_000
+_DECODERS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "HEIF", "AVIF", "GIF")
+
+
+class UnreadablePhotoError(LesionError):
+    """A photo that is missing, damaged or too large. A batch names it and goes on."""
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A photo's upright size, and the EXIF orientation (1 to 8) that turns its stored pixels upright."""
+
+    size: Size
+    orientation: int = 1
+
+    @property
+    def stored_size(self) -> Size:
+        return _swapped(self.size, self.orientation)
+
+
+def is_photo(path: Path) -> bool:
+    return path.suffix.lower() in PHOTO_SUFFIXES
+
+
+def read_frame(path: Path) -> Frame:
+    """The size of a photo, from its header alone."""
+    with _opened(path) as image:
+        return _frame(image)
+
+
+def read_photo(path: Path, fit: Callable[[Size], Size] | None = None) -> tuple[Pixels, Size]:
+    """A photo's 8-bit RGB pixels and its full size.
+
+    `fit` maps the full size to the size wanted; a JPEG is then decoded no larger than that needs.
+    """
+    with _opened(path) as image:
+        frame = _frame(image)
+        wanted = fit(frame.size) if fit else frame.size
+        image.draft(None, _swapped(wanted, frame.orientation))
+        ImageOps.exif_transpose(image, in_place=True)
+        return resized(_rgb_pixels(image), wanted), frame.size
+
+
+def upright_pixels(image: Image.Image) -> Pixels:
+    """The pixels of an image that the caller opened, as `read_photo` would give them."""
+    return _rgb_pixels(ImageOps.exif_transpose(image))
+
+
+def _rgb_pixels(image: Image.Image) -> Pixels:
+    """Any Pillow mode as 8-bit RGB: deep greys are scaled, and transparency is laid on white."""
+    if image.mode.startswith(("I", "F")):
+        grey = np.asarray(image, dtype=np.float32)
+        white = 65535 if image.mode != "F" or grey.max() > 255 else 255 if grey.max() > 1 else 1
+        image = Image.fromarray(np.rint(grey * (255 / white)).clip(0, 255).astype(np.uint8))
+    elif image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def resized(pixels: Pixels, size: Size) -> Pixels:
+    """Resize without aliasing."""
+    # Halving is OpenCV's fast case of area averaging; the rest, under a factor of two, is bilinear.
+    while pixels.shape[1] >= 2 * size[0] and pixels.shape[0] >= 2 * size[1]:
+        pixels = np.asarray(cv2.resize(pixels, (pixels.shape[1] // 2, pixels.shape[0] // 2)))
+    return pixels if size_of(pixels) == size else np.asarray(cv2.resize(pixels, size))
+
+
+def size_of(pixels: Pixels) -> Size:
+    return pixels.shape[1], pixels.shape[0]
+
+
+def write_photo(path: Path, image: Image.Image) -> None:
+    """Save a picture that we made, as JPEG or PNG by its suffix."""
+    with atomic_path(path, durable=False) as temporary:
+        if path.suffix.lower() == ".png":
+            image.save(temporary, "PNG", compress_level=1)
+        else:
+            image.save(temporary, "JPEG", quality=90, subsampling=0)
+
+
+def _swapped(size: Size, orientation: int) -> Size:
+    return (size[1], size[0]) if orientation >= 5 else size
+
+
+def _frame(image: Image.Image) -> Frame:
+    # Pillow's PNG class would decode the whole file in search of EXIF; its base class reads the header only.
+    tag = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+    orientation = int(tag) if tag in range(1, 9) else 1
+    already_upright = image.format == "TIFF"
+    return Frame(image.size if already_upright else _swapped(image.size, orientation), orientation)
+
+
+@cache
+def _set_up_pillow() -> None:
+    pillow_heif.register_heif_opener(thumbnails=False)
+    # Pillow's own limit refuses a 200 MP phone photo.
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS or MAX_PIXELS, MAX_PIXELS)
+    warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    _set_up_pillow()
+    try:
+        with Image.open(path, formats=_DECODERS) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            yield image
+    except Image.DecompressionBombError as error:
+        raise UnreadablePhotoError(f"{path}: more than the limit of {MAX_PIXELS // 10**6} megapixels") from error
+    except Image.UnidentifiedImageError as error:
+        raise UnreadablePhotoError(f"{path}: empty, or not a photo") from error
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
+        raise UnreadablePhotoError(f"{path}: can't be read ({getattr(error, 'strerror', None) or error})") from error

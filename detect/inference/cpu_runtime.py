@@ -1,0 +1,74 @@
+"""The fast path on a CPU, without torch.
+
+OpenVINO runs the convolutions, in bfloat16 where the CPU has it. ONNX Runtime runs the many small steps on
+coordinates, in float32.
+"""
+
+import os
+import sys
+import threading
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import onnx
+
+from detect.core.detector import Pixels
+from detect.core.machine import usable_cores
+from detect.inference import onnx_graph
+from detect.inference.runtime import Output
+
+# Both libraries report their use over the network by default. OpenVINO does so from its converter, which we don't
+# need and which it does without if the import fails.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+_CONVERTER = "openvino.tools.ovc"
+sys.modules.setdefault(_CONVERTER, None)  # type: ignore[arg-type]
+import onnxruntime  # noqa: E402
+import openvino  # noqa: E402
+
+if sys.modules[_CONVERTER] is None:
+    del sys.modules[_CONVERTER]
+
+_COMPILED_SHAPES = 8
+
+
+class CpuRuntime:
+    batch_size = 1
+
+    def __init__(self, model: onnx.ModelProto) -> None:
+        self._core = openvino.Core()
+        self._convolutions = self._core.read_model(onnx_graph.convolutional_part(model))
+        self._convolutions.reshape([1, 64, 64, 3])
+        channels = [output.shape[len(output.shape) - 1] for output in self._convolutions.outputs]
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        options.log_severity_level = 4
+        self._boxes = onnxruntime.InferenceSession(
+            onnx_graph.box_part(model, channels), options, providers=["CPUExecutionProvider"]
+        )
+        self._compiled = lru_cache(_COMPILED_SHAPES)(self._compile)
+        self._compiling = threading.Lock()
+
+    def run(self, inputs: Sequence[Pixels]) -> list[Output]:
+        return [self._run_one(pixels) for pixels in inputs]
+
+    def _run_one(self, pixels: Pixels) -> Output:
+        # The main thread has the cores to itself; in a pool each thread works on its own photo with one core.
+        alone = threading.current_thread() is threading.main_thread()
+        with self._compiling:
+            compiled, idle = self._compiled(pixels.shape, alone)
+            request = idle.pop() if idle else compiled.create_infer_request()
+        request.infer(pixels[None], share_outputs=True)
+        described = {name: request.get_output_tensor(i).data for i, name in enumerate(onnx_graph.DESCRIPTION)}
+        boxes, scores, labels, capped = self._boxes.run(None, described)
+        idle.append(request)
+        return Output(boxes.astype(np.float64), scores.astype(np.float64), labels, bool(capped[0]))
+
+    def _compile(self, shape: tuple[int, ...], alone: bool) -> tuple[openvino.CompiledModel, list[Any]]:
+        """Compiled for one shape, convolutions are much faster than for any."""
+        self._convolutions.reshape([1, *shape])
+        streams = 1 if alone else min(usable_cores(), 8)
+        return self._core.compile_model(
+            self._convolutions, "CPU", {"NUM_STREAMS": streams, "ENABLE_CPU_PINNING": False}
+        ), []

@@ -1,0 +1,155 @@
+"""Matching detections with truth, for all photos at once. Every score starts from these flat tables."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from detect.core import geometry
+from detect.core.boxes import Boxes, Detections, Names, class_key
+from detect.core.geometry import Flags, Floats, Ints
+
+UNMATCHED = -1
+_PAIRS_AT_ONCE = 500_000
+
+
+@dataclass(frozen=True)
+class TruthTable:
+    """All labelled boxes, in order of photo."""
+
+    photo: Ints
+    label: Ints
+    xyxy: Floats
+    difficult: Flags
+    crowd: Flags
+    area: Floats
+
+
+@dataclass(frozen=True)
+class DetectionTable:
+    """All detections, best first. Ties keep the order of their photos, and then their own."""
+
+    photo: Ints
+    label: Ints
+    xyxy: Floats
+    score: Floats
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Detections and boxes that overlap, as row numbers of the two tables."""
+
+    detection: Ints
+    truth: Ints
+    iou: Floats
+
+    def where(self, keep: Flags | Ints) -> "Pairs":
+        return Pairs(self.detection[keep], self.truth[keep], self.iou[keep])
+
+
+def tabulate(
+    classes: Sequence[str], truth: Sequence[Boxes], found: Sequence[Detections]
+) -> tuple[list[str], TruthTable, DetectionTable]:
+    """Flatten per-photo boxes. The returned class list also has the classes that only the detections name."""
+    names = list(classes)
+    positions = {class_key(name): position for position, name in enumerate(names)}
+
+    def numbered(labels: Names) -> Ints:
+        lookup = {}
+        for label in dict.fromkeys(labels.tolist()):
+            lookup[label] = positions.setdefault(class_key(label), len(names))
+            if lookup[label] == len(names):
+                names.append(label)
+        return np.fromiter(map(lookup.__getitem__, labels), np.int64, len(labels))
+
+    def joined(items: Sequence[Boxes] | Sequence[Detections], column: str) -> np.ndarray:
+        return np.concatenate([getattr(item, column) for item in items])
+
+    def photo_numbers(items: Sequence[Boxes] | Sequence[Detections]) -> Ints:
+        return np.repeat(np.arange(len(items)), [len(item) for item in items])
+
+    truth_table = TruthTable(
+        photo_numbers(truth),
+        numbered(joined(truth, "labels")),
+        *(joined(truth, column) for column in ("xyxy", "difficult", "crowd", "areas")),
+    )
+    scores = joined(found, "scores")
+    order = np.argsort(-scores, kind="stable")
+    detection_table = DetectionTable(
+        photo_numbers(found)[order],
+        numbered(joined(found, "labels"))[order],
+        joined(found, "xyxy")[order],
+        scores[order],
+    )
+    return names, truth_table, detection_table
+
+
+def touching(truth: TruthTable, found: DetectionTable) -> Pairs:
+    """Every detection with every box of its photo that lies within a pixel of it, whatever their classes.
+
+    Against a crowd box, IoU is the share of the detection inside it, as in COCO.
+    """
+    first = np.searchsorted(truth.photo, found.photo)
+    counts = np.searchsorted(truth.photo, found.photo, side="right") - first
+    ends = np.cumsum(counts)
+    cuts = np.searchsorted(ends, np.arange(_PAIRS_AT_ONCE, counts.sum(), _PAIRS_AT_ONCE))
+    detections, boxes = [], []
+    for start, stop in pairwise([0, *cuts, len(counts)]):
+        part = counts[start:stop]
+        detection = np.repeat(np.arange(start, stop), part)
+        box = np.arange(part.sum()) + np.repeat(first[start:stop] - (np.cumsum(part) - part), part)
+        for low, high in ((0, 2), (1, 3)):
+            near = (found.xyxy[detection, low] < truth.xyxy[box, high] + 1) & (
+                truth.xyxy[box, low] < found.xyxy[detection, high] + 1
+            )
+            detection, box = detection[near], box[near]
+        detections.append(detection)
+        boxes.append(box)
+    detection, box = np.concatenate(detections), np.concatenate(boxes)
+    ours, theirs = found.xyxy[detection], truth.xyxy[box]
+    inside = geometry.intersection(ours, theirs) / np.maximum(geometry.area(ours), 1e-300)
+    return Pairs(detection, box, np.where(truth.crowd[box], inside, geometry.iou(ours, theirs)))
+
+
+def same_class(pairs: Pairs, truth: TruthTable, found: DetectionTable) -> Pairs:
+    return pairs.where(truth.label[pairs.truth] == found.label[pairs.detection])
+
+
+def rank_within(groups: Ints) -> Ints:
+    """For each item, how many earlier items share its group."""
+    order = np.argsort(groups, kind="stable")
+    starts = run_starts(groups[order])
+    ranks = np.empty(len(groups), np.int64)
+    ranks[order] = np.arange(len(groups)) - np.repeat(starts, np.diff(starts, append=len(groups)))
+    return ranks
+
+
+def run_starts(values: Ints) -> Ints:
+    """Where each run of equal, non-negative values begins."""
+    return np.flatnonzero(np.diff(values, prepend=-1))
+
+
+def match_greedily(pairs: Pairs, truth: TruthTable, detections: int, thresholds: Floats, ignored: Flags) -> Ints:
+    """COCO's rule: best score first, each detection takes the free box that it overlaps most.
+
+    An `ignored` box is taken only for want of another, and a crowd box any number of times. Returns the box of each
+    detection at each IoU threshold, shaped (thresholds, detections).
+    """
+    matched = np.full((len(thresholds), detections), UNMATCHED)
+    pairs = pairs.where(pairs.iou >= thresholds.min())
+    _, first_pair, of_pair = np.unique(pairs.detection, return_index=True, return_inverse=True)
+    # Photos don't compete, so round r settles the r-th contender of every photo at once.
+    rounds = rank_within(truth.photo[pairs.truth[first_pair]])[of_pair]
+    order = np.lexsort((-pairs.truth, -pairs.iou, ignored[pairs.truth], pairs.detection, rounds))
+    pairs = pairs.where(order)
+    taken = np.zeros((len(thresholds), len(truth.photo)), dtype=bool)
+    for start, stop in pairwise([*run_starts(rounds[order]), len(order)]):
+        detection, box = pairs.detection[start:stop], pairs.truth[start:stop]
+        free = (pairs.iou[start:stop] >= thresholds[:, None]) & ~taken[:, box]
+        choice = np.minimum.reduceat(np.where(free, np.arange(len(box)), len(box)), run_starts(detection), axis=1)
+        level, column = np.nonzero(choice < len(box))
+        chosen = choice[level, column]
+        matched[level, detection[chosen]] = box[chosen]
+        taken[level, box[chosen]] = ~truth.crowd[box[chosen]]
+    return matched

@@ -1,0 +1,45 @@
+"""Laying the schedule over a number of steps, or over the clock."""
+
+import time
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Budget:
+    """A run ends at `steps` or after `seconds`, whichever comes first. `progress` goes from 0 to 1."""
+
+    steps: int | None
+    seconds: float | None
+    started: float  # on the monotonic clock; moved back by what earlier parts of a resumed run spent
+    step: int = 0
+    progress: float = 0.0
+    _last_tick: float = field(default_factory=time.monotonic)
+    _first: tuple[float, float] | None = None
+
+    @property
+    def spent(self) -> float:
+        return time.monotonic() - self.started
+
+    def start_clock(self) -> None:
+        self._last_tick = time.monotonic()
+
+    def advance(self, reserve: float) -> None:
+        """Count a step. `reserve` is the seconds to keep for the work that follows the last one."""
+        now = time.monotonic()
+        took, self._last_tick = now - self._last_tick, now
+        self.step += 1
+        if self.seconds is not None:
+            # The rest of the schedule is spread over the rest of the time, so pauses and a new reserve are absorbed.
+            left = self.seconds - self.spent - reserve
+            self.progress = 1.0 if left <= 0 else self.progress + (1 - self.progress) * took / (left + took)
+        if self.steps is not None:
+            self.progress = max(self.progress, self.step / self.steps)
+        self._first = self._first or (now, self.progress)
+
+    def seconds_left(self) -> float | None:
+        """An estimate; None until there is a pace to go by."""
+        estimates = [] if self.seconds is None else [max(0.0, self.seconds - self.spent)]
+        if self._first and self.progress > self._first[1]:
+            pace = (self._last_tick - self._first[0]) / (self.progress - self._first[1])
+            estimates.append(pace * (1 - self.progress))
+        return min(estimates, default=None) if self.steps is not None else estimates[0]

@@ -1,0 +1,84 @@
+"""What the user sees of a run: a progress bar, a line for each validation, and TensorBoard."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import timedelta
+from pathlib import Path
+
+import numpy as np
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+from torch import Tensor
+from torch.utils.tensorboard import SummaryWriter
+
+from detect.core import geometry
+from detect.core.boxes import Detections
+from detect.core.dataset import Dataset
+from detect.drawing import draw_detections
+from detect.images import read_photo, size_of
+from detect.inference.scaling import scaled_size
+from detect.metrics.evaluation import Evaluation
+from detect.training.budget import Budget
+
+log = logging.getLogger(__name__)
+
+_CURVE_STEPS = 20
+_SAMPLE_PHOTOS = 3
+_LONG_RUN_SECONDS = 2 * 3600
+
+
+class Monitor:
+    def __init__(
+        self, writer: SummaryWriter, bar: Progress, budget: Budget, steps_per_epoch: float, config: str
+    ) -> None:
+        self.writer, self.bar, self.budget, self.steps_per_epoch = writer, bar, budget, steps_per_epoch
+        self.task = bar.add_task("Training", total=1, completed=budget.progress, status="")
+        faster = "" if config == "lite" else ", and --config lite trains several times as fast"
+        self.advice: str | None = f"--minutes N fits the schedule to the time that you have{faster}"
+        self.first_step, self.spoke_at = budget.step, budget.spent
+
+    def after_step(self, losses: Mapping[str, Tensor], learning_rate: float) -> None:
+        budget = self.budget
+        self.bar.update(self.task, completed=budget.progress, status=self._status())
+        if budget.step % _CURVE_STEPS == 0 or budget.progress >= 1:
+            for name, loss in losses.items():
+                self.writer.add_scalar(f"loss/{name}", loss.item(), budget.step)
+            self.writer.add_scalar("learning_rate", learning_rate, budget.step)
+        if self.bar.disable and budget.spent - self.spoke_at > 60:
+            self._say("")
+        left = budget.seconds_left() or 0
+        if self.advice and budget.seconds is None and budget.step > self.first_step + 2 and left > _LONG_RUN_SECONDS:
+            log.warning("This run will take about %.0f hours. %s", left / 3600, self.advice)
+            self.advice = None
+
+    def after_validation(self, scores: Evaluation, photos: Dataset, found: Mapping[str, Detections]) -> None:
+        for name in ("ap", "ap50", "precision", "recall"):
+            self.writer.add_scalar(f"{scores.split}/{name}", getattr(scores, name), self.budget.step)
+        diseased = [photo for photo in photos.photos if photo.boxes]
+        for number, photo in enumerate(diseased[:: max(1, len(diseased) // _SAMPLE_PHOTOS)][:_SAMPLE_PHOTOS]):
+            pixels, size = read_photo(photo.path, lambda size: scaled_size(size, 384))
+            shown = found[photo.name].above(scores.score_threshold)
+            shown = Detections(geometry.rescaled(shown.xyxy, size, size_of(pixels)), shown.labels, shown.scores)
+            picture = draw_detections(pixels, shown, photos.classes).reduce(2)
+            self.writer.add_image(f"predictions/{number}", np.asarray(picture), self.budget.step, dataformats="HWC")
+        self._say(f", {scores.split} AP50 {scores.ap50:.3f}, AP {scores.ap:.3f}")
+
+    def _say(self, news: str) -> None:
+        log.info("%3.0f%%  %s%s", 100 * self.budget.progress, self._status(), news)
+        self.spoke_at = self.budget.spent
+
+    def _status(self) -> str:
+        left = self.budget.seconds_left()
+        remaining = "" if left is None else f", {timedelta(seconds=round(left))} left"
+        return f"epoch {self.budget.step / self.steps_per_epoch:.1f}{remaining}"
+
+
+@contextmanager
+def monitoring(run: Path, budget: Budget, steps_per_epoch: float, config: str) -> Iterator[Monitor]:
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TextColumn("{task.fields[status]}")
+    bar = Progress(*columns, console=console, transient=True, refresh_per_second=2, disable=not console.is_terminal)
+    # purge_step hides the curves' tail from between the last checkpoint and a kill.
+    with SummaryWriter(str(run / "tensorboard"), purge_step=budget.step + 1, flush_secs=20) as writer, bar:
+        yield Monitor(writer, bar, budget, steps_per_epoch, config)

@@ -1,0 +1,93 @@
+"""Optimisers and the learning-rate schedule."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from detect.config import TrainingSettings
+from detect.models.network import Network
+
+_WARM_UP, _FALL = 0.03, 0.7  # shares of the run
+_WEIGHT_DECAY = 0.05
+
+
+class Muon(torch.optim.Optimizer):
+    """Momentum, orthogonalised by Newton-Schulz iteration (Jordan et al., 2024), with steps of AdamW's size.
+
+    PyTorch's own takes no convolution kernels, and always iterates in bfloat16, which most CPUs only emulate.
+    """
+
+    def __init__(self, groups: Iterable[dict[str, Any]], dtype: torch.dtype) -> None:
+        super().__init__(groups, {"momentum": 0.9})
+        self.dtype = dtype
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            by_shape = defaultdict(list)
+            for parameter in group["params"]:
+                if parameter.grad is not None:
+                    by_shape[parameter.shape].append(parameter)
+            for parameters in by_shape.values():
+                gradients = torch.stack([parameter.grad.flatten(1) for parameter in parameters])
+                state = self.state[parameters[0]]
+                velocity = state.setdefault("velocity", torch.zeros_like(gradients))
+                velocity.lerp_(gradients, 1 - group["momentum"])
+                updates = self._orthogonalised(gradients.lerp_(velocity, group["momentum"]))
+                rate = group["lr"] * 0.2 * max(updates.shape[1:]) ** 0.5
+                for parameter, update in zip(parameters, updates, strict=True):
+                    parameter.mul_(1 - group["lr"] * _WEIGHT_DECAY).sub_(update.reshape(parameter.shape), alpha=rate)
+
+    def _orthogonalised(self, matrices: Tensor) -> Tensor:
+        tall = matrices.shape[1] > matrices.shape[2]
+        wide = matrices.mT if tall else matrices
+        wide = (wide / (wide.norm(dim=(1, 2), keepdim=True) + 1e-12)).to(self.dtype)
+        for _ in range(5):
+            gram = wide @ wide.mT
+            wide = torch.baddbmm(wide, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), wide, beta=3.4445)
+        return wide.mT if tall else wide
+
+
+def build_optimizers(network: Network, settings: TrainingSettings, dtype: torch.dtype) -> list[torch.optim.Optimizer]:
+    """Each optimiser has a group for the new layers and one for the backbone, with the full rate as `peak`."""
+    backbone = set(network.backbone.parameters())
+
+    def groups(parameters: Iterable[nn.Parameter], backbone_rate: float) -> list[dict[str, Any]]:
+        own = list(parameters)
+        return [
+            {
+                "params": [p for p in own if (p in backbone) == inside],
+                "peak": settings.learning_rate * share,
+                "backbone": inside,
+            }
+            for inside, share in ((False, 1), (True, backbone_rate))
+        ]
+
+    if settings.optimizer == "sgd":
+        return [torch.optim.SGD(groups(network.parameters(), settings.backbone_rate), momentum=0.9, weight_decay=1e-4)]
+    # Orthogonalising a large backbone's kernels would cost a CPU more than the rest of the step.
+    with_backbone = settings.optimizer == "muon"
+    matrices = {
+        p: None
+        for p in network.parameters()
+        if p.ndim > 1 and min(p.shape[:2]) >= 16 and (with_backbone or p not in backbone)
+    }
+    others = (p for p in network.parameters() if p not in matrices)
+    # What Muon leaves of a backbone, its depthwise kernels and biases, is more sensitive than the matrices.
+    others_rate = settings.backbone_rate / (3 if with_backbone else 1)
+    return [
+        torch.optim.AdamW(groups(others, others_rate), betas=(0.9, 0.99), weight_decay=0.01, fused=True),
+        Muon(groups(matrices, settings.backbone_rate), torch.float32 if dtype == torch.float16 else dtype),
+    ]
+
+
+def set_rates(optimizers: list[torch.optim.Optimizer], progress: float, frozen_share: float) -> None:
+    """A short warm-up, for the backbone from when it thaws; a plateau; and a straight fall until `progress` is 1."""
+    fall = min(1, max(0.01, (1 - progress) / _FALL))
+    for optimizer in optimizers:
+        for group in optimizer.param_groups:
+            since = progress - (frozen_share if group["backbone"] else 0)
+            group["lr"] = group["peak"] * min(max(since / _WARM_UP, 0.05), 1) * fall

@@ -1,0 +1,41 @@
+"""Choosing the input size and the training crop from the photos and their boxes."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from detect.config import TrainingSettings
+from detect.core import geometry
+from detect.core.dataset import Dataset
+
+_SMALL_LESION_PIXELS = 10  # what a small lesion should measure at the network's input
+_SMALLEST_INPUT = 256  # ImageNet's features want about this much of a subject
+_CROP_RANGE = (192, 512)
+
+
+@dataclass(frozen=True)
+class Plan:
+    input_size: int  # photos are scaled to the area of a square of this side
+    crop_size: int  # the side of the square pieces that the network trains on
+    large_lesion: float  # the long side of a large lesion, in pixels of the input
+    crops_per_epoch: int
+
+
+def make_plan(train: Dataset, settings: TrainingSettings) -> Plan:
+    sizes = np.array([photo.size for photo in train.photos], dtype=np.float64)
+    sides = np.sqrt(sizes.prod(axis=1))
+    boxes = np.concatenate([photo.boxes.xyxy / side for photo, side in zip(train.photos, sides, strict=True)])
+    labels = np.concatenate([photo.boxes.labels for photo in train.photos])
+    shares = np.sqrt(geometry.area(boxes))
+    # A class of small spots must not drown among many large lesions of another.
+    small = min(np.percentile(shares, 25), *(np.median(shares[labels == name]) for name in set(labels)))
+    wanted = min(max(_SMALL_LESION_PIXELS / small, _SMALLEST_INPUT), max(np.median(sides), 64))
+    input_size = settings.input_size or round(wanted)
+
+    long_sides = (boxes[:, 2:] - boxes[:, :2]).max(axis=1) * input_size
+    short_side = np.median(sizes.min(axis=1) / sides) * input_size
+    crop = min(np.clip(3 * np.percentile(long_sides, 90), *_CROP_RANGE), short_side)
+    crop_size = settings.crop_size or max(64, round(crop / 32) * 32)
+    crops = math.ceil(len(train) * max(1, (input_size / crop_size) ** 2))
+    return Plan(input_size, crop_size, float(np.percentile(long_sides, 98)), crops)
