@@ -97,7 +97,8 @@ def train(
 
     dataset = detect.load_dataset(data, format=format, unlabelled_healthy=unlabelled_healthy, box_frame=box_frame)
     model, unreadable = train_since(started, dataset, config, minutes, epochs, steps, out, resume, device)
-    record = ", ".join(f"{name} {value:.4g}" for name, value in model.info.training.items() if name != "device")
+    scores = {name: value for name, value in model.info.training.items() if name.endswith(("epochs", "ap", "ap50"))}
+    record = ", ".join(f"{name} {value:.3g}" for name, value in scores.items())
     _say(f"Best model: {model.path}\n{record}, score threshold {model.score_threshold:g}")
     _exit_if_skipped(unreadable)
 

@@ -44,6 +44,7 @@ class TrainingSettings(Settings):
     input_size: int | None = Field(None, ge=64, le=16384)
     crop_size: int | None = Field(None, ge=64, le=2048, multiple_of=32)
     mixed_precision: bool = True
+    int8: bool = True
     checkpoint_seconds: float = Field(60, ge=0)
     seed: int = Field(0, ge=0, lt=2**31)
 

@@ -32,9 +32,9 @@ def draw_detections(pixels: Pixels, detections: Detections, classes: Sequence[st
     if zoom > 1:
         image = image.resize((image.width * zoom, image.height * zoom), Image.Resampling.BICUBIC)
     unit = math.sqrt(image.width * image.height)
-    line, text_size = max(2, round(unit / 450)), max(13, round(unit / 60))
+    line, text_size = max(3, round(unit / 320)), max(15, round(unit / 52))
     draw = ImageDraw.Draw(image)
-    colours = {name: _COLOURS[position % len(_COLOURS)] for position, name in enumerate([*classes])}
+    colours = {name: _COLOURS[position % len(_COLOURS)] for position, name in enumerate(classes)}
     boxes = detections.xyxy * zoom + np.array([-line, -line, line, line])  # outside the lesion, to leave it in view
     for box, label in zip(boxes, detections.labels, strict=True):
         draw.rectangle((box + (-1, -1, 1, 1)).tolist(), outline="black", width=line + 2)
@@ -70,7 +70,7 @@ def draw_detections(pixels: Pixels, detections: Detections, classes: Sequence[st
         around = geometry.intersection(boxes[row], taken) >= 0.9 * geometry.area(boxes[row])
         blocking = taken[~around | (np.arange(len(taken)) >= len(boxes))]
         score = f"{detections.scores[row]:.2f}"
-        roomy = geometry.area(boxes[row]) > (6 * tag_height) ** 2
+        roomy = bool(geometry.area(boxes[row]) > (6 * tag_height) ** 2)
         corners = [(left, top - tag_height), (left, bottom), *([(left, top), (left, bottom - tag_height)] * roomy)]
         if not place([_lettered(name, text_size), (f" {score}", plain)], colours[name], corners):
             place([(score, plain)], colours[name], corners)

@@ -17,7 +17,9 @@ from detect.core.errors import LesionError
 from detect.core.files import atomic_path
 from detect.core.geometry import Size
 
-PHOTO_SUFFIXES = frozenset([".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".tif", ".tiff", ".bmp", ".webp", ".heic", ".heif", ".avif"])
+PHOTO_SUFFIXES = frozenset(
+    [".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".tif", ".tiff", ".bmp", ".webp", ".heic", ".heif", ".avif"]
+)
 MAX_PIXELS = 500_000_000
 _DECODERS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "HEIF", "AVIF", "GIF")
 

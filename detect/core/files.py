@@ -1,5 +1,6 @@
 """Reading text, walking folders and writing atomically."""
 
+import logging
 import os
 import secrets
 from collections.abc import Iterator
@@ -14,6 +15,8 @@ from detect.core.errors import LesionError
 StrPath = str | os.PathLike[str]
 
 MAX_LABEL_FILE_BYTES = 1 << 30
+# A label file has too few words to tell one single-byte code page from another, so only the Western one is here.
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252", "cp932", "cp949", "gb18030")
 # Marks a folder that we wrote, so that its drawn photos and tables are never read back as the user's data.
 OUTPUT_MARK = ".lesion-output"
 
@@ -30,8 +33,12 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    data = read_bytes(path)
-    return data.decode(chardet.detect(data, max_bytes=len(data) + 1)["encoding"] or "utf-8", errors="replace")
+    return decoded(read_bytes(path))
+
+
+def decoded(data: bytes) -> str:
+    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)
+    return data.decode(found["encoding"] or "utf-8", errors="replace")
 
 
 def walk_files(root: Path) -> Iterator[Path]:
@@ -45,7 +52,10 @@ def walk_files(root: Path) -> Iterator[Path]:
         try:
             entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
         except OSError as error:
-            raise LesionError(f"{folder}: can't be listed ({error.strerror})") from error
+            if not above:
+                raise LesionError(f"{folder}: can't be listed ({error.strerror})") from error
+            logging.getLogger(__name__).warning("Skipped %s: can't be listed (%s)", folder, error.strerror)
+            continue
         if above and any(entry.name == OUTPUT_MARK for entry in entries):
             continue
         visible = [entry for entry in entries if not entry.name.startswith(".") and entry.name != "__MACOSX"]

@@ -10,7 +10,8 @@ from detect.core.errors import LesionError, counted
 from detect.core.files import StrPath, walk_files
 from detect.formats import coco, table, voc, yolo
 from detect.formats.assemble import Assembler
-from detect.formats.raw import BoxFrame, Reading
+from detect.formats.raw import BoxFrame, Reading, split_of_folder
+from detect.formats.pairing import PHOTO_FOLDER
 from detect.images import is_photo
 
 log = logging.getLogger(__name__)
@@ -83,8 +84,7 @@ def _photos_beside(folder: Path) -> list[Path]:
     """The photos of a folder that holds labels only, such as `annotations` beside `images`."""
     if folder == folder.parent or not os.access(folder.parent, os.R_OK):
         return []
-    usual = ("image", "img", "jpeg", "photo", "train", "val", "test")
-    siblings = [path for path in sorted(folder.parent.iterdir()) if path.name.lower().startswith(usual)]
+    siblings = [path for path in sorted(folder.parent.iterdir()) if PHOTO_FOLDER.fullmatch(path.name) or split_of_folder(path.name)]
     nested = [file for sibling in siblings if sibling.is_dir() for file in walk_files(sibling)]
     return [file for file in [*sorted(folder.parent.glob("[!.]*")), *nested] if is_photo(file)]
 

@@ -1,6 +1,7 @@
 """Finding the photo that a label means, when the name it gives is stale, partial or another computer's."""
 
 import os
+import re
 import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
@@ -11,6 +12,8 @@ from detect.formats.raw import split_in_name, split_of_folder
 from detect.images import PHOTO_SUFFIXES
 
 Parts = tuple[str, ...]
+PHOTO_FOLDER = re.compile(r"(jpeg)?images?|imgs?|photos?|pictures?", re.IGNORECASE)
+_KIND_FOLDER = re.compile(PHOTO_FOLDER.pattern + r"|labels?|annotations?|anns?|xmls?|masks?")
 _MASK_FOLDERS = ("mask", "masks", "segmentationclass", "segmentationobject")
 
 
@@ -23,12 +26,12 @@ class PhotoIndex:
 
     def __init__(self, photos: Iterable[Path]) -> None:
         self._by_stem: dict[str, list[tuple[Parts, Path]]] = {}
-        self._by_folder_and_stem: dict[tuple[str, str], list[tuple[Parts, Path]]] = {}
+        self._by_place_and_stem: dict[tuple[str, str], list[tuple[Parts, Path]]] = {}
         for path in photos:
             parts = _parts(str(path))
             self._by_stem.setdefault(_stem(parts[-1]), []).append((parts, path))
-            self._by_folder_and_stem.setdefault((_folder(parts), _stem(parts[-1])), []).append((parts, path))
-        self._folders = {folder for folder, _ in self._by_folder_and_stem}
+            self._by_place_and_stem.setdefault((_place(parts[:-1]), _stem(parts[-1])), []).append((parts, path))
+        self._places = {place for place, _ in self._by_place_and_stem}
 
     def find(self, reference: str, near: Path | None = None) -> Path | None:
         """The photo that `reference` names. Among namesakes, the one closest to the label file `near`."""
@@ -46,12 +49,11 @@ class PhotoIndex:
     def _best(self, reference: str, near: Path | None) -> Path | None:
         if not (parts := _parts(reference)):
             return None
-        stem, folder = _stem(parts[-1]), _folder(parts)
-        # A name that points into one of our photo folders means that folder: plot2/1.jpg is never plot1/1.jpg.
-        if folder and folder in self._folders:
-            candidates = self._by_folder_and_stem.get((folder, stem), [])
-        else:
-            candidates = self._by_stem.get(stem, [])
+        stem, place = _stem(parts[-1]), _place(parts[:-1])
+        candidates = self._by_stem.get(stem, [])
+        # A name that points into one of our folders means that folder: plot2/1.jpg is never plot1/1.jpg.
+        if place and place in self._places:
+            candidates = self._by_place_and_stem.get((place, stem)) or [c for c in candidates if place in c[0][:-1]]
         near_parts = _parts(str(near)) if near else ()
         if near and (split := _split(parts)):
             candidates = [candidate for candidate in candidates if _split(candidate[0]) in (None, split)]
@@ -63,9 +65,9 @@ class PhotoIndex:
             shared_end = len(os.path.commonprefix([own[-2::-1], parts[-2::-1]]))
             near_names = {*near_parts[:-1], _split_in_file_name(near)}
             closeness = sum(name in near_names or split_of_folder(name) in near_names - {None} for name in own[:-1])
-            named_in_full = len(own) == len(parts) and shared_end == len(parts) - 1
+            named_in_full = own in (parts, near_parts[:-1] + parts)
             exact_case = reference.endswith(path.name)
-            return own[-1] == parts[-1], not is_mask(path), shared_end, named_in_full, closeness, exact_case
+            return own[-1] == parts[-1], named_in_full, not is_mask(path), shared_end, closeness, exact_case
 
         ranked = sorted(candidates, key=fit, reverse=True)
         if fit(ranked[0]) == fit(ranked[1]):
@@ -88,8 +90,10 @@ def _stem(name: str) -> str:
     return stem if suffix in PHOTO_SUFFIXES else name
 
 
-def _folder(parts: Parts) -> str:
-    return parts[-2] if len(parts) > 1 else ""
+@lru_cache(maxsize=4096)
+def _place(folders: Parts) -> str:
+    """The innermost folder whose name says more than what kind of files it holds."""
+    return next((name for name in reversed(folders) if not _KIND_FOLDER.fullmatch(name)), "")
 
 
 def _split(parts: Parts) -> str | None:

@@ -7,7 +7,7 @@ from lxml import etree
 
 from detect.core.dataset import split_named
 from detect.core.errors import LesionError
-from detect.core.files import read_bytes, read_text
+from detect.core.files import decoded, read_bytes, read_text
 from detect.formats.raw import RawBox, RawPhoto, Reading, number, stated_size
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -29,10 +29,10 @@ def read(files: Sequence[Path]) -> Reading:
 
 def _parse(path: Path, parser: etree.XMLParser) -> etree._Element:
     data = read_bytes(path)
-    # Without a declaration the parser would insist on UTF-8, but labelImg on Windows wrote the local code page.
-    declared = data.isascii() or data.startswith(b"<?xml")
+    # labelImg on Windows wrote the local code page, and editors leave a declaration that is no longer true.
+    text = data.decode() if data.isascii() else decoded(data)
     try:
-        root = etree.fromstring(data.lstrip() if declared else _without_declaration(read_text(path)), parser)
+        root = etree.fromstring(_without_declaration(text), parser)
     except etree.XMLSyntaxError as error:
         raise LesionError(f"{path}: broken XML ({error.msg})") from error
     if root.getroottree().docinfo.internalDTD is not None and next(root.iter(etree.Entity), None) is not None:

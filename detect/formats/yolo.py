@@ -34,7 +34,9 @@ def read(files: Sequence[Path]) -> Reading:
         return reading
 
     class_lists: dict[Path, list[Path]] = {}
-    for path in files:
+    # One split's folder may be given alone, with the class list above it.
+    above_labels = [above / name for above in labels[0].parents[:3] for name in ("data.yaml", "classes.txt")]
+    for path in dict.fromkeys([*files, *filter(Path.is_file, above_labels)]):
         if path.name.lower() in _CLASS_LISTS or path.suffix.lower() in (".names", ".yaml", ".yml"):
             class_lists.setdefault(path.parent, []).append(path)
 
@@ -47,7 +49,7 @@ def read(files: Sequence[Path]) -> Reading:
                 with reading.collecting(path):
                     if names := _class_names(path):
                         reading.classes += names.values()
-                        reading.split_lists += _yaml_splits(path, files) if _is_yaml(path) else []
+                        reading.split_lists += _yaml_splits(path, files) if _is_yaml(path) and path in files else []
                         return names
         reading.faults.append(
             f"{folder}: YOLO labels have no class names. Add a classes.txt with one name a line, or a data.yaml"

@@ -5,7 +5,6 @@ coordinates, in float32.
 """
 
 import os
-import sys
 import threading
 from collections.abc import Sequence
 from functools import lru_cache
@@ -16,19 +15,12 @@ import onnx
 
 from detect.core.detector import Pixels
 from detect.core.machine import usable_cores
-from detect.inference import onnx_graph
+from detect.inference import int8, onnx_graph
+from detect.inference.openvino_import import openvino
 from detect.inference.runtime import Output
 
-# Both libraries report their use over the network by default. OpenVINO does so from its converter, which we don't
-# need and which it does without if the import fails.
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-_CONVERTER = "openvino.tools.ovc"
-sys.modules.setdefault(_CONVERTER, None)  # type: ignore[arg-type]
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it reports its use over the network by default
 import onnxruntime  # noqa: E402
-import openvino  # noqa: E402
-
-if sys.modules[_CONVERTER] is None:
-    del sys.modules[_CONVERTER]
 
 _COMPILED_SHAPES = 8
 
@@ -36,11 +28,13 @@ _COMPILED_SHAPES = 8
 class CpuRuntime:
     batch_size = 1
 
-    def __init__(self, model: onnx.ModelProto) -> None:
+    def __init__(self, model: onnx.ModelProto, int8_ranges: int8.Ranges) -> None:
         self._core = openvino.Core()
         self._convolutions = self._core.read_model(onnx_graph.convolutional_part(model))
         self._convolutions.reshape([1, 64, 64, 3])
         channels = [output.shape[len(output.shape) - 1] for output in self._convolutions.outputs]
+        if int8_ranges:
+            int8.quantise(self._convolutions, int8_ranges)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = 4
@@ -52,6 +46,9 @@ class CpuRuntime:
 
     def run(self, inputs: Sequence[Pixels]) -> list[Output]:
         return [self._run_one(pixels) for pixels in inputs]
+
+    def measure_ranges(self, inputs: Sequence[Pixels]) -> int8.Ranges:
+        return int8.measure_ranges(self._core, self._convolutions, inputs)
 
     def _run_one(self, pixels: Pixels) -> Output:
         # The main thread has the cores to itself; in a pool each thread works on its own photo with one core.

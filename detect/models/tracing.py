@@ -46,6 +46,7 @@ def trace_graph(network: Network) -> bytes:
             dynamo=False,
             opset_version=18,
             export_params=False,
+            keep_initializers_as_inputs=True,  # or weights that happen to be equal now would be merged for good
             do_constant_folding=False,
             input_names=["input"],
             output_names=["input_boxes", "scores", "labels", "capped", "features", "anchors", "context"],

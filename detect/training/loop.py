@@ -1,6 +1,7 @@
 """The training loop: steps, validations and checkpoints, until the budget is spent."""
 
 import logging
+import statistics
 import time
 from contextlib import ExitStack
 
@@ -21,6 +22,7 @@ from detect.models.tracing import trace_graph
 from detect.training.budget import Budget
 from detect.training.interruption import deferred_interrupt
 from detect.training.monitor import Monitor, monitoring
+from detect.training.quantisation import can_judge_int8, try_int8
 from detect.training.run_folder import RunFolder
 from detect.training.samples import Batches, load_batches
 from detect.training.stepper import Stepper
@@ -31,6 +33,7 @@ _VALIDATIONS = 10
 _VALIDATION_SHARE = 0.04  # of a time budget, at most
 _MAX_BAD_STEPS = 25
 _EXIT_SECONDS = 3
+_MIN_SECONDS_FOR_INT8 = 180
 
 
 class Trainer:
@@ -44,10 +47,13 @@ class Trainer:
         rank, processes = process_rank()
         self.writes = rank == 0
         self.steps_per_epoch = batches.plan.crops_per_epoch / (batches.batch_size * processes)
-        self.graph = trace_graph(stepper.network) if self.writes else b""
+        self.graph = trace_graph(stepper.network)
+        long_enough = not budget.seconds or budget.seconds >= _MIN_SECONDS_FOR_INT8
+        self.tries_int8 = bool(info.config.training.int8 and self.graph and long_enough and can_judge_int8(validation))
         self.best_score = -1.0
         self.validated_at = 0.0  # progress
         self.validation_seconds = 0.0
+        self.step_seconds: list[float] = []
         self.unreadable: dict[str, None] = {}
         self.monitor: Monitor | None = None
 
@@ -76,7 +82,8 @@ class Trainer:
                 # Seeded by the step, a resumed run draws what the unbroken one would have.
                 torch.manual_seed((self.info.config.training.seed << 32) + self.budget.step)
                 losses = self.stepper.step(batch.photos, batch.targets, self.budget.progress)
-                self.budget.advance(self._reserve(time.monotonic() - step_started))
+                self.step_seconds.append(time.monotonic() - step_started)
+                self.budget.advance(self._reserve(self.step_seconds[-1]))
                 bad_steps = 0 if losses else bad_steps + 1
                 if bad_steps >= _MAX_BAD_STEPS:
                     raise LesionError(
@@ -101,12 +108,17 @@ class Trainer:
                     log.warning("Stopped. To continue, run the same command with --resume --out %s", self.run.path)
                     raise KeyboardInterrupt
             self._validate()
+        if self.tries_int8:
+            gathered(None)  # the best model is on disk
+            if (model_file := try_int8(self.run.path / BEST, self.batches, self.validation)) and self.writes:
+                model_file.save(self.run.path / BEST)
 
     def _reserve(self, step_seconds: float) -> float:
-        """Seconds to keep for one more step, the last validation and leaving."""
+        """Seconds to keep for one more step, the last validation, trying int8, and leaving."""
         crops = len(self.validation) * (self.info.input_size / self.batches.plan.crop_size) ** 2
         guess = min(step_seconds * crops / self.batches.batch_size / 2, (self.budget.seconds or 0) / 4)
-        return step_seconds + (1.5 * self.validation_seconds or guess) + _EXIT_SECONDS
+        validation = self.validation_seconds or guess
+        return step_seconds + 1.5 * validation + self.tries_int8 * (2 * validation + 6) + _EXIT_SECONDS
 
     def _validation_due(self) -> bool:
         gap = 1 / _VALIDATIONS
@@ -130,6 +142,7 @@ class Trainer:
                 "steps": self.budget.step,
                 "epochs": round(self.budget.step / self.steps_per_epoch, 2),
                 "seconds": round(self.budget.spent, 1),
+                "seconds_per_step": round(statistics.fmean(self.step_seconds[1:] or self.step_seconds), 4),
                 "device": stepper.device.type,
                 f"{scores.split}_ap50": scores.uncapped_ap50,
                 f"{scores.split}_ap": scores.uncapped_ap,

@@ -103,7 +103,9 @@ def _build_trainer(
             )
 
     plan = make_plan(train, settings)
-    batch_size = settings.batch_size or (8 if device.type == "cpu" else 16)
+    batch_size = settings.batch_size or (
+        8 if device.type != "cuda" else min(32, max(8, 32 * 256**2 // plan.crop_size**2))
+    )
     per_split = Counter(photo.split for photo in dataset.photos)
     log.info(
         "Training %s on %s into %s: %s; photos scaled to %d px, crops of %d px, batches of %d",

@@ -1,0 +1,47 @@
+"""Letting a finished model run in int8 on CPUs, if its validation scores hardly notice."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+from detect.core.dataset import Dataset
+from detect.inference import onnx_graph
+from detect.inference.predictor import Model
+from detect.inference.scoring import detect_dataset
+from detect.metrics.evaluation import score_detections
+from detect.model_file import ModelFile
+from detect.training.samples import Batches
+
+log = logging.getLogger(__name__)
+
+_CALIBRATION_CROPS = 32
+# Half of the 0.01 that we promise, since other photos will lose a little more or less.
+_MAX_LOSS = 0.005
+_MIN_BOXES = 100  # fewer can't show so small a loss
+
+
+def can_judge_int8(validation: Dataset) -> bool:
+    return validation.splits == ("val",) and sum(len(photo.boxes) for photo in validation.photos) >= _MIN_BOXES
+
+
+def try_int8(path: Path, batches: Batches, validation: Dataset) -> ModelFile | None:
+    """The model in `path` with int8 ranges, or None if they cost it accuracy."""
+    from detect.inference.cpu_runtime import CpuRuntime  # other runs needn't load it
+
+    model_file = ModelFile.load(path)
+    info, graph = model_file.info, onnx_graph.assemble(model_file)
+    numbers = range(max(1, _CALIBRATION_CROPS // batches.batch_size))
+    ranges = CpuRuntime(graph, {}).measure_ranges(
+        [crop.numpy() for number in numbers for crop in batches[number].photos]
+    )
+    scores = score_detections(*detect_dataset(Model(info, CpuRuntime(graph, ranges)), validation))
+    loss = max(
+        float(info.training["val_ap50"]) - scores.uncapped_ap50, float(info.training["val_ap"]) - scores.uncapped_ap
+    )
+    log.info(
+        "int8: val AP50 %.3f, AP %.3f; %s",
+        scores.uncapped_ap50,
+        scores.uncapped_ap,
+        "used" if loss < _MAX_LOSS else "not used",
+    )
+    return replace(model_file, info=info.model_copy(update={"int8_ranges": ranges})) if loss < _MAX_LOSS else None

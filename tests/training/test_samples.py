@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+
+from detect import Boxes, load_dataset
+from detect.config import TrainingSettings
+from detect.training.plan import make_plan
+from detect.training.samples import Batches
+from tests.support import dataset_of, voc
+
+
+@pytest.mark.parametrize(
+    ("size", "lesion", "input_size", "crop_size"),
+    [
+        ((256, 256), 10, 256, 192),
+        ((4000, 3000), 900, 256, 224),
+        ((4000, 3000), 20, 1732, 192),
+        ((2048, 256), 20, 362, 128),
+    ],
+)
+def test_the_input_follows_the_lesions_and_the_crop_fits_the_photo(size, lesion, input_size, crop_size):
+    plan = make_plan(dataset_of(Boxes([[0, 0, lesion, lesion]], ["a"]), size=size), TrainingSettings())
+    assert (plan.input_size, plan.crop_size) == (input_size, crop_size)
+
+
+def test_boxes_follow_their_pixels_through_augmentation(tmp_path):
+    image = Image.new("RGB", (256, 128), (0, 200, 0))
+    ImageDraw.Draw(image).ellipse([150, 40, 189, 63], fill=(255, 0, 0))
+    image.save(tmp_path / "a.png")
+    voc(tmp_path / "a.xml", [("spot", 150, 40, 190, 64)], (256, 128))
+    data = load_dataset(tmp_path)
+    batches = Batches(data, make_plan(data, TrainingSettings()), 8, seed=0)
+    errors = []
+    for number in range(12):
+        photos, targets, _ = batches[number]
+        for slot, pixels in enumerate(photos.numpy().astype(int)):
+            boxes = targets.boxes[targets.photo == slot].numpy()
+            red = Image.fromarray(pixels[..., 0] > pixels[..., 1] + 40).getbbox()
+            if (
+                len(boxes) == 1
+                and boxes.min() > 1
+                and boxes.max() < len(pixels) - 1
+                and np.abs(boxes[0] - red).max() < 8
+            ):
+                errors.append(boxes[0] - red)
+    assert len(errors) > 25
+    assert np.abs(errors).max() < 2
+    assert np.abs(np.mean(errors, axis=0)).max() < 0.5
+    assert batches[3].photos.equal(batches[3].photos) and not batches[3].photos.equal(batches[4].photos)
