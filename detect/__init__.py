@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 _NAMES = {
+    "api.check": ("check",),
+    "api.convert": ("Written", "convert", "split"),
+    "data.check": ("Check",),
     "api.demo": ("Demo", "demo"),
     "api.evaluate": ("evaluate",),
     "api.export": ("export",),
@@ -26,6 +29,10 @@ _MODULES = {name: module for module, names in _NAMES.items() for name in names}
 __all__ = sorted(_MODULES)  # noqa: PLE0605
 
 if TYPE_CHECKING:
+    from detect.api.check import check as check
+    from detect.api.convert import Written as Written
+    from detect.api.convert import convert as convert
+    from detect.api.convert import split as split
     from detect.api.demo import Demo as Demo
     from detect.api.demo import demo as demo
     from detect.api.evaluate import evaluate as evaluate
@@ -41,6 +48,7 @@ if TYPE_CHECKING:
     from detect.core.dataset import Photo as Photo
     from detect.core.detector import Detector as Detector
     from detect.core.errors import LesionError as LesionError
+    from detect.data.check import Check as Check
     from detect.formats.load import load_dataset as load_dataset
     from detect.images import read_photo as read_photo
     from detect.inference.loading import load_model as load_model

@@ -16,7 +16,7 @@ from detect.core.detector import Pixels
 log = logging.getLogger(__name__)
 
 # No greens and no browns: those are the leaf's and the lesion's. All are light enough to carry black text.
-_COLOURS = ["#ff4fd8", "#00e5ff", "#ffee00", "#ff6b6b", "#ffffff", "#7aa2ff", "#ffa31a", "#c792ff", "#ffc2e2", "#a8f0ff", "#ffd9a0", "#c9c9d6"]  # fmt: skip
+COLOURS = ["#ff4fd8", "#00e5ff", "#ffee00", "#ff6b6b", "#ffffff", "#7aa2ff", "#ffa31a", "#c792ff", "#ffc2e2", "#a8f0ff", "#ffd9a0", "#c9c9d6"]  # fmt: skip
 _SMALLEST_PICTURE = 768  # smaller photos are enlarged, so that text fits beside a small spot
 _LONGEST_NAME = 48
 Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
@@ -34,7 +34,7 @@ def draw_detections(pixels: Pixels, detections: Detections, classes: Sequence[st
     unit = math.sqrt(image.width * image.height)
     line, text_size = max(3, round(unit / 320)), max(15, round(unit / 52))
     draw = ImageDraw.Draw(image)
-    colours = {name: _COLOURS[position % len(_COLOURS)] for position, name in enumerate(classes)}
+    colours = {name: COLOURS[position % len(COLOURS)] for position, name in enumerate(classes)}
     boxes = detections.xyxy * zoom + np.array([-line, -line, line, line])  # outside the lesion, to leave it in view
     for box, label in zip(boxes, detections.labels, strict=True):
         draw.rectangle((box + (-1, -1, 1, 1)).tolist(), outline="black", width=line + 2)

@@ -10,6 +10,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pillow_heif
+from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps
 
 from detect.core.detector import Pixels
@@ -18,7 +19,7 @@ from detect.core.files import atomic_path
 from detect.core.geometry import Size
 
 PHOTO_SUFFIXES = frozenset(
-    [".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".tif", ".tiff", ".bmp", ".webp", ".heic", ".heif", ".avif"]
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".tif", ".tiff", ".bmp", ".webp", ".heic", ".heif", ".avif"}
 )
 MAX_PIXELS = 500_000_000
 _DECODERS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "HEIF", "AVIF", "GIF")
@@ -61,6 +62,16 @@ def read_photo(path: Path, fit: Callable[[Size], Size] | None = None) -> tuple[P
         image.draft(None, _swapped(wanted, frame.orientation))
         ImageOps.exif_transpose(image, in_place=True)
         return resized(_rgb_pixels(image), wanted), frame.size
+
+
+def read_mask(path: Path) -> NDArray[np.int32]:
+    """A mask's values, upright: its grey levels or palette indexes, and for a colour 0x1RRGGBB."""
+    with _opened(path) as image:
+        ImageOps.exif_transpose(image, in_place=True)
+        if len(image.getbands()) == 1:
+            return np.asarray(image).astype(np.int32)
+        red, green, blue = np.moveaxis(np.asarray(image.convert("RGB")).astype(np.int32), 2, 0)
+        return np.where((red == green) & (red == blue), red, 1 << 24 | red << 16 | green << 8 | blue)
 
 
 def upright_pixels(image: Image.Image) -> Pixels:

@@ -35,7 +35,7 @@ class ModelInfo(BaseModel):
     # The range of each convolution's input and output, if int8 cost next to nothing on the validation photos.
     int8_ranges: dict[str, tuple[float, float]] = Field({}, repr=False)
     training: dict[str, int | float | str] = {}
-    # Fingerprints of the photos of each split, so that `evaluate` knows what the model has seen.
+    # Signatures of the photos of each split, so that `evaluate` knows what the model has seen.
     photos: dict[str, tuple[str, ...]] = Field({}, repr=False)
 
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from detect.core.boxes import Detections
-from detect.core.dataset import Dataset
+from detect.core.dataset import SPLITS, Dataset
 from detect.core.detector import Detector
 from detect.core.errors import LesionError, counted
 from detect.core.files import StrPath
 from detect.core.machine import process_rank
-from detect.data.fingerprint import fingerprints
+from detect.data import duplicates
 from detect.formats.detections import read_detections
 from detect.formats.load import load_dataset
 from detect.inference.loading import load_model
@@ -50,6 +50,7 @@ def evaluate(
     if not 0 < iou < 1:
         raise LesionError(f"iou must lie between 0 and 1, not {iou:g}")
     dataset = data if isinstance(data, Dataset) else load_dataset(data, need_photos=model is not None)
+    dataset.require_boxes()
     if isinstance(model, str | Path):
         model = load_model(model, device=device)
     seen = model.info.photos if isinstance(model, Model) else {}
@@ -67,8 +68,7 @@ def evaluate(
         for message in scored.unreadable[len(dataset.unreadable) :]:
             log.warning("Skipped %s", message)
         min_score = model.score_threshold if min_score is None else min_score  # type: ignore[union-attr]
-        trained_on = set(seen.get("train", ()))
-        if leaked := sum(own in trained_on for own in fingerprints(scored.photos)):
+        if leaked := _trained_on(scored, seen):
             notes.append(
                 f"The model was trained on {leaked:,} of these {counted(len(scored), 'photo')}: scores flatter it"
             )
@@ -85,11 +85,22 @@ def _with_splits_of_training(dataset: Dataset, seen: Mapping[str, tuple[str, ...
     """Restore the splits that training made, where the data lacks them and is what the model was trained on."""
     if "val" in dataset.splits or not seen:
         return dataset
-    split_of = {own: split for split, prints in seen.items() for own in prints}
-    remembered = [split_of.get(own) for own in fingerprints(dataset.photos)]
-    if "train" not in remembered:
+    readable, signatures = duplicates.signed(dataset, quiet=True)
+    remembered = {
+        readable.photos[row].name: split
+        for split in reversed(SPLITS)  # a photo that is like one in train has been trained on
+        for row in duplicates.copies(signatures, duplicates.from_text(seen.get(split, ())))[0]
+    }
+    if "train" not in remembered.values() or not {"val", "test"} & set(remembered.values()):
         return dataset
     return dataset.with_photos(
-        replace(photo, split=split) if split and photo.split in (None, "train") else photo
-        for photo, split in zip(dataset.photos, remembered, strict=True)
+        replace(photo, split=remembered.get(photo.name, photo.split)) if photo.split in (None, "train") else photo
+        for photo in dataset.photos
     )
+
+
+def _trained_on(dataset: Dataset, seen: Mapping[str, tuple[str, ...]]) -> int:
+    """How many of the photos the model was trained on, or on copies of."""
+    if not seen.get("train"):
+        return 0
+    return len(set(duplicates.copies(duplicates.signed(dataset)[1], duplicates.from_text(seen["train"]))[0]))

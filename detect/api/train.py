@@ -60,4 +60,4 @@ def train_since(
     from detect.training.setup import run_training
 
     run, skipped = run_training(dataset, settings, length, None if out is None else Path(out), resume, device, started)
-    return load_model(run, device=device), [*dataset.unreadable, *skipped]
+    return load_model(run, device=device), skipped

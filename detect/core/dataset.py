@@ -9,6 +9,7 @@ from detect.core.boxes import Boxes
 from detect.core.errors import LesionError, counted
 from detect.core.geometry import Size
 
+EXPECTED_LABELS = "Pascal VOC XML, COCO JSON, YOLO text files, a CSV, or another format in docs/data.md"
 SPLITS = ("train", "val", "test")
 _SPLIT_SPELLINGS = {
     **dict.fromkeys(["train", "training", "trainval"], "train"),
@@ -39,7 +40,15 @@ class Photo:
     size: Size
     boxes: Boxes
     split: str | None = None
+    group: str | None = None  # such as its leaf or plot
+    diagnosis: str | None = None  # the class of the whole photo, in class folders
+    source: Path | None = field(default=None, repr=False)  # its label file
     coco_ids: CocoIds | None = field(default=None, repr=False)
+
+    @property
+    def classes(self) -> set[str]:
+        """The classes that the photo shows; none if it is healthy."""
+        return {self.diagnosis} if self.diagnosis else set(self.boxes.labels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +64,8 @@ class Dataset:
     unlabelled: tuple[Path, ...] = field(default=(), repr=False)
     notes: tuple[str, ...] = field(default=(), repr=False)
     unreadable: tuple[str, ...] = field(default=(), repr=False)
+    faults: tuple[str, ...] = field(default=(), repr=False)  # only `check` goes on despite these
+    format: str = ""
 
     def __len__(self) -> int:
         return len(self.photos)
@@ -64,6 +75,12 @@ class Dataset:
         """The splits that hold a photo."""
         present = {photo.split for photo in self.photos}
         return tuple(split for split in SPLITS if split in present)
+
+    def require_boxes(self) -> None:
+        if self.format == "folders":
+            raise LesionError(
+                f"{self.root}: no labels found, only folders of photos. This needs boxes: {EXPECTED_LABELS}"
+            )
 
     def with_photos(self, photos: Iterable[Photo]) -> "Dataset":
         return replace(self, photos=tuple(photos))
@@ -81,7 +98,7 @@ class Dataset:
         details = [f"{per_split[split]:,} {split}" for split in self.splits]
         if self.splits and per_split[None]:
             details.append(f"{per_split[None]:,} in no split")
-        details.append(f"{sum(not photo.boxes for photo in self.photos):,} healthy")
+        details.append(f"{sum(not photo.classes for photo in self.photos):,} healthy")
         boxes = sum(len(photo.boxes) for photo in self.photos)
         return (
             f"{counted(len(self), 'photo')} ({', '.join(details)}), "

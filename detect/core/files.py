@@ -3,6 +3,7 @@
 import logging
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain, count
@@ -102,6 +103,27 @@ def atomic_path(path: Path, *, durable: bool = True) -> Iterator[Path]:
             temporary.unlink(missing_ok=True)
     except OSError as error:
         raise LesionError(f"{path}: can't be written ({error.strerror or error})") from error
+
+
+@contextmanager
+def atomic_folder(folder: Path) -> Iterator[Path]:
+    """Yield a temporary folder that becomes `folder`, which must be new or empty, once the block has ended well."""
+    if is_in_use(folder):
+        raise LesionError(f"{folder}: already in use and never overwritten; choose an empty folder")
+    target = folder.resolve()
+    temporary = target.with_name(f".{secrets.token_hex(6)}.part")
+    try:
+        make_output_folder(temporary)
+        yield temporary
+        if target.is_dir():  # it may be someone's working folder, so it stays
+            for entry in temporary.iterdir():
+                os.replace(entry, target / entry.name)
+        else:
+            temporary.rename(target)
+    except OSError as error:
+        raise LesionError(f"{folder}: can't be written ({error.strerror or error})") from error
+    finally:
+        shutil.rmtree(temporary, ignore_errors=True)
 
 
 def write_bytes(path: Path, data: bytes) -> None:

@@ -1,57 +1,75 @@
-"""Seeded, stratified splits."""
+"""Seeded, stratified splits that keep groups and copies together."""
 
 import random
+import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from detect.core.dataset import Dataset, Photo
+from detect.data.duplicates import Signatures, copy_groups
+from detect.formats.sheet import write_sheet
 
-_SHARES = {"train": 0.7, "val": 0.15, "test": 0.15}
+SHARES = {"train": 0.7, "val": 0.15, "test": 0.15}
 _VALIDATION_FROM_TRAIN = {"train": 0.85, "val": 0.15}
+_ROBOFLOW_VARIANT = re.compile(r"([^/]+)\.rf\.[0-9a-zA-Z]{20,}\.\w+$")
 
 
-def with_training_splits(dataset: Dataset, groups: Sequence[Hashable], seed: int) -> Dataset:
+def with_training_splits(dataset: Dataset, signatures: Signatures, seed: int) -> Dataset:
     """`dataset` with a `train` and, where there are photos enough, a `val` split. Existing splits are honoured.
 
-    Without any, all three are made. Photos in no split train only where no `train` is given. `groups` has a key
-    for each photo; photos that share one stay together.
+    Without any, all three are made. Photos in no split train only where no `train` is given.
     """
     given = dataset.splits
+    if {"train", "val"} <= set(given):
+        return dataset
     pool = [row for row, photo in enumerate(dataset.photos) if photo.split == ("train" if "train" in given else None)]
-    shares = {"train": 1.0} if "val" in given else _VALIDATION_FROM_TRAIN if given else _SHARES
-    chosen = stratified_split([dataset.photos[row] for row in pool], [groups[row] for row in pool], shares, seed)
-    splits = dict(zip(pool, chosen, strict=True))
-    return dataset.with_photos(
-        replace(photo, split=splits.get(row, photo.split)) for row, photo in enumerate(dataset.photos)
-    )
+    shares = {"train": 1.0} if "val" in given else _VALIDATION_FROM_TRAIN if given else SHARES
+    photos = list(dataset.photos)
+    for row, photo in zip(
+        pool, split_photos([photos[row] for row in pool], signatures[pool], shares, seed), strict=True
+    ):
+        photos[row] = photo
+    return dataset.with_photos(photos)
 
 
-def stratified_split(
-    photos: Sequence[Photo], groups: Sequence[Hashable], shares: Mapping[str, float], seed: int
-) -> list[str]:
-    """A split for each photo. A group's stratum is its rarest class; healthy groups have their own."""
-    members: dict[Hashable, list[int]] = defaultdict(list)
-    for row, group in enumerate(groups):
+def split_photos(
+    photos: Sequence[Photo], signatures: Signatures, shares: Mapping[str, float], seed: int
+) -> list[Photo]:
+    """`photos`, each with a new split. A group's stratum is its rarest class; healthy groups have their own."""
+    members: dict[int, list[int]] = defaultdict(list)
+    for row, group in enumerate(copy_groups(signatures, [_group(photo) for photo in photos]).tolist()):
         members[group].append(row)
-    frequency = Counter(label for photo in photos for label in set(photo.boxes.labels))
+    frequency = Counter(label for photo in photos for label in photo.classes)
     strata: dict[str, list[list[int]]] = defaultdict(list)
     for rows in members.values():
-        labels = sorted({label for row in rows for label in photos[row].boxes.labels})
+        labels = sorted({label for row in rows for label in photos[row].classes})
         strata[min(labels, key=frequency.__getitem__, default="")].append(rows)
 
     rng = random.Random(seed)
-    splits = [""] * len(photos)
+    result = list(photos)
     overall: Counter[str] = Counter()
     for _, stratum in sorted(strata.items()):
         rng.shuffle(stratum)
         filled: Counter[str] = Counter()
-        for rows in sorted(stratum, key=len, reverse=True):
+        for rows in stratum:
             total = filled.total() + len(rows)
-            # To the split that lags most behind its share, so a class's first photo always trains.
+            # To the split that lags most behind its share, so that a class's first photos train.
             split = max(shares, key=lambda name: (round(shares[name] * total - filled[name], 9), -overall[name]))
             filled[split] += len(rows)
             overall[split] += len(rows)
             for row in rows:
-                splits[row] = split
-    return splits
+                result[row] = replace(photos[row], split=split)
+    return result
+
+
+def _group(photo: Photo) -> str | None:
+    """Roboflow's augmented variants of a photo differ too much to pass for copies, but share its name."""
+    variant = _ROBOFLOW_VARIANT.search(photo.name)
+    return photo.group or (variant.group(1) if variant else None)
+
+
+def write_split_table(dataset: Dataset, folder: Path) -> None:
+    with write_sheet(folder / "split.csv", ("filename", "split")) as add_rows:
+        add_rows((photo.name, photo.split) for photo in dataset.photos)

@@ -11,7 +11,7 @@ import numpy as np
 from detect.core import geometry
 from detect.core.boxes import Boxes, class_key
 from detect.core.dataset import Dataset, Photo
-from detect.core.errors import LesionError, counted, listing
+from detect.core.errors import counted
 from detect.formats import frames
 from detect.formats.pairing import AmbiguousPhotoError, PhotoIndex, is_mask
 from detect.formats.raw import BoxFrame, RawPhoto, Reading, split_of_folder
@@ -27,6 +27,7 @@ class Assembler:
 
     root: Path
     photo_files: Sequence[Path]
+    format: str
     reading: Reading
     unlabelled_healthy: bool = False
     box_frame: BoxFrame | None = None
@@ -40,7 +41,7 @@ class Assembler:
         labelled = self._pair()
         unlabelled = [path for path in self.photo_files if path not in labelled and not is_mask(path)]
         splits = self._splits(labelled, unlabelled)
-        if self.unlabelled_healthy:
+        if self.unlabelled_healthy and self.format != "folders":
             labelled |= {path: RawPhoto(path, path.name) for path in unlabelled}
             unlabelled = []
         photo_frames = {path: frame for path, raw in labelled.items() if (frame := self._frame(path, raw))}
@@ -49,33 +50,45 @@ class Assembler:
         photos = []
         for path, frame in photo_frames.items():
             raw = labelled[path]
-            with self.reading.collecting(raw.source if raw.sidecar else f"{raw.source}, {raw.reference}"):
+            with self.reading.collecting(raw.source, "" if raw.sidecar else raw.reference):
                 boxes = self._boxes(raw, frame, drawn_in.get(path, "upright"), spelling)
                 # A photo that lost all its boxes is not known to be healthy.
                 if boxes or not raw.boxes:
-                    photos.append(Photo(self._name(path), path, frame.size, boxes, splits.get(path), raw.coco_ids))
+                    diagnosis = raw.diagnosis and spelling[class_key(raw.diagnosis)]
+                    photos.append(
+                        Photo(
+                            self._name(path),
+                            path,
+                            frame.size,
+                            boxes,
+                            splits.get(path),
+                            None,
+                            diagnosis,
+                            raw.source,
+                            raw.coco_ids,
+                        )
+                    )
                 else:
                     unlabelled.append(path)
-        if faults := list(dict.fromkeys(self.reading.faults)):
-            raise LesionError(
-                faults[0] if len(faults) == 1 else listing(f"{len(faults)} faults in the labels:", faults)
-            )
-
-        self._note("left out for having no area on the photo:", "box", self._dropped_boxes)
-        self._note("skipped as unreadable:", "photo", self._unreadable)
+        self.notes += (f"{place}: the box has no area on the photo, and is left out" for place in self._dropped_boxes)
         if unlabelled:
             self.notes.append(
                 f"{counted(len(unlabelled), 'photo')} without labels left out, such as {self._name(unlabelled[0])}. "
                 "If they are healthy, say so with --unlabelled-healthy"
             )
-        used = {label for photo in photos for label in photo.boxes.labels}
+        used = {label for photo in photos for label in photo.classes}
         declared = [spelling.get(class_key(name)) for name in self.reading.classes]
         classes = tuple(name for name in dict.fromkeys([*declared, *sorted(used)]) if name and name in used)
-        return Dataset(self.root, classes, tuple(photos), tuple(unlabelled), tuple(self.notes), tuple(self._unreadable))
-
-    def _note(self, what: str, noun: str, items: Sequence[str]) -> None:
-        if items:
-            self.notes.append(listing(f"{counted(len(items), noun)} {what}", items))
+        return Dataset(
+            self.root,
+            classes,
+            tuple(photos),
+            tuple(unlabelled),
+            (*self.reading.notes, *self.notes),
+            tuple(self._unreadable),
+            tuple(dict.fromkeys(self.reading.faults)),
+            self.format,
+        )
 
     def _name(self, path: Path) -> str:
         return str(path).removeprefix(str(self.root).rstrip(os.sep) + os.sep).replace(os.sep, "/")
@@ -107,9 +120,13 @@ class Assembler:
             path = Path(os.path.normpath(stated))
         if path is not None:
             return path
-        if self.need_photos or raw.normalised:
+        if self.need_photos or (raw.normalised and raw.boxes and not raw.size) or self.format == "yolo":
             raise ValueError(f"its photo '{raw.reference or raw.source.stem}' was not found in {self.root}")
-        path = raw.source.with_suffix("") if raw.sidecar else self.root / raw.reference.replace("\\", "/")
+        path = (
+            raw.source.with_suffix(Path(raw.reference).suffix)
+            if raw.sidecar
+            else self.root / raw.reference.replace("\\", "/").lstrip("/")
+        )
         self._absent.add(path)
         return path
 
@@ -141,7 +158,9 @@ class Assembler:
         scaled = [
             path
             for path, raw in boxed.items()
-            if raw.size and raw.size not in (photo_frames[path].size, photo_frames[path].stored_size)
+            if raw.size
+            and not raw.normalised
+            and raw.size not in (photo_frames[path].size, photo_frames[path].stored_size)
         ]
         if scaled:
             self.notes.append(
@@ -153,7 +172,9 @@ class Assembler:
     def _class_spellings(self) -> dict[str, str]:
         """The commonest spelling of each class, by its key."""
         spellings: dict[str, list[str]] = {}
-        for name, _ in Counter(box.label for raw in self.reading.photos for box in raw.boxes).most_common():
+        labels = Counter(box.label for raw in self.reading.photos for box in raw.boxes)
+        labels.update(raw.diagnosis for raw in self.reading.photos if raw.diagnosis)
+        for name, _ in labels.most_common():
             spellings.setdefault(class_key(name), []).append(name)
         for names in spellings.values():
             if len(names) > 1:

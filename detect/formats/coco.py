@@ -1,30 +1,22 @@
 """COCO JSON."""
 
 import json
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from detect.core.dataset import CocoIds
-from detect.core.errors import LesionError
-from detect.core.files import read_text
+from detect.core.dataset import CocoIds, Dataset
+from detect.core.files import write_text
+from detect.formats.documents import first_record
+from detect.formats.layout import copied_by_split, short_number
 from detect.formats.raw import (
     RawBox,
     RawPhoto,
     Reading,
-    corners_from_extent,
-    enclosing,
     number,
     split_in_name,
     stated_size,
 )
-
-
-def load_json(path: Path) -> Any:
-    try:
-        return json.loads(read_text(path))
-    except (ValueError, RecursionError) as error:
-        raise LesionError(f"{path}: broken JSON ({error})") from error
+from detect.formats.shapes import corners_from_extent, enclosing
 
 
 def class_names(content: dict[str, Any]) -> dict[str, str]:
@@ -32,20 +24,15 @@ def class_names(content: dict[str, Any]) -> dict[str, str]:
     return {str(category["id"]): str(category["name"]) for category in content["categories"]}
 
 
-def read(files: Sequence[Path]) -> Reading:
-    reading = Reading()
-    for path in files:
-        if path.suffix.lower() == ".json":
-            with reading.collecting(path):
-                content = load_json(path)
-                if isinstance(content, dict) and {"images", "annotations", "categories"} <= content.keys():
-                    scored = any("score" in annotation for annotation in content["annotations"][:1])
-                    if not scored or sum(file.suffix.lower() == ".json" for file in files) == 1:
-                        _read_file(path, content, reading)
-    return reading
+def recognises(content: Any) -> bool:
+    return isinstance(content, dict) and {"images", "annotations", "categories"} <= content.keys()
 
 
-def _read_file(path: Path, content: dict[str, Any], reading: Reading) -> None:
+def has_scores(content: Any) -> bool:
+    return recognises(content) and "score" in first_record(content["annotations"])
+
+
+def read_document(path: Path, content: Any, reading: Reading) -> None:
     classes = class_names(content)
     reading.classes += classes.values()
     # Label Studio states a portrait photo's stored size, but draws on the upright photo.
@@ -66,7 +53,7 @@ def _read_file(path: Path, content: dict[str, Any], reading: Reading) -> None:
     reading.photos += photos.values()
     for position, annotation in enumerate(content["annotations"], 1):
         place = f"annotation {position}"
-        with reading.collecting(f"{path}, {place}"):
+        with reading.collecting(path, place):
             image_id, class_id = str(annotation["image_id"]), str(annotation["category_id"])
             if image_id not in photos:
                 raise ValueError(f"no image has the id {image_id}")
@@ -79,3 +66,40 @@ def _read_file(path: Path, content: dict[str, Any], reading: Reading) -> None:
             area = number(annotation["area"]) if annotation.get("area") else None
             crowd = annotation.get("iscrowd") in (1, "1")
             photos[image_id].boxes.append(RawBox(corners, classes[class_id], place, crowd=crowd, area=area))
+
+
+def write(dataset: Dataset, folder: Path) -> None:
+    """A folder for each split, with its photos and `_annotations.coco.json`."""
+    for split, photos in copied_by_split(dataset, folder).items():
+        write_file(photos, folder / split / "_annotations.coco.json")
+
+
+def write_file(dataset: Dataset, path: Path) -> None:
+    """Ids start at 1: pycocotools mis-scores an annotation with id 0."""
+    class_ids = {name: number for number, name in enumerate(dataset.classes, 1)}
+    images: list[dict[str, Any]] = []
+    annotations: list[dict[str, Any]] = []
+    for image_id, photo in enumerate(dataset.photos, 1):
+        images.append({"id": image_id, "file_name": photo.name, "width": photo.size[0], "height": photo.size[1]})
+        boxes = photo.boxes
+        for (left, top, right, bottom), label, area, crowd in zip(
+            boxes.xyxy.tolist(), boxes.labels, boxes.areas.tolist(), boxes.crowd, strict=True
+        ):
+            annotations.append(
+                {
+                    "id": len(annotations) + 1,
+                    "image_id": image_id,
+                    "category_id": class_ids[label],
+                    "bbox": [short_number(value) for value in (left, top, right - left, bottom - top)],
+                    "area": short_number(area),
+                    "iscrowd": int(crowd),
+                    "segmentation": [],
+                }
+            )
+    categories = [{"id": number, "name": name} for name, number in class_ids.items()]
+    write_text(
+        path,
+        json.dumps(
+            {"info": {}, "licenses": [], "images": images, "annotations": annotations, "categories": categories}
+        ),
+    )

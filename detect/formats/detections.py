@@ -12,8 +12,10 @@ from detect.core.boxes import Detections
 from detect.core.dataset import Dataset
 from detect.core.errors import LesionError, listing
 from detect.formats import coco
+from detect.formats.documents import load_json
 from detect.formats.pairing import AmbiguousPhotoError, PhotoIndex
-from detect.formats.raw import Reading, corners_from_extent, number
+from detect.formats.raw import Reading, number
+from detect.formats.shapes import corners_from_extent
 from detect.formats.sheet import Row, unguarded
 from detect.formats.table import read_box_sheet, row_box, row_number, row_text
 
@@ -89,7 +91,7 @@ def _read_csv(path: Path, reading: Reading) -> _Found:
 
 def _read_coco(path: Path, scored: Dataset, reading: Reading) -> _Found:
     """A whole COCO file brings its own names. A bare list means the ids of the truth's COCO file."""
-    content = coco.load_json(path)
+    content = load_json(path)
     photos: dict[str, tuple[str, Mapping[str, str]]]
     if isinstance(content, dict):
         classes = coco.class_names(content)

@@ -2,26 +2,58 @@
 
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
-from detect.core.dataset import Dataset
-from detect.core.errors import LesionError, counted
+from detect.core.dataset import EXPECTED_LABELS, Dataset
+from detect.core.errors import LesionError, counted, listing
 from detect.core.files import StrPath, walk_files
-from detect.formats import coco, table, voc, yolo
+from detect.formats import (
+    class_folders,
+    coco,
+    createml,
+    cvat,
+    keras_yolo,
+    label_studio,
+    labelme,
+    labelme_xml,
+    masks,
+    table,
+    via,
+    voc,
+    yolo,
+)
 from detect.formats.assemble import Assembler
+from detect.formats.documents import load_json, load_xml
+from detect.formats.pairing import PHOTO_FOLDER, is_mask
 from detect.formats.raw import BoxFrame, Reading, split_of_folder
-from detect.formats.pairing import PHOTO_FOLDER
 from detect.images import is_photo
 
 log = logging.getLogger(__name__)
 
-READERS: dict[str, Callable[[Sequence[Path]], Reading]] = {
-    "voc": voc.read,
-    "coco": coco.read,
+# Formats that are told apart by the content of one XML or JSON file. Of equally complete ones the first wins.
+_DOCUMENT_FORMATS: dict[str, tuple[Callable[[Path], Any], dict[str, ModuleType]]] = {
+    ".xml": (load_xml, {"voc": voc, "cvat": cvat, "labelme-xml": labelme_xml}),
+    ".json": (
+        load_json,
+        {"coco": coco, "labelme": labelme, "label-studio": label_studio, "createml": createml, "via": via},
+    ),
+}
+_FILE_SET_FORMATS: dict[str, Callable[[Sequence[Path]], Reading]] = {
     "yolo": yolo.read,
     "csv": table.read,
+    "via-csv": via.read,
+    "keras-yolo": keras_yolo.read,
 }
+FORMATS = (
+    *(name for _, modules in _DOCUMENT_FORMATS.values() for name in modules),
+    *_FILE_SET_FORMATS,
+    "masks",
+    "folders",
+)
 
 
 def load_dataset(
@@ -30,61 +62,110 @@ def load_dataset(
     format: str | None = None,
     unlabelled_healthy: bool = False,
     box_frame: BoxFrame | None = None,
-    need_photos: bool = True,
+    mask_classes: Mapping[str, str] | None = None,
+    need_photos: bool | None = True,
+    strict: bool = True,
 ) -> Dataset:
     """Read the labels in a folder, or in one label file, and pair them with their photos.
 
     Args:
-        format: `voc`, `coco`, `yolo` or `csv`, for a folder that holds several.
+        format: one of `FORMATS`, for a folder that holds several.
         unlabelled_healthy: take photos without any label as healthy, rather than leave them out.
         box_frame: how boxes were drawn on photos whose label gives a sideways size, where the files can't tell.
-        need_photos: off, labels load without their photos, which is enough to score a detections file.
+        mask_classes: the class of each mask value (`"2"`) or colour (`"#ff0000"`) that marks lesions.
+        need_photos: False loads labels without their photos, which is enough to score a detections file. None
+            allows that only if there are no photos at all.
+        strict: False keeps faults in the dataset's `faults`, and logs nothing, rather than raise an error.
     """
     target = Path(os.path.abspath(path))
     if not target.exists():
         raise LesionError(f"{path}: no such file or folder")
-    if format is not None and format not in READERS:
-        raise LesionError(f"unknown format '{format}'; choose from: {', '.join(READERS)}")
+    if format is not None and format not in FORMATS:
+        raise LesionError(f"unknown format '{format}'; choose from: {', '.join(FORMATS)}")
     root = target if target.is_dir() else target.parent
     files = list(walk_files(root))
     if target.suffix.lower() in (".yaml", ".yml") and target.is_file():
         label_files = [file for file in files if file == target or file.suffix.lower() not in (".yaml", ".yml")]
         format = "yolo"
-    elif target.is_file():
-        label_files = [target]
     else:
-        label_files = files
-    if not any(map(is_photo, files)) and (photos := _photos_beside(root)):
-        files, label_files, root = files + photos, [*label_files, *photos], root.parent
-
-    readings = {name: read(label_files) for name, read in READERS.items() if format in (None, name)}
-    found = {name: reading for name, reading in readings.items() if reading.photos}
-    if not found:
-        faults = [fault for reading in readings.values() for fault in reading.faults]
-        raise LesionError(
-            "\n".join(faults)
-            or f"{path}: no labels found. Expected Pascal VOC XML, COCO JSON, YOLO text files, or a CSV with the "
-            "columns filename, class, xmin, ymin, xmax and ymax"
-        )
-    chosen = max(found, key=lambda name: _completeness(found[name]))
+        label_files = [target] if target.is_file() else files
     photo_files = [file for file in files if is_photo(file)]
-    assembler = Assembler(root, photo_files, found[chosen], unlabelled_healthy, box_frame, need_photos)
-    if others := [f"{name} ({counted(len(found[name].photos), 'photo')})" for name in found if name != chosen]:
+    if all(map(is_mask, photo_files)) and (beside := _photos_beside(root)):
+        photo_files, label_files, root = photo_files + beside, label_files + beside, root.parent
+
+    found = _read_labels(label_files, root, format or ("masks" if mask_classes else None), mask_classes)
+    if not found:
+        raise LesionError(f"{path}: no labels found. Expected {EXPECTED_LABELS}")
+    chosen = max(found, key=lambda name: _completeness(found[name]))
+    if chosen == "masks":
+        photo_files = [file for file in photo_files if not is_mask(file)]
+    need_photos = bool(photo_files) if need_photos is None else need_photos
+    assembler = Assembler(root, photo_files, chosen, found[chosen], unlabelled_healthy, box_frame, need_photos)
+    if others := [
+        f"{name} ({counted(len(own.photos), 'photo')})" for name, own in found.items() if own.photos and name != chosen
+    ]:
         assembler.notes.append(f"Read the {chosen} labels, and not those in {', '.join(others)}; --format chooses")
     dataset = assembler.dataset()
+    if not strict:
+        return dataset
+    if faults := dataset.faults:
+        raise LesionError(faults[0] if len(faults) == 1 else listing(f"{len(faults)} faults in the labels:", faults))
     if not dataset.photos:
-        raise LesionError("\n".join([f"{path}: no usable photo", *dataset.notes]))
+        raise LesionError(listing(f"{path}: no usable photo", [*dataset.unreadable, *dataset.notes]))
     log.info("%s: %s", path, dataset.summary())
-    for note in dataset.notes:
+    for note in [*dataset.notes, *(f"Skipped {message}" for message in dataset.unreadable)]:
         log.warning("%s", note)
     return dataset
+
+
+def _read_labels(
+    files: Sequence[Path], root: Path, format: str | None, mask_classes: Mapping[str, str] | None
+) -> dict[str, Reading]:
+    """The formats that the files hold. Masks and class folders count only where there is nothing else."""
+    readings: dict[str, Reading] = {}
+    for suffix, (load, modules) in _DOCUMENT_FORMATS.items():
+        wanted = {name: module for name, module in modules.items() if format in (None, name)}
+        if wanted:
+            readings |= _read_documents([file for file in files if file.name.lower().endswith(suffix)], load, wanted)
+    if "voc" in readings:
+        readings["voc"].split_lists = voc.image_sets(files)
+    readings |= {name: read(files) for name, read in _FILE_SET_FORMATS.items() if format in (None, name)}
+    found = {name: reading for name, reading in readings.items() if reading.photos or reading.faults}
+    last_resorts = {
+        "masks": partial(masks.read, classes=mask_classes),
+        "folders": partial(class_folders.read, root=root),
+    }
+    for name, read in last_resorts.items():
+        if not found and format in (None, name) and ((reading := read(files)).photos or reading.faults):
+            found[name] = reading
+    return found
+
+
+def _read_documents(
+    files: Sequence[Path], load: Callable[[Path], Any], modules: Mapping[str, ModuleType]
+) -> dict[str, Reading]:
+    readings, broken = {name: Reading() for name in modules}, Reading()
+    for path in files:
+        with broken.collecting(path):
+            content = load(path)
+            name = next((name for name, module in modules.items() if module.recognises(content)), None)
+            if name and not (len(files) > 1 and coco.has_scores(content)):  # detections beside the labels aren't truth
+                with readings[name].collecting(path):
+                    modules[name].read_document(path, content, readings[name])
+    # A file that doesn't parse can't tell its format; it is most likely that of the others.
+    max(readings.values(), key=lambda reading: len(reading.photos)).faults[:0] = broken.faults
+    return readings
 
 
 def _photos_beside(folder: Path) -> list[Path]:
     """The photos of a folder that holds labels only, such as `annotations` beside `images`."""
     if folder == folder.parent or not os.access(folder.parent, os.R_OK):
         return []
-    siblings = [path for path in sorted(folder.parent.iterdir()) if PHOTO_FOLDER.fullmatch(path.name) or split_of_folder(path.name)]
+    siblings = [
+        path
+        for path in sorted(folder.parent.iterdir())
+        if PHOTO_FOLDER.fullmatch(path.name) or split_of_folder(path.name)
+    ]
     nested = [file for sibling in siblings if sibling.is_dir() for file in walk_files(sibling)]
     return [file for file in [*sorted(folder.parent.glob("[!.]*")), *nested] if is_photo(file)]
 
@@ -92,4 +173,4 @@ def _photos_beside(folder: Path) -> list[Path]:
 def _completeness(reading: Reading) -> tuple[int, bool]:
     """Of several formats in one folder we take that with the most photos, and then one with splits."""
     photos = {(raw.source, "") if raw.sidecar else (raw.source.parent, raw.reference) for raw in reading.photos}
-    return len(photos) + len(reading.faults), bool(reading.split_lists) or any(raw.split for raw in reading.photos)
+    return len(photos), bool(reading.split_lists) or any(raw.split for raw in reading.photos)

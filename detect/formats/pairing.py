@@ -14,6 +14,7 @@ from detect.images import PHOTO_SUFFIXES
 Parts = tuple[str, ...]
 PHOTO_FOLDER = re.compile(r"(jpeg)?images?|imgs?|photos?|pictures?", re.IGNORECASE)
 _KIND_FOLDER = re.compile(PHOTO_FOLDER.pattern + r"|labels?|annotations?|anns?|xmls?|masks?")
+_UPLOAD_PREFIX = re.compile(r"(?<![^/\\])[0-9a-f]{8}-(?=[^/\\]+$)")  # Label Studio adds it to a file's name
 _MASK_FOLDERS = ("mask", "masks", "segmentationclass", "segmentationobject")
 
 
@@ -35,7 +36,8 @@ class PhotoIndex:
 
     def find(self, reference: str, near: Path | None = None) -> Path | None:
         """The photo that `reference` names. Among namesakes, the one closest to the label file `near`."""
-        spellings = dict.fromkeys([reference, unquote(reference.partition("?")[0])])
+        address = unquote(reference.partition("?d=")[2] or reference.partition("?")[0])
+        spellings = dict.fromkeys([reference, address, _UPLOAD_PREFIX.sub("", address)])
         return next(filter(None, (self._best(text, near) for text in spellings)), None)
 
     def find_sidecar(self, label_file: Path, reference: str) -> Path | None:
@@ -44,7 +46,9 @@ class PhotoIndex:
         stem = str(label_file.with_suffix(""))
         needs_suffix = stated_suffix in PHOTO_SUFFIXES and _stem(label_file.stem.lower()) == label_file.stem.lower()
         own = self._best(stem + stated_suffix if needs_suffix else stem, label_file)
-        return own or self.find(str(label_file.parent / reference.replace("\\", "/").rpartition("/")[2]), label_file)
+        if own or not reference:
+            return own
+        return self.find(str(label_file.parent / reference.replace("\\", "/").rpartition("/")[2]), label_file)
 
     def _best(self, reference: str, near: Path | None) -> Path | None:
         if not (parts := _parts(reference)):

@@ -2,8 +2,6 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -36,6 +34,7 @@ class RawPhoto:
     normalised: bool = False  # corners are fractions of the photo's sides
     sideways_frame: BoxFrame | None = None  # how this file's tool drew on photos whose size it gives sideways
     split: str | None = None
+    diagnosis: str | None = None
     coco_ids: CocoIds | None = None
 
 
@@ -47,20 +46,36 @@ class Reading:
     classes: list[str] = field(default_factory=list)
     split_lists: list[tuple[str, Path, list[str]]] = field(default_factory=list)  # split, list file, photo names
     faults: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
-    @contextmanager
-    def collecting(self, where: object) -> Iterator[None]:
-        """Record a fault in the block as one at `where`, and go on."""
-        try:
-            yield
-        except LesionError as error:
+    def collecting(self, path: Path, place: str = "") -> "_Collecting":
+        """A context that records a fault in its block as one at `place` in `path`, and goes on."""
+        return _Collecting(self.faults, path, place)
+
+
+class _Collecting(NamedTuple):
+    faults: list[str]
+    path: Path
+    place: str
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> bool:
+        if error is None:
+            return False
+        where = f"{self.path}, {self.place}" if self.place else self.path
+        if isinstance(error, LesionError):
             self.faults.append(str(error))
-        except KeyError as error:
+        elif isinstance(error, KeyError):
             self.faults.append(f"{where}: {error} is missing")
-        except ValueError as error:
+        elif isinstance(error, ValueError):
             self.faults.append(f"{where}: {error}")
-        except (TypeError, AttributeError, IndexError) as error:
+        elif isinstance(error, TypeError | AttributeError | IndexError | OverflowError | RecursionError):
             self.faults.append(f"{where}: not laid out as this format should be ({error})")
+        else:
+            return False
+        return True
 
 
 def number(value: object) -> float:
@@ -87,20 +102,6 @@ def stated_size(width: object, height: object) -> tuple[float, float] | None:
         return None
     size = number(width), number(height)
     return size if min(size) > 0 else None
-
-
-def corners_from_extent(values: Sequence[object]) -> Corners:
-    """Corners from `left, top, width, height`."""
-    if len(values) != 4:
-        raise ValueError(f"a box has {len(values)} numbers, not 4")
-    left, top, width, height = map(number, values)
-    return left, top, left + width, top + height
-
-
-def enclosing(coordinates: Iterable[object]) -> Corners:
-    """The box around the points `x1, y1, x2, y2, ...`."""
-    values = [number(value) for value in coordinates]
-    return min(values[0::2]), min(values[1::2]), max(values[0::2]), max(values[1::2])
 
 
 def split_in_name(name: str) -> str | None:

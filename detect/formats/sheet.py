@@ -36,14 +36,14 @@ def read_sheet(
 ) -> Sheet | None:
     """Read the table in `path`, or return None if it is about something else.
 
-    `spellings` maps header cells, in lower case and without punctuation, to column names. `is_header` says whether
+    `spellings` maps the `column_key` of header cells to column names. `is_header` says whether
     a row names the needed columns, and `headerless` names the columns of a first row that is already data.
     """
     text = read_text(path)
     try:
         for delimiter in _DELIMITERS:
             for position, (_, cells) in enumerate(islice(_rows(text, delimiter), _HEADER_WITHIN_ROWS)):
-                names = [spellings.get(re.sub(r"[\W_]", "", cell.lower()), "") for cell in cells]
+                names = [spellings.get(column_key(cell), "") for cell in cells]
                 if is_header(columns := _positions(names)):
                     rows = islice(_rows(text, delimiter), position + 1, None)
                     return _sheet(columns, (row for row in rows if row[1] != cells), delimiter)
@@ -54,6 +54,10 @@ def read_sheet(
     except csv.Error as error:
         raise LesionError(f"{path}: broken CSV ({error})") from error
     return None
+
+
+def column_key(header: str) -> str:
+    return re.sub(r"[\W_]", "", header.lower())
 
 
 def unguarded(cell: str) -> str:

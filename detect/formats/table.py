@@ -4,9 +4,10 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from detect.core.dataset import split_named
+from detect.core.dataset import Dataset, split_named
+from detect.formats.layout import copied_by_split, short_number
 from detect.formats.raw import Corners, RawBox, RawPhoto, Reading, number, split_in_name, stated_size
-from detect.formats.sheet import Sheet, read_sheet, unguarded
+from detect.formats.sheet import Sheet, read_sheet, unguarded, write_sheet
 from detect.images import is_photo
 
 _SPELLINGS = {
@@ -28,6 +29,7 @@ _SPELLINGS = {
     }.items()
     for spelling in spellings.split()
 }
+FILENAME_SPELLINGS = [spelling for spelling, column in _SPELLINGS.items() if column == "filename"]
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _EXTENT = ("xmin", "ymin", "box_width", "box_height")
 _KERAS_RETINANET = ("filename", *_CORNERS, "class")
@@ -76,7 +78,7 @@ def read(files: Sequence[Path]) -> Reading:
 def _read_rows(path: Path, sheet: Sheet, reading: Reading) -> None:
     photos: dict[str, RawPhoto] = {}
     for line, cells in sheet.rows:
-        with reading.collecting(f"{path}, line {line}"):
+        with reading.collecting(path, f"line {line}"):
             if not (name := row_text(sheet, cells, "filename")):
                 raise ValueError("the photo's name is missing")
             if name not in photos:
@@ -99,3 +101,17 @@ def _headerless(cells: list[str]) -> Sequence[str] | None:
             if all(re.fullmatch(r"[-\d.,\s]*", cell) for cell in cells[1:5]):
                 return layout
     return None
+
+
+def write(dataset: Dataset, folder: Path) -> None:
+    """A folder for each split, with its photos and `_annotations.csv`."""
+    for split, photos in copied_by_split(dataset, folder).items():
+        write_file(photos, folder / split / "_annotations.csv")
+
+
+def write_file(dataset: Dataset, path: Path) -> None:
+    with write_sheet(path, ("filename", "width", "height", "class", *_CORNERS)) as add_rows:
+        for photo in dataset.photos:
+            boxes = zip(photo.boxes.labels, photo.boxes.xyxy.tolist(), strict=True)
+            cells = [(label, *map(short_number, box)) for label, box in boxes] or [(None,) * 5]
+            add_rows((photo.name, *photo.size, *own) for own in cells)

@@ -1,64 +1,50 @@
 """Pascal VOC XML as labelImg writes it, in flat folders or in the devkit's layout."""
 
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from lxml import etree
+from lxml.builder import E
 
-from detect.core.dataset import split_named
+from detect.core.dataset import Dataset, Photo, split_named
 from detect.core.errors import LesionError
-from detect.core.files import decoded, read_bytes, read_text
+from detect.core.files import read_text
+from detect.formats import labelme_xml
+from detect.formats.documents import Element
+from detect.formats.layout import copy_photos, short_number
 from detect.formats.raw import RawBox, RawPhoto, Reading, number, stated_size
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
-def read(files: Sequence[Path]) -> Reading:
-    reading = Reading()
-    parser = etree.XMLParser(resolve_entities=False, no_network=True, load_dtd=False, remove_comments=True)
-    for path in files:
-        if path.suffix.lower() == ".xml":
-            with reading.collecting(path):
-                root = _parse(path, parser)
-                if root.tag == "annotation" and root.find("imagesize") is None:  # LabelMe 3 shares the root tag
-                    reading.photos.append(_photo(path, root, reading))
-    if reading.photos:
-        reading.split_lists = _image_sets(files)
-    return reading
+def recognises(root: Element) -> bool:
+    return root.tag == "annotation" and not labelme_xml.recognises(root)
 
 
-def _parse(path: Path, parser: etree.XMLParser) -> etree._Element:
-    data = read_bytes(path)
-    # labelImg on Windows wrote the local code page, and editors leave a declaration that is no longer true.
-    text = data.decode() if data.isascii() else decoded(data)
-    try:
-        root = etree.fromstring(_without_declaration(text), parser)
-    except etree.XMLSyntaxError as error:
-        raise LesionError(f"{path}: broken XML ({error.msg})") from error
-    if root.getroottree().docinfo.internalDTD is not None and next(root.iter(etree.Entity), None) is not None:
-        raise LesionError(f"{path}: uses XML entities, which are never expanded; write the text out")
-    return root
+def read_document(path: Path, root: Element, reading: Reading) -> None:
+    photo = RawPhoto(path, "", sidecar=True, sideways_frame="stored")
+    reading.photos.append(photo)
+    for element in root:
+        if (tag := element.tag) == "object":
+            place = f"line {element.sourceline}"
+            with reading.collecting(path, place):
+                photo.boxes.append(_box(element, place))
+        elif tag == "size":
+            sides = {child.tag: (child.text or "").strip() for child in element}
+            photo.size = stated_size(sides.get("width"), sides.get("height"))
+        elif tag == "filename":
+            photo.reference = (element.text or "").strip()
 
 
-def _without_declaration(text: str) -> str:
-    return text.partition("?>")[2] if text.lstrip().startswith("<?xml") else text
+def _box(element: Element, place: str) -> RawBox:
+    fields = {child.tag: child for child in element}
+    edges = {child.tag: child.text for child in fields["bndbox"]}
+    corners = number(edges["xmin"]), number(edges["ymin"]), number(edges["xmax"]), number(edges["ymax"])
+    difficult = "difficult" in fields and (fields["difficult"].text or "").strip().lower() in ("1", "true")
+    return RawBox(corners, fields["name"].text or "", place, difficult)
 
 
-def _photo(path: Path, root: etree._Element, reading: Reading) -> RawPhoto:
-    size = stated_size(root.findtext("size/width", "").strip(), root.findtext("size/height", "").strip())
-    photo = RawPhoto(path, root.findtext("filename", "").strip(), size=size, sidecar=True, sideways_frame="stored")
-    for element in root.iterfind("object"):
-        place = f"line {element.sourceline}"
-        with reading.collecting(f"{path}, {place}"):
-            fields = {child.tag: child for child in element}
-            edges = {child.tag: child.text for child in fields["bndbox"]}
-            xmin, ymin, xmax, ymax = (number(edges[corner]) for corner in _CORNERS)
-            difficult = "difficult" in fields and (fields["difficult"].text or "").strip().lower() in ("1", "true")
-            photo.boxes.append(RawBox((xmin, ymin, xmax, ymax), fields["name"].text or "", place, difficult))
-    return photo
-
-
-def _image_sets(files: Sequence[Path]) -> list[tuple[str, Path, list[str]]]:
+def image_sets(files: Sequence[Path]) -> list[tuple[str, Path, list[str]]]:
     """The devkit's lists. `trainval` comes first, so that `train` and `val` refine it."""
     lists = [
         (split, path, read_text(path).splitlines())
@@ -66,3 +52,37 @@ def _image_sets(files: Sequence[Path]) -> list[tuple[str, Path, list[str]]]:
         if path.suffix == ".txt" and path.parent.name in ("Main", "ImageSets") and (split := split_named(path.stem))
     ]
     return sorted(lists, key=lambda entry: entry[1].stem != "trainval")
+
+
+def write(dataset: Dataset, folder: Path) -> None:
+    """Each photo with its XML beside it, as labelImg opens them."""
+    for photo, target in copy_photos(dataset, folder):
+        try:
+            root = _annotation(photo, target)
+        except ValueError as error:
+            raise LesionError(f"{photo.path}: its name or a class has a character that XML can't hold") from error
+        (folder / target.with_suffix(".xml")).write_bytes(etree.tostring(root, encoding="utf-8", pretty_print=True))
+
+
+def _annotation(photo: Photo, target: PurePosixPath) -> Element:
+    objects = [
+        E.object(
+            E.name(label),
+            E.pose("Unspecified"),
+            E.truncated(str(int(min(box[:2]) <= 0 or box[2] >= photo.size[0] or box[3] >= photo.size[1]))),
+            E.difficult(str(int(difficult))),
+            E.bndbox(*(E(corner, str(short_number(value))) for corner, value in zip(_CORNERS, box, strict=True))),
+        )
+        for label, box, difficult in zip(
+            photo.boxes.labels, photo.boxes.xyxy.tolist(), photo.boxes.difficult, strict=True
+        )
+    ]
+    return E.annotation(
+        E.folder(target.parent.name),
+        E.filename(target.name),
+        E.path(target.name),
+        E.source(E.database("Unknown")),
+        E.size(E.width(str(photo.size[0])), E.height(str(photo.size[1])), E.depth("3")),
+        E.segmented("0"),
+        *objects,
+    )

@@ -8,10 +8,12 @@ from typing import Any
 
 import yaml
 
-from detect.core.dataset import split_named
+from detect.core.dataset import Dataset, split_named
 from detect.core.errors import LesionError
 from detect.core.files import read_text
-from detect.formats.raw import Corners, RawBox, RawPhoto, Reading, enclosing, number
+from detect.formats.layout import copy_photos
+from detect.formats.raw import Corners, RawBox, RawPhoto, Reading, number
+from detect.formats.shapes import corners_from_centre, enclosing
 from detect.images import is_photo
 
 _CLASS_LISTS = ("classes.txt", "predefined_classes.txt", "labels.txt", "_darknet.labels")
@@ -41,28 +43,28 @@ def read(files: Sequence[Path]) -> Reading:
             class_lists.setdefault(path.parent, []).append(path)
 
     @cache
-    def names_for(folder: Path) -> dict[int, str]:
+    def names_for(folder: Path) -> dict[int, str] | None:
         """The nearest class list: splits may number their classes differently."""
         for above in (folder, *folder.parents):
             # A YAML file goes first: it is what Ultralytics trains by.
             for path in sorted(class_lists.get(above, []), key=lambda path: not _is_yaml(path)):
                 with reading.collecting(path):
-                    if names := _class_names(path):
+                    if (names := _class_names(path)) or (_is_yaml(path) and "names" in _load_yaml(path)):
                         reading.classes += names.values()
                         reading.split_lists += _yaml_splits(path, files) if _is_yaml(path) and path in files else []
                         return names
         reading.faults.append(
             f"{folder}: YOLO labels have no class names. Add a classes.txt with one name a line, or a data.yaml"
         )
-        return {}
+        return None
 
     for path in labels:
         photo = RawPhoto(path, "", sidecar=True, normalised=True)
         reading.photos.append(photo)
         names = names_for(path.parent)
         for line_number, line in enumerate(texts[path].splitlines(), 1):
-            if names and line.strip():
-                with reading.collecting(f"{path}, line {line_number}"):
+            if names is not None and line.strip():
+                with reading.collecting(path, f"line {line_number}"):
                     photo.boxes.append(_box(line, names, f"line {line_number}"))
     for path in candidates:
         if (split := split_named(path.stem)) and path.parent.name != "Main" and path not in labels:
@@ -121,8 +123,7 @@ def _box(line: str, names: dict[int, str], place: str) -> RawBox:
         raise ValueError(f"class {class_id:g} is not among the {len(names)} class names; add its name to the list")
     corners: Corners
     if len(values) in (4, 5):  # a fifth value is the score of a pre-label
-        x, y, width, height = values[:4]
-        corners = x - width / 2, y - height / 2, x + width / 2, y + height / 2
+        corners = corners_from_centre(*values[:4])
     elif len(values) >= 6 and len(values) % 2 == 0:
         corners = enclosing(values)
     else:
@@ -130,3 +131,20 @@ def _box(line: str, names: dict[int, str], place: str) -> RawBox:
     if max(values) > _LARGEST_FRACTION:
         raise ValueError("the numbers look like pixels; YOLO labels are fractions of the photo's width and height")
     return RawBox(corners, names[int(class_id)], place)
+
+
+def write(dataset: Dataset, folder: Path) -> None:
+    """Ultralytics' layout: `images` and `labels`, each with a folder a split, and `data.yaml`."""
+    class_ids = {name: number for number, name in enumerate(dataset.classes)}
+    for photo, target in copy_photos(dataset, folder / "images"):
+        lines = [
+            f"{class_ids[label]} {(left + right) / 2:.8f} {(top + bottom) / 2:.8f} {right - left:.8f} {bottom - top:.8f}\n"
+            for label, (left, top, right, bottom) in zip(
+                photo.boxes.labels, photo.boxes.xyxy / (photo.size * 2), strict=True
+            )
+        ]
+        path = folder / "labels" / target.with_suffix(".txt")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("".join(lines))
+    content = {split: f"images/{split}" for split in dataset.splits} | {"names": list(dataset.classes)}
+    (folder / "data.yaml").write_text(yaml.safe_dump(content, allow_unicode=True, sort_keys=False), encoding="utf-8")

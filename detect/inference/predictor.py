@@ -66,7 +66,7 @@ class Model:
     def predict(
         self, photo: StrPath | Pixels | Image.Image, *, min_score: float | None = None, tile: int | None = None
     ) -> Prediction:
-        """The lesions on a photo: a file, a Pillow image or an RGB array. `min_score` overrides the stored threshold."""
+        """The lesions on a photo: a file, a Pillow image or an RGB array. `min_score` overrides the threshold."""
         source: Path | Pixels
         if isinstance(photo, np.ndarray | Image.Image):
             source = photo if isinstance(photo, np.ndarray) else upright_pixels(photo)

@@ -40,7 +40,7 @@ def decode(anchors: Tensor, photo: Tensor, rows: Tensor, grid: Grid) -> tuple[Te
 def propose(
     anchors: Tensor, grid: Grid, floor: Tensor | float, max_iou: float
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """The distinct proposals whose logit is above `floor`, best first: photo, box, objectness, and rank in its photo."""
+    """The distinct proposals whose logit is above `floor`, best first: photo, box, objectness, rank in the photo."""
     where = (anchors[..., 0] > floor).nonzero()
     photo = where[:, 0]
     logits, boxes = decode(anchors, photo, where[:, 1], grid)

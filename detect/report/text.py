@@ -1,4 +1,4 @@
-"""An evaluation as plain text."""
+"""Results as plain text."""
 
 import math
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from rich.cells import cell_len
 
 from detect.core.errors import counted
+from detect.data.check import Check, Suspect
 from detect.metrics.evaluation import Evaluation
 
 
@@ -46,6 +47,40 @@ def evaluation_text(scores: Evaluation) -> str:
         *(f"Note: {note}" for note in scores.notes),
     ]
     return "\n\n".join(sections)
+
+
+def check_text(result: Check) -> str:
+    dataset, splits = result.dataset, list(result.photos)
+    rows: list[Sequence[object]] = [["", *splits, "smallest", "median", "largest"]]
+    rows += [["photos", *result.photos.values(), "", "", ""], ["healthy photos", *result.healthy.values(), "", "", ""]]
+    for own in result.classes:
+        counts = own.boxes if own.box_sides else own.photos
+        rows.append([own.name, *counts.values(), *([round(side) for side in own.box_sides] or ["", "", ""])])
+    sizes = ", ".join(f"{size} ({count:,})" for size, count in list(result.photo_sizes.items())[:4])
+    more = f" and {len(result.photo_sizes) - 4:,} more" if len(result.photo_sizes) > 4 else ""
+    sections = [
+        f"{dataset.root} ({dataset.format}): {dataset.summary()}\nPhoto sizes: {sizes}{more}",
+        _table(
+            "Photos by class and split"
+            if dataset.format == "folders"
+            else "Boxes by class and split, and their sides in pixels",
+            rows,
+        ),
+    ]
+    if result.suspects:
+        suspects = [[s.photo, " ".join(f"{v:.0f}" for v in s.box), suspect_text(s)] for s in result.suspects[:20]]
+        sections.append(
+            _table(f"Where the model disagrees with the labels (first of {len(result.suspects):,})", suspects)
+        )
+    errors = sum(problem.severity == "error" for problem in result.problems)
+    lines = [f"{problem.severity}: {problem.message}" for problem in result.problems]
+    sections.append("\n".join([*lines, f"{counted(errors, 'error')}, {counted(len(lines) - errors, 'warning')}"]))
+    return "\n\n".join(sections)
+
+
+def suspect_text(suspect: Suspect) -> str:
+    labelled = f"labelled {suspect.labelled}" if suspect.labelled else "no box"
+    return f"{suspect.detected} {suspect.score:.2f}; {labelled}"
 
 
 def _table(title: str, rows: Sequence[Sequence[object]]) -> str:

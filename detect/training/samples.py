@@ -144,7 +144,7 @@ class Batches(torch.utils.data.Dataset[Batch]):
 
 
 def load_batches(batches: Batches, first_step: int, device: torch.device) -> Iterator[Batch]:
-    """This process's batches from `first_step` on. On a CPU, loader processes would only take cores from the network."""
+    """This process's batches from `first_step` on. On a CPU, loaders would only take cores from the network."""
     rank, processes = process_rank()
     # Only forked workers start at once, and without running the user's script again.
     workers = min(usable_cores() // processes - 1, 6) if device.type == "cuda" and sys.platform == "linux" else 0

@@ -10,12 +10,11 @@ from pathlib import Path
 import torch
 
 from detect.config import DEFAULT_CONFIG, Config, load_config
-from detect.core.dataset import SPLITS, Dataset
+from detect.core.dataset import Dataset
 from detect.core.errors import LesionError, counted
 from detect.core.machine import keep_freed_memory, process_rank
-from detect.data.fingerprint import fingerprints
-from detect.data.split import with_training_splits
-from detect.formats.sheet import write_sheet
+from detect.data import duplicates
+from detect.data.split import with_training_splits, write_split_table
 from detect.inference.processes import gathered, join_processes
 from detect.model_file import ModelInfo
 from detect.models.build import build_network
@@ -40,8 +39,9 @@ def run_training(
     keep_freed_memory()
     join_processes()
     writes = process_rank()[0] == 0
-    prints = fingerprints(dataset.photos)
-    digest = _digest(dataset, prints)
+    dataset.require_boxes()
+    dataset, signatures = duplicates.signed(dataset)
+    digest = _digest(dataset)
     if resume:
         run = RunFolder.to_resume(out, dataset.root)
         record = run.read_record()
@@ -55,9 +55,9 @@ def run_training(
         run.require_empty()
         record = RunRecord(data=str(dataset.root), data_digest=digest, config=config, **length)  # type: ignore[arg-type]
 
-    dataset = with_training_splits(dataset, prints, record.config.training.seed)
+    dataset = with_training_splits(dataset, signatures, record.config.training.seed)
     # Whatever can fail is built first, so that a failure leaves no folder in the way of the next try.
-    trainer = _build_trainer(dataset, prints, record, run, pick_device(device), started, resume)
+    trainer = _build_trainer(dataset, signatures, record, run, pick_device(device), started, resume)
     gathered(None)
     with ExitStack() as stack:
         if writes:
@@ -66,20 +66,19 @@ def run_training(
                 run.require_empty()
             run.remove_leftovers()
             run.write_record(record)
-            with write_sheet(run.path / "split.csv", ("filename", "split")) as add_rows:
-                add_rows((photo.name, photo.split) for photo in dataset.photos)
+            write_split_table(dataset, run.path)
         if resume:
             trainer.resume()
         trainer.train()
         if writes:
             run.finish(record)
     gathered(None)
-    return run.path, list(trainer.unreadable)
+    return run.path, [*dataset.unreadable, *trainer.unreadable]
 
 
 def _build_trainer(
     dataset: Dataset,
-    prints: list[str],
+    signatures: duplicates.Signatures,
     record: RunRecord,
     run: RunFolder,
     device: torch.device,
@@ -92,14 +91,13 @@ def _build_trainer(
         raise LesionError(f"{dataset.root}: the training photos have no boxes to learn from")
     if unseen := set(dataset.classes) - {label for photo in train.photos for label in photo.boxes.labels}:
         log.warning("No training photo shows %s", ", ".join(sorted(unseen)))
-    seen = {
-        split: tuple(own for own, photo in zip(prints, dataset.photos, strict=True) if photo.split == split)
-        for split in dataset.splits
-    }
-    for split in SPLITS[1:]:
-        if copies := len(set(seen["train"]).intersection(seen.get(split, ()))):
+    seen = {split: signatures[[photo.split == split for photo in dataset.photos]] for split in dataset.splits}
+    for split in dataset.splits[1:]:
+        if copies := len(set(duplicates.copies(seen[split], seen["train"])[0])):
             log.warning(
-                "%s of %s are copies of training photos, so its scores flatter", counted(copies, "photo"), split
+                "%s of %s are copies of training photos, so its scores flatter; `lesion check` lists them",
+                counted(copies, "photo"),
+                split,
             )
 
     plan = make_plan(train, settings)
@@ -133,7 +131,7 @@ def _build_trainer(
         config=record.config,
         input_size=plan.input_size,
         large_lesion=plan.large_lesion,
-        photos=seen,
+        photos={split: duplicates.to_text(own) for split, own in seen.items()},
     )
     batches = Batches(train, plan, batch_size, settings.seed)
     return Trainer(Stepper(network, settings, device), batches, _validation_photos(dataset), info, budget, run)
@@ -149,11 +147,14 @@ def _validation_photos(dataset: Dataset) -> Dataset:
     return dataset.with_photos(diseased[::stride] + healthy[::stride])
 
 
-def _digest(dataset: Dataset, prints: list[str]) -> str:
+def _digest(dataset: Dataset) -> str:
     """Changes with any photo, box, class or split."""
     digest = hashlib.blake2b(repr(dataset.classes).encode(), digest_size=16)
-    for photo, own in zip(dataset.photos, prints, strict=True):
-        digest.update(repr((own, photo.split, photo.boxes.labels.tolist())).encode() + photo.boxes.xyxy.tobytes())
+    for photo in dataset.photos:
+        digest.update(
+            repr((photo.path.stat().st_size, photo.split, photo.boxes.labels.tolist())).encode()
+            + photo.boxes.xyxy.tobytes()
+        )
     return digest.hexdigest()
 
 

@@ -79,7 +79,9 @@ def test_the_voc_oracle(tmp_path):
 
 
 def test_difficult_boxes_count_neither_way_in_voc():
-    data = dataset_of(Boxes([square(0), square(20), square(40), square(60)], "a a a a".split(), difficult=[0, 0, 1, 1]))
+    data = dataset_of(
+        Boxes([square(0), square(20), square(40), square(60)], ["a", "a", "a", "a"], difficult=[0, 0, 1, 1])
+    )
     # Two on a difficult box, a hit, its duplicate, a hit: precision 1 at recall 1/2, and 2/3 at recall 1.
     found = Detections([square(40), square(40), square(0), square(0), square(20)], ["a"] * 5, [0.9, 0.8, 0.7, 0.6, 0.5])
     scores = evaluate(data, detections={"0.jpg": found})

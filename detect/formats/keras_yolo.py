@@ -1,0 +1,28 @@
+"""Roboflow's "YOLO v3 Keras" and "YOLO v4 PyTorch": `_annotations.txt`, with a line a photo, and `_classes.txt`."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from detect.core.files import read_text
+from detect.formats.raw import RawBox, RawPhoto, Reading
+from detect.formats.shapes import enclosing
+
+_BOX = re.compile(r"\s+((?:-?[\d.]+,){4})(\d+)(?=\s|$)")
+
+
+def read(files: Sequence[Path]) -> Reading:
+    reading = Reading()
+    for path in files:
+        if path.name == "_annotations.txt":
+            with reading.collecting(path):
+                names = read_text(path.with_name("_classes.txt")).splitlines()
+                for line_number, line in enumerate(read_text(path).splitlines(), 1):
+                    if line.strip():
+                        reading.photos.append(photo := RawPhoto(path, _BOX.sub("", line).strip()))
+                        for corners, class_id in _BOX.findall(line):
+                            if int(class_id) >= len(names):
+                                raise ValueError(f"line {line_number}: class {class_id} is not in _classes.txt")
+                            box = enclosing(corners.split(",")[:4])
+                            photo.boxes.append(RawBox(box, names[int(class_id)], f"line {line_number}"))
+    return reading
