@@ -16,7 +16,7 @@ from detect.core.detector import Pixels
 log = logging.getLogger(__name__)
 
 # No greens and no browns: those are the leaf's and the lesion's. All are light enough to carry black text.
-COLOURS = ["#ff4fd8", "#00e5ff", "#ffee00", "#ff6b6b", "#ffffff", "#7aa2ff", "#ffa31a", "#c792ff", "#ffc2e2", "#a8f0ff", "#ffd9a0", "#c9c9d6"]  # fmt: skip
+COLOURS = ("#ff4fd8", "#00e5ff", "#ffee00", "#ff6b6b", "#ffffff", "#7aa2ff", "#ffa31a", "#c792ff", "#ffc2e2", "#a8f0ff")
 _SMALLEST_PICTURE = 768  # smaller photos are enlarged, so that text fits beside a small spot
 _LONGEST_NAME = 48
 Font = ImageFont.FreeTypeFont | ImageFont.ImageFont

@@ -171,9 +171,7 @@ def speed(options: argparse.Namespace, folder: Path) -> None:
             started = time.perf_counter()
             model.predict(photo)
             warm.append(1000 * (time.perf_counter() - started))
-        print(
-            f"one photo: {name} {statistics.median(cold):.2f} s from a cold start, {statistics.median(warm):.1f} ms warm"
-        )
+        print(f"one photo: {name} {statistics.median(cold):.2f} s cold, {statistics.median(warm):.1f} ms warm")
 
 
 def main() -> None:

@@ -24,7 +24,7 @@ Signatures = NDArray[np.uint8]  # (photos, 32)
 _THUMBNAIL, _FREQUENCIES = 64, 16
 _BITS = _FREQUENCIES**2
 _COSINES = np.cos(np.outer(np.arange(_FREQUENCIES), np.arange(_THUMBNAIL) + 0.5) * np.pi / _THUMBNAIL)
-_MAX_DISTANCE = 40  # bits; unrelated photos differ in about 128
+_MAX_DISTANCE = 32  # bits; copies differ in up to about 15, and different leaves in one pose in 50 or more
 # Only photos that agree in all bits of some band are compared, which keeps the search about linear.
 _BANDS = np.random.default_rng(0).permuted(np.tile(np.arange(_BITS), (48, 1)), axis=1)[:, :20]
 _MAX_RIVALS = 16  # compared in one band; a larger crowd of copies is still joined, through its first members

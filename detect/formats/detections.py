@@ -11,6 +11,7 @@ from detect.core import geometry
 from detect.core.boxes import Detections
 from detect.core.dataset import Dataset
 from detect.core.errors import LesionError, listing
+from detect.core.machine import collector_paused
 from detect.formats import coco
 from detect.formats.documents import load_json
 from detect.formats.pairing import AmbiguousPhotoError, PhotoIndex
@@ -35,6 +36,7 @@ def detection_rows(name: str, detections: Detections) -> Iterator[Row]:
         yield name, label, score, *box
 
 
+@collector_paused()
 def read_detections(path: Path, scored: Dataset, whole: Dataset) -> dict[str, Detections]:
     """The detections in a file, by the name of their photo in `whole`, or by the file's own name if it has none.
 

@@ -37,7 +37,7 @@ def read_document(path: Path, content: Any, reading: Reading) -> None:
             reading.photos.append(_photo(path, name, chosen["result"], reading))
     if several := sum(len(annotations) > 1 for annotations in by_photo.values()):
         reading.notes.append(
-            f"{path}: of several annotations on {counted(several, 'photo')}, the ground truth or else the latest was taken"
+            f"{path}: {counted(several, 'photo')} annotated more than once; took the ground truth, or else the latest"
         )
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from detect.core.dataset import EXPECTED_LABELS, Dataset
 from detect.core.errors import LesionError, counted, listing
 from detect.core.files import StrPath, walk_files
+from detect.core.machine import collector_paused
 from detect.formats import (
     class_folders,
     coco,
@@ -56,6 +57,7 @@ FORMATS = (
 )
 
 
+@collector_paused()
 def load_dataset(
     path: StrPath,
     *,

@@ -97,9 +97,9 @@ def _is_header(columns: Mapping[str, int]) -> bool:
 
 def _headerless(cells: list[str]) -> Sequence[str] | None:
     for layout in (_KERAS_RETINANET, _MAKESENSE):
-        if len(cells) == len(layout) and is_photo(Path(cells[layout.index("filename")].strip())):
-            if all(re.fullmatch(r"[-\d.,\s]*", cell) for cell in cells[1:5]):
-                return layout
+        fits = len(cells) == len(layout) and is_photo(Path(cells[layout.index("filename")].strip()))
+        if fits and all(re.fullmatch(r"[-\d.,\s]*", cell) for cell in cells[1:5]):
+            return layout
     return None
 
 

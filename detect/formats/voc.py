@@ -12,6 +12,7 @@ from detect.core.files import read_text
 from detect.formats import labelme_xml
 from detect.formats.documents import Element
 from detect.formats.layout import copy_photos, short_number
+from detect.formats.shapes import enclosing
 from detect.formats.raw import RawBox, RawPhoto, Reading, number, stated_size
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -40,6 +41,9 @@ def _box(element: Element, place: str) -> RawBox:
     fields = {child.tag: child for child in element}
     edges = {child.tag: child.text for child in fields["bndbox"]}
     corners = number(edges["xmin"]), number(edges["ymin"]), number(edges["xmax"]), number(edges["ymax"])
+    if stated := fields["bndbox"].get("exact"):
+        exact = enclosing(stated.split())
+        corners = exact if tuple(map(round, exact)) == corners else corners  # unless the box was edited since
     difficult = "difficult" in fields and (fields["difficult"].text or "").strip().lower() in ("1", "true")
     return RawBox(corners, fields["name"].text or "", place, difficult)
 
@@ -71,7 +75,7 @@ def _annotation(photo: Photo, target: PurePosixPath) -> Element:
             E.pose("Unspecified"),
             E.truncated(str(int(min(box[:2]) <= 0 or box[2] >= photo.size[0] or box[3] >= photo.size[1]))),
             E.difficult(str(int(difficult))),
-            E.bndbox(*(E(corner, str(short_number(value))) for corner, value in zip(_CORNERS, box, strict=True))),
+            _bndbox(box),
         )
         for label, box, difficult in zip(
             photo.boxes.labels, photo.boxes.xyxy.tolist(), photo.boxes.difficult, strict=True
@@ -86,3 +90,12 @@ def _annotation(photo: Photo, target: PurePosixPath) -> Element:
         E.segmented("0"),
         *objects,
     )
+
+
+def _bndbox(box: list[float]) -> Element:
+    """Many readers take whole numbers only, so fractions go into an attribute that they pass over."""
+    exact = [short_number(value) for value in box]
+    element: Element = E.bndbox(*(E(corner, str(round(value))) for corner, value in zip(_CORNERS, exact, strict=True)))
+    if any(isinstance(value, float) for value in exact):
+        element.set("exact", " ".join(map(str, exact)))
+    return element

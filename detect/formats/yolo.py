@@ -6,8 +6,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import yaml
 
+from detect.core import geometry
 from detect.core.dataset import Dataset, split_named
 from detect.core.errors import LesionError
 from detect.core.files import read_text
@@ -137,12 +139,12 @@ def write(dataset: Dataset, folder: Path) -> None:
     """Ultralytics' layout: `images` and `labels`, each with a folder a split, and `data.yaml`."""
     class_ids = {name: number for number, name in enumerate(dataset.classes)}
     for photo, target in copy_photos(dataset, folder / "images"):
-        lines = [
-            f"{class_ids[label]} {(left + right) / 2:.8f} {(top + bottom) / 2:.8f} {right - left:.8f} {bottom - top:.8f}\n"
-            for label, (left, top, right, bottom) in zip(
-                photo.boxes.labels, photo.boxes.xyxy / (photo.size * 2), strict=True
-            )
-        ]
+        fractions = photo.boxes.xyxy / (photo.size * 2)
+        boxes = np.hstack([geometry.centres(fractions), fractions[:, 2:] - fractions[:, :2]])
+        lines = (
+            "{} {:.8f} {:.8f} {:.8f} {:.8f}\n".format(class_ids[label], *box)
+            for label, box in zip(photo.boxes.labels, boxes, strict=True)
+        )
         path = folder / "labels" / target.with_suffix(".txt")
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("".join(lines))

@@ -46,7 +46,7 @@ def test_boxes_without_area_are_reported_with_their_line(tmp_path):
     voc(tmp_path / "b.xml", [("spot", 5, 5, 5, 9)])
     data = load_dataset(tmp_path)
     assert content(data) == {"a.jpg": SPOT}  # b is not passed off as healthy
-    assert "a.xml, line 3" in data.notes[0] and "a.xml, line 4" in data.notes[0]
+    assert "a.xml, line 3" in data.notes[0] and "a.xml, line 4" in data.notes[1]
 
 
 def test_a_photo_resized_after_labelling(tmp_path):

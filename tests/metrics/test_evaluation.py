@@ -123,7 +123,8 @@ def test_a_cut_list_is_not_extrapolated():
 
 
 def test_unknown_classes_and_photos_are_reported(tmp_path):
-    rows = "filename,class,score,xmin,ymin,xmax,ymax\nx/0.JPG,a,0.9,0,0,10,10\n0.jpg,mould,0.9,50,0,60,10\n9.jpg,a,0.9,0,0,9,9"
+    rows = "filename,class,score,xmin,ymin,xmax,ymax\n"
+    rows += "x/0.JPG,a,0.9,0,0,10,10\n0.jpg,mould,0.9,50,0,60,10\n9.jpg,a,0.9,0,0,9,9"
     scores = evaluate(dataset_of(Boxes([square(0)], ["a"])), detections=write(tmp_path / "d.csv", rows), min_score=0.5)
     assert (scores.ap, scores.precision) == (1, 0.5)
     assert "'mould'" in scores.notes[0] and "9.jpg" in scores.notes[1]
