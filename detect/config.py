@@ -20,33 +20,33 @@ class ModelSettings(Settings):
     """The network. docs/configs.md describes every setting."""
 
     detector: Literal["faster-rcnn", "anchor-faster-rcnn"] = "faster-rcnn"
-    backbone: str = Field("resnet34d.ra2_in1k", pattern=r"^\w+(\.[\w-]+)?$")
+    backbone: str = Field(default="resnet34d.ra2_in1k", pattern=r"^\w+(\.[\w-]+)?$")
     cbam: bool = True
     stem_downsampling: bool = True
     fixed_batch_norm: bool = False
-    channels: int = Field(64, ge=16, le=512)
+    channels: int = Field(default=64, ge=16, le=512)
     separable: bool = False
-    matched_iou: float = Field(0.5, gt=0, lt=1)
-    background_iou: float = Field(0.2, gt=0, lt=1)
+    matched_iou: float = Field(default=0.5, gt=0, lt=1)
+    background_iou: float = Field(default=0.2, gt=0, lt=1)
 
 
 class TrainingSettings(Settings):
     """How it is trained. A setting left at None is chosen from the data and the device."""
 
     weights: str = "imagenet"
-    epochs: float = Field(60, gt=0)
-    min_steps: int = Field(2000, ge=0)
-    batch_size: int | None = Field(None, ge=2)
+    epochs: float = Field(default=60, gt=0)
+    min_steps: int = Field(default=2000, ge=0)
+    batch_size: int | None = Field(default=None, ge=2)
     optimizer: Literal["muon", "muon-heads", "sgd"] = "muon-heads"
-    learning_rate: float = Field(0.003, gt=0)
-    backbone_rate: float = Field(0.2, ge=0)
-    frozen_share: float = Field(0.1, ge=0, le=1)
-    input_size: int | None = Field(None, ge=64, le=16384)
-    crop_size: int | None = Field(None, ge=64, le=2048, multiple_of=32)
+    learning_rate: float = Field(default=0.003, gt=0)
+    backbone_rate: float = Field(default=0.2, ge=0)
+    frozen_share: float = Field(default=0.1, ge=0, le=1)
+    input_size: int | None = Field(default=None, ge=64, le=16384)
+    crop_size: int | None = Field(default=None, ge=64, le=2048, multiple_of=32)
     mixed_precision: bool = True
     int8: bool = True
-    checkpoint_seconds: float = Field(60, ge=0)
-    seed: int = Field(0, ge=0, lt=2**31)
+    checkpoint_seconds: float = Field(default=60, ge=0)
+    seed: int = Field(default=0, ge=0, lt=2**31)
 
 
 class Config(Settings):
@@ -98,6 +98,6 @@ def _explained(problem: Any) -> str:
     setting = ".".join(map(str, problem["loc"]))
     if problem["type"] != "extra_forbidden":
         return f"{setting}: {problem['msg']}"
-    section = {"model": ModelSettings, "training": TrainingSettings}.get(problem["loc"][0])
-    known = section.model_fields if section else ("base", "model", "training")
+    sections = {"model": ModelSettings.model_fields, "training": TrainingSettings.model_fields}
+    known = sections.get(problem["loc"][0], ("base", *sections))
     return f"unknown setting '{setting}' (known: {', '.join(known)})"

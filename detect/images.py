@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 import pillow_heif
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from detect.core.detector import Pixels
 from detect.core.errors import LesionError
@@ -117,7 +117,7 @@ def _swapped(size: Size, orientation: int) -> Size:
 
 def _frame(image: Image.Image) -> Frame:
     # Pillow's PNG class would decode the whole file in search of EXIF; its base class reads the header only.
-    tag = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+    tag = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
     orientation = int(tag) if tag in range(1, 9) else 1
     already_upright = image.format == "TIFF"
     return Frame(image.size if already_upright else _swapped(image.size, orientation), orientation)
@@ -141,7 +141,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
             yield image
     except Image.DecompressionBombError as error:
         raise UnreadablePhotoError(f"{path}: more than the limit of {MAX_PIXELS // 10**6} megapixels") from error
-    except Image.UnidentifiedImageError as error:
+    except UnidentifiedImageError as error:
         raise UnreadablePhotoError(f"{path}: empty, or not a photo") from error
     except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
         raise UnreadablePhotoError(f"{path}: can't be read ({getattr(error, 'strerror', None) or error})") from error

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import safetensors
@@ -19,6 +19,7 @@ FORMAT_VERSION = 1
 METADATA_KEY = "lesion_detect"
 BEST, LAST = "best.safetensors", "last.safetensors"
 _GRAPH = "onnx_graph"
+Signature = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 
 
 class ModelInfo(BaseModel):
@@ -31,12 +32,12 @@ class ModelInfo(BaseModel):
     config: Config
     input_size: int = Field(ge=32, le=16384)  # photos are scaled to the area of a square of this side
     large_lesion: float = Field(gt=0)  # the long side of a large training lesion, in pixels of the input
-    score_threshold: float = Field(0.5, ge=0, le=1)
+    score_threshold: float = Field(default=0.5, ge=0, le=1)
     # The range of each convolution's input and output, if int8 cost next to nothing on the validation photos.
-    int8_ranges: dict[str, tuple[float, float]] = Field({}, repr=False)
+    int8_ranges: dict[str, tuple[float, float]] = Field(default={}, repr=False)
     training: dict[str, int | float | str] = {}
     # Signatures of the photos of each split, so that `evaluate` knows what the model has seen.
-    photos: dict[str, tuple[str, ...]] = Field({}, repr=False)
+    photos: dict[str, tuple[Signature, ...]] = Field(default={}, repr=False)
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ def class_key(name: str) -> str:
 
 def _freeze(target: Any, xyxy: ArrayLike, **columns: tuple[Any, type]) -> None:
     """Set read-only, validated copies of the boxes and of each per-box column on a frozen instance."""
-    arrays = {name: np.array(values, dtype=dtype) for name, (values, dtype) in columns.items()}
+    arrays: dict[str, np.ndarray] = {name: np.array(values, dtype=dtype) for name, (values, dtype) in columns.items()}
     corners = np.array(xyxy, dtype=np.float64).reshape(-1, 4)
     if not (np.isfinite(corners).all() and (corners[:, 2:] >= corners[:, :2]).all()):
         raise ValueError("boxes must be finite, with xmin <= xmax and ymin <= ymax")

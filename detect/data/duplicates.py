@@ -93,7 +93,7 @@ def _signature(photo: Photo) -> bytes | str:
         pixels, _ = read_photo(photo.path, lambda _: (2 * _THUMBNAIL, 2 * _THUMBNAIL))
     except UnreadablePhotoError as error:
         return str(error)
-    grey = pixels @ np.float32([0.3, 0.59, 0.11])
+    grey = pixels @ np.array([0.3, 0.59, 0.11], np.float32)
     grey = grey[::2] + grey[1::2]
     return np.packbits(_COSINES @ (grey[:, ::2] + grey[:, 1::2]) @ _COSINES.T > 1e-3).tobytes()
 

@@ -2,14 +2,14 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from lxml import etree
 
 from detect.core.errors import LesionError
 from detect.core.files import decoded, read_bytes, read_text
 
-Element = etree._Element
+Element: TypeAlias = etree._Element
 # It opens no other file, expands no entity, and refuses nesting beyond 256 levels.
 _XML_PARSER = etree.XMLParser(resolve_entities=False, no_network=True, load_dtd=False, remove_comments=True)
 

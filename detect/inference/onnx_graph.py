@@ -61,7 +61,7 @@ def exported(model: onnx.ModelProto, info: ModelInfo) -> bytes:
     graph = helper.make_graph(nodes, "lesion_detect", around.input, [*around.output, *outputs], model.graph.initializer)
     whole = helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)
     helper.set_model_props(whole, {METADATA_KEY: info.model_dump_json()})
-    return whole.SerializeToString()  # type: ignore[no-any-return]
+    return whole.SerializeToString()
 
 
 def load_exported(path: Path) -> tuple[onnx.ModelProto, ModelInfo]:
@@ -101,4 +101,4 @@ def _part(model: onnx.ModelProto, inputs: Sequence[onnx.ValueInfoProto], outputs
         nodes[::-1], "part", inputs, list(map(helper.make_empty_tensor_value_info, outputs)), weights
     )
     part = helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)
-    return part.SerializeToString()  # type: ignore[no-any-return]
+    return part.SerializeToString()

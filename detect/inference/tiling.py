@@ -125,8 +125,8 @@ def _inside(parts: Floats, wholes: Floats) -> Flags:
 
 
 def _lies_in(parts: Floats, wholes: Floats) -> Flags:
-    return _inside(parts, wholes).any(axis=1)
+    return _inside(parts, wholes).sum(axis=1) > 0
 
 
 def _holds(wholes: Floats, parts: Floats) -> Flags:
-    return _inside(parts, wholes).any(axis=0)
+    return _inside(parts, wholes).sum(axis=0) > 0

@@ -132,7 +132,7 @@ def score_detections(
     healthy = np.bincount(truth.photo, minlength=len(dataset)) == 0
     alarms = np.bincount(found.photo[shown], minlength=len(dataset))[healthy]
     top1, one_vs_rest = operating_point.photo_accuracy(truth, found, shown, len(dataset), len(names))
-    columns = (counts[2], counts[1], coco.class_ap, coco.class_ap50, voc[0.5][0])
+    columns: tuple[np.ndarray, ...] = (counts[2], counts[1], coco.class_ap, coco.class_ap50, voc[0.5][0])
     columns += operating_point.precision_recall_f1(*counts)
     return Evaluation(
         split=split,

@@ -50,7 +50,7 @@ def confusion_matrix(
     true_label = np.append(truth.label, classes)[np.where(hit, matches.truth_row, confused.truth_row)]
     matrix = np.zeros((classes + 1, classes + 1), dtype=np.int64)
     np.add.at(matrix, (true_label[hit | stray], found.label[hit | stray]), 1)
-    np.add.at(matrix, (truth.label[missed], classes), 1)
+    np.add.at(matrix[:, classes], truth.label[missed], 1)
     return matrix
 
 

@@ -2,6 +2,7 @@
 
 import logging
 from pathlib import Path
+from typing import Any
 
 import safetensors
 import safetensors.torch
@@ -39,7 +40,7 @@ class Backbone(nn.Module):
         if isinstance(stem, nn.Sequential) and hasattr(self.body, "maxpool"):
             _widen_stem(stem)
             if not stem_downsampling:
-                stem[0].stride = (1, 1)
+                self.body.conv1[0].stride = (1, 1)
                 self.strides = [stride // 4 for stride in self.strides]
             pool = self.body.maxpool if stem_downsampling else nn.Identity()
             self.body.maxpool = nn.Sequential(pool, *([CBAM(STEM_CHANNELS)] if cbam else []))
@@ -78,10 +79,10 @@ class ScaledConv(nn.Module):
         return fast_ops.conv2d(features, self.weight * self.scale, self.bias, *self.layout)
 
 
-def _timm_features(name: str, weights: str) -> nn.Module:
+def _timm_features(name: str, weights: str) -> Any:
     logging.getLogger("timm").setLevel(logging.ERROR)  # it warns of the classifier that we leave out
     try:
-        body = timm.create_model(name, features_only=True, out_indices=(-4, -3, -2, -1))
+        body: Any = timm.create_model(name, features_only=True, out_indices=(-4, -3, -2, -1))
     except (RuntimeError, AssertionError, IndexError) as error:
         raise LesionError(f"backbone '{name}' is not a timm model with feature maps ({error})") from error
     if weights == "random":

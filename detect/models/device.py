@@ -39,4 +39,4 @@ def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
 
 
 def placed(module: Module, device: torch.device) -> Module:
-    return module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
+    return module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -55,7 +55,7 @@ def check_text(result: Check) -> str:
     rows += [["photos", *result.photos.values(), "", "", ""], ["healthy photos", *result.healthy.values(), "", "", ""]]
     for own in result.classes:
         counts = own.boxes if own.box_sides else own.photos
-        rows.append([own.name, *counts.values(), *([round(side) for side in own.box_sides] or ["", "", ""])])
+        rows.append([own.name, *counts.values(), *(map(round, own.box_sides) if own.box_sides else [""] * 3)])
     sizes = ", ".join(f"{size} ({count:,})" for size, count in list(result.photo_sizes.items())[:4])
     more = f" and {len(result.photo_sizes) - 4:,} more" if len(result.photo_sizes) > 4 else ""
     sections = [

@@ -95,13 +95,13 @@ class Trainer:
 
                 save_due = time.monotonic() - saved_at >= self.info.config.training.checkpoint_seconds
                 own = self.budget.progress, interrupted.is_set(), self._validation_due(), save_due
-                progress, stop, validation_due, save_due = zip(*gathered(own), strict=True)
+                progress, stop, validate, save = zip(*gathered(own), strict=True)
                 self.budget.progress = max(progress)
                 if self.budget.progress >= 1:
                     break
-                if validation_due[0] and losses and not any(stop):
+                if validate[0] and losses and not any(stop):
                     self._validate()
-                if (save_due[0] or any(stop)) and losses:
+                if (save[0] or any(stop)) and losses:
                     self._checkpoint()
                     saved_at = time.monotonic()
                 if any(stop):

@@ -33,7 +33,7 @@ class Monitor:
         self, writer: SummaryWriter, bar: Progress, budget: Budget, steps_per_epoch: float, config: str
     ) -> None:
         self.writer, self.bar, self.budget, self.steps_per_epoch = writer, bar, budget, steps_per_epoch
-        self.task = bar.add_task("Training", total=1, completed=budget.progress, status="")
+        self.task = bar.add_task("Training", total=1, status="")
         faster = "" if config == "lite" else ", and --config lite trains several times as fast"
         self.advice: str | None = f"--minutes N fits the schedule to the time that you have{faster}"
         self.first_step, self.spoke_at = budget.step, budget.spent

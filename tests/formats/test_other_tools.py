@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ from PIL import Image
 
 from detect import LesionError, load_dataset, train
 from detect.core import geometry
-from tests.support import SHARED, content, needs_shared, photo, write
+from tests.support import REPOSITORY, SHARED, content, needs_shared, photo, write
 
 BOX = ("spot", 10, 20, 30, 40)
 
@@ -193,3 +194,11 @@ def test_files_of_real_tools_put_the_strawberries_in_the_same_places(name):
 def test_real_label_studio_files(name, boxes):
     data = load_dataset(SHARED / f"formats/label-studio/test_export_yolo/{name}.json", need_photos=False)
     assert [len(photo.boxes) for photo in data.photos] == boxes
+
+
+@pytest.mark.parametrize("name", ["voc", "yolo", "coco.json", "labels.csv"])
+def test_the_labelling_kit_s_examples_agree(tmp_path, name):
+    shutil.copytree(REPOSITORY / "annotations/examples", tmp_path, dirs_exist_ok=True)
+    photo(tmp_path / "leaf.jpg", (256, 256))
+    expected = [("early blight", 64, 96, 112, 136), ("bacterial spot", 160, 48, 176, 64)]
+    assert content(load_dataset(tmp_path / name)) == {"leaf.jpg": expected}

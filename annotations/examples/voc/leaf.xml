@@ -1,0 +1,38 @@
+<annotation>
+  <folder></folder>
+  <filename>leaf.jpg</filename>
+  <path>leaf.jpg</path>
+  <source>
+    <database>Unknown</database>
+  </source>
+  <size>
+    <width>256</width>
+    <height>256</height>
+    <depth>3</depth>
+  </size>
+  <segmented>0</segmented>
+  <object>
+    <name>early blight</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox>
+      <xmin>64</xmin>
+      <ymin>96</ymin>
+      <xmax>112</xmax>
+      <ymax>136</ymax>
+    </bndbox>
+  </object>
+  <object>
+    <name>bacterial spot</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox>
+      <xmin>160</xmin>
+      <ymin>48</ymin>
+      <xmax>176</xmax>
+      <ymax>64</ymax>
+    </bndbox>
+  </object>
+</annotation>
