@@ -12,6 +12,7 @@ from detect.formats.raw import (
     RawBox,
     RawPhoto,
     Reading,
+    label,
     number,
     split_in_name,
     stated_size,
@@ -21,7 +22,7 @@ from detect.formats.shapes import corners_from_extent, enclosing
 
 def class_names(content: dict[str, Any]) -> dict[str, str]:
     """Class names by id. Ids are held as text, since tools mix `1` and `"1"`."""
-    return {str(category["id"]): str(category["name"]) for category in content["categories"]}
+    return {str(category["id"]): label(category["name"]) for category in content["categories"]}
 
 
 def recognises(content: Any) -> bool:
@@ -82,14 +83,14 @@ def write_file(dataset: Dataset, path: Path) -> None:
     for image_id, photo in enumerate(dataset.photos, 1):
         images.append({"id": image_id, "file_name": photo.name, "width": photo.size[0], "height": photo.size[1]})
         boxes = photo.boxes
-        for (left, top, right, bottom), label, area, crowd in zip(
+        for (left, top, right, bottom), name, area, crowd in zip(
             boxes.xyxy.tolist(), boxes.labels, boxes.areas.tolist(), boxes.crowd, strict=True
         ):
             annotations.append(
                 {
                     "id": len(annotations) + 1,
                     "image_id": image_id,
-                    "category_id": class_ids[label],
+                    "category_id": class_ids[name],
                     "bbox": [short_number(value) for value in (left, top, right - left, bottom - top)],
                     "area": short_number(area),
                     "iscrowd": int(crowd),

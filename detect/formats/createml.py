@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from detect.formats.documents import first_record
-from detect.formats.raw import RawBox, RawPhoto, Reading, number, split_in_name
+from detect.formats.raw import RawBox, RawPhoto, Reading, label, number, split_in_name
 from detect.formats.shapes import corners_from_centre
 
 
@@ -23,4 +23,4 @@ def read_document(path: Path, content: Any, reading: Reading) -> None:
             place = f"{name}, box {position}"
             with reading.collecting(path, place):
                 values = (number(annotation["coordinates"][key]) for key in ("x", "y", "width", "height"))
-                photo.boxes.append(RawBox(corners_from_centre(*values), str(annotation["label"]), place))
+                photo.boxes.append(RawBox(corners_from_centre(*values), label(annotation["label"]), place))

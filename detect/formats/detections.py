@@ -18,7 +18,7 @@ from detect.formats.pairing import AmbiguousPhotoError, PhotoIndex
 from detect.formats.raw import Reading, number
 from detect.formats.shapes import corners_from_extent
 from detect.formats.sheet import Row, unguarded
-from detect.formats.table import read_box_sheet, row_box, row_number, row_text
+from detect.formats.table import read_box_sheet, row_box, row_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -83,9 +83,9 @@ def _read_csv(path: Path, reading: Reading) -> _Found:
         rows = found[row_text(sheet, cells, "filename")]
         try:
             if corners := row_box(sheet, cells):
-                rows.append(
-                    (corners, row_text(sheet, cells, "class"), row_number(sheet, cells[sheet.columns["score"]]))
-                )
+                if not (label := row_text(sheet, cells, "class")):
+                    raise ValueError("the class is missing")
+                rows.append((corners, label, sheet.number(cells[sheet.columns["score"]])))
         except ValueError as error:
             reading.faults.append(f"line {line}: {error}")
     return found

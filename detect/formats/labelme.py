@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 from typing import Any
 
-from detect.formats.raw import RawBox, RawPhoto, Reading, stated_size
+from detect.formats.raw import RawBox, RawPhoto, Reading, label, number, stated_size
 from detect.formats.shapes import around_ellipse, enclosing
 
 
@@ -19,10 +19,10 @@ def read_document(path: Path, content: Any, reading: Reading) -> None:
     for position, shape in enumerate(content["shapes"], 1):
         place = f"shape {position}"
         with reading.collecting(path, place):
-            points = shape["points"]
+            points = [list(map(number, point)) for point in shape["points"]]
             if shape.get("shape_type") == "circle":  # its centre, and a point on its rim
                 radius = math.dist(*points)
                 corners = around_ellipse(points[0][0], points[0][1], radius, radius)
             else:
                 corners = enclosing(value for point in points for value in point)
-            photo.boxes.append(RawBox(corners, str(shape["label"]), place))
+            photo.boxes.append(RawBox(corners, label(shape["label"]), place))

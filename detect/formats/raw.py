@@ -84,16 +84,17 @@ def number(value: object) -> float:
         parsed = float(value)  # type: ignore[arg-type]
     except (ValueError, TypeError, OverflowError):
         text = str(value or "").strip()
-        if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", text):
-            raise ValueError(
-                f"'{text}' may be a decimal or have a thousands separator; save the numbers without separators"
-            ) from None
         if not re.fullmatch(r"-?\d*,\d+([eE][-+]?\d+)?", text):
             raise ValueError(f"'{text}' is not a number" if text else "a number is missing") from None
         parsed = float(text.replace(",", "."))
     if not math.isfinite(parsed):
         raise ValueError(f"'{value}' is not a finite number")
     return parsed
+
+
+def label(value: object) -> str:
+    """A class name from JSON, where it may be a number or null."""
+    return "" if value is None else str(value)
 
 
 def stated_size(width: object, height: object) -> tuple[float, float] | None:

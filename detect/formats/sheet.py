@@ -6,15 +6,19 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
 from detect.core.errors import LesionError
 from detect.core.files import atomic_path, read_text
+from detect.formats.raw import number
 
 Row = Sequence[object]
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN_ROWS = 30
+_DECIMAL = re.compile(r"-?\d*([.,])\d+")
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}([.,'\s])\d{3}(?:\1\d{3})*((?!\1)[.,]\d+)?")
 # A spreadsheet would run such a cell. Our guard is a leading apostrophe, so text that has one gets another.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
@@ -27,6 +31,26 @@ class Sheet:
     rows: list[tuple[int, list[str]]]
     delimiter: str
 
+    def number(self, cell: str) -> float:
+        """A cell's number. Whether `1.024` or `1,024` is a thousand is decided by the table's other numbers."""
+        if cell.isdigit() or (self.delimiter == "," and "," not in cell and cell.isascii() and " " not in cell):
+            return number(cell)
+        text = cell.strip()
+        if grouped := _GROUPED.fullmatch(text):
+            mark, fraction = grouped.groups()
+            if mark in ".," and not fraction and text.count(mark) == 1:
+                if len(self._decimal_marks) != 1:
+                    raise ValueError(f"'{text}' may be a decimal or have a thousands separator; save it without one")
+                if mark in self._decimal_marks:
+                    return number(text.replace(",", "."))
+            text = text.replace(mark, "").replace(",", ".")
+        return number(text)
+
+    @cached_property
+    def _decimal_marks(self) -> set[str]:
+        cells = (cell.strip() for _, cells in self.rows for cell in cells)
+        return {found[1] for cell in cells if (found := _DECIMAL.fullmatch(cell)) and not _GROUPED.fullmatch(cell)}
+
 
 def read_sheet(
     path: Path,
@@ -37,7 +61,7 @@ def read_sheet(
     """Read the table in `path`, or return None if it is about something else.
 
     `spellings` maps the `column_key` of header cells to column names. `is_header` says whether
-    a row names the needed columns, and `headerless` names the columns of a first row that is already data.
+    a row names the needed columns, and `headerless` names the columns of a row that is already data.
     """
     text = read_text(path)
     try:
@@ -48,9 +72,12 @@ def read_sheet(
                     rows = islice(_rows(text, delimiter), position + 1, None)
                     return _sheet(columns, (row for row in rows if row[1] != cells), delimiter)
         for delimiter in _DELIMITERS:
-            first = next(_rows(text, delimiter), None)
-            if first and (known := headerless(first[1])):
-                return _sheet(_positions(known), _rows(text, delimiter), delimiter)
+            for position, (_, cells) in enumerate(islice(_rows(text, delimiter), _HEADER_WITHIN_ROWS)):
+                if known := headerless(cells):
+                    # Rows above it are titles, unless they are as wide: those are data with a fault.
+                    rows = enumerate(_rows(text, delimiter))
+                    data = (row for at, row in rows if at >= position or sum(map(bool, row[1])) >= len(known) - 1)
+                    return _sheet(_positions(known), data, delimiter)
     except csv.Error as error:
         raise LesionError(f"{path}: broken CSV ({error})") from error
     return None

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from detect.core.dataset import Dataset, split_named
+from detect.core.errors import LesionError
 from detect.formats.layout import copied_by_split, short_number
-from detect.formats.raw import Corners, RawBox, RawPhoto, Reading, number, split_in_name, stated_size
+from detect.formats.raw import Corners, RawBox, RawPhoto, Reading, split_in_name, stated_size
 from detect.formats.sheet import Sheet, read_sheet, unguarded, write_sheet
 from detect.images import is_photo
 
@@ -38,12 +39,18 @@ _MAKESENSE = ("class", *_EXTENT, "filename", "width", "height")
 
 def read_box_sheet(path: Path) -> Sheet | None:
     """The table in `path`, if it has a photo, a class and a box in each row."""
-    return read_sheet(path, _SPELLINGS, _is_header, _headerless)
-
-
-def row_number(sheet: Sheet, cell: str) -> float:
-    # Between semicolons a comma can only be a decimal one.
-    return number(cell.replace(",", ".") if sheet.delimiter == ";" else cell)
+    sheet = read_sheet(path, _SPELLINGS, _is_header, _headerless)
+    if sheet:
+        lacking = min(
+            (
+                [name for name in ("filename", "class", *box) if name not in sheet.columns]
+                for box in (_CORNERS, _EXTENT)
+            ),
+            key=len,
+        )
+        if lacking:
+            raise LesionError(f"{path}: a table of boxes, but without the column '{lacking[0]}'")
+    return sheet
 
 
 def row_box(sheet: Sheet, cells: Sequence[str]) -> Corners | None:
@@ -52,7 +59,7 @@ def row_box(sheet: Sheet, cells: Sequence[str]) -> Corners | None:
     values = [cells[sheet.columns[name]] for name in (_CORNERS if by_corners else _EXTENT)]
     if not "".join(values).strip():
         return None
-    left, top, third, fourth = (row_number(sheet, value) for value in values)
+    left, top, third, fourth = (sheet.number(value) for value in values)
     return (left, top, third, fourth) if by_corners else (left, top, left + third, top + fourth)
 
 
@@ -82,7 +89,8 @@ def _read_rows(path: Path, sheet: Sheet, reading: Reading) -> None:
             if not (name := row_text(sheet, cells, "filename")):
                 raise ValueError("the photo's name is missing")
             if name not in photos:
-                size = stated_size(row_text(sheet, cells, "width"), row_text(sheet, cells, "height"))
+                sides = (row_text(sheet, cells, side) for side in ("width", "height"))
+                size = stated_size(*(side and sheet.number(side) for side in sides))
                 split = split_named(row_text(sheet, cells, "split")) or split_in_name(path.stem)
                 photos[name] = RawPhoto(path, name, size=size, split=split)
             if corners := row_box(sheet, cells):
@@ -92,13 +100,15 @@ def _read_rows(path: Path, sheet: Sheet, reading: Reading) -> None:
 
 
 def _is_header(columns: Mapping[str, int]) -> bool:
-    return any({"filename", "class", *box} <= columns.keys() for box in (_CORNERS, _EXTENT))
+    """One column may be missing, so that we can say which."""
+    return any(len({"filename", "class", *box} - columns.keys()) <= 1 for box in (_CORNERS, _EXTENT))
 
 
 def _headerless(cells: list[str]) -> Sequence[str] | None:
     for layout in (_KERAS_RETINANET, _MAKESENSE):
-        fits = len(cells) == len(layout) and is_photo(Path(cells[layout.index("filename")].strip()))
-        if fits and all(re.fullmatch(r"[-\d.,\s]*", cell) for cell in cells[1:5]):
+        fits = len(cells) >= len(layout) and not "".join(cells[len(layout) :]).strip()
+        fits = fits and is_photo(Path(cells[layout.index("filename")].strip()))
+        if fits and all(re.fullmatch(r"[-+\d.,eE\s]*", cell) for cell in cells[1:5]):
             return layout
     return None
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from detect.formats.raw import Corners, RawBox, RawPhoto, Reading, number, split_in_name
+from detect.formats.raw import Corners, RawBox, RawPhoto, Reading, label, number, split_in_name
 from detect.formats.shapes import around_ellipse, corners_from_extent, enclosing
 from detect.formats.sheet import read_sheet
 from detect.formats.table import row_text
@@ -63,14 +63,14 @@ def _add_photos(path: Path, names: list[str], regions: list[tuple[str, str, Reco
     key = next(iter(usual or keys), None)
     for name, place, shape, attributes in regions:
         with reading.collecting(path, place):
-            label = attributes.get(key, "") if key else _NO_CLASS
-            if isinstance(label, dict):  # check boxes
-                label = " and ".join(option for option, checked in label.items() if checked)
-            photos[name].boxes.append(RawBox(_corners(shape), str(label), place))
+            name_of_class = attributes.get(key, "") if key else _NO_CLASS
+            if isinstance(name_of_class, dict):  # check boxes
+                name_of_class = " and ".join(option for option, checked in name_of_class.items() if checked)
+            photos[name].boxes.append(RawBox(_corners(shape), label(name_of_class), place))
 
 
 def _corners(shape: Record) -> Corners:
-    if shape["name"] == "rect":
+    if "width" in shape:
         return corners_from_extent([shape[key] for key in ("x", "y", "width", "height")])
     if "all_points_x" in shape:
         return enclosing(

@@ -12,8 +12,8 @@ from detect.core.files import read_text
 from detect.formats import labelme_xml
 from detect.formats.documents import Element
 from detect.formats.layout import copy_photos, short_number
-from detect.formats.shapes import enclosing
 from detect.formats.raw import RawBox, RawPhoto, Reading, number, stated_size
+from detect.formats.shapes import enclosing
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 

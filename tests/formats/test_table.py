@@ -94,3 +94,27 @@ def test_text_never_becomes_a_formula_and_comes_back_whole(tmp_path_factory, tex
     cell = list(csv.reader(io.StringIO(path.read_bytes().decode(), newline="")))[1][0]
     assert cell[0] not in "=+-@\t\r"
     assert unguarded(cell) == text
+
+
+@pytest.mark.parametrize(
+    ("delimiter", "other", "cell", "value"),
+    [(";", "1,5", "1.024", 1024), (";", "1,5", "1,024", 1.024), (";", "1.5", "1.024", 1.024), (";", "1", "1.024", None)]
+    + [
+        (",", "1", "1.024", 1.024),
+        (",", "1.5", '"1,024"', 1024),
+        ("\t", "1", "1\xa0024,5", 1024.5),
+        (";", "1", "1.024,5", 1024.5),
+    ],
+)
+def test_the_other_numbers_decide_what_a_separator_means(tmp_path, delimiter, other, cell, value):
+    path = write(tmp_path / "labels.csv", "Title\n" + delimiter.join(["a.jpg", "0", other, cell, "9", "spot", ""]))
+    if value:
+        assert load_dataset(path, need_photos=False).photos[0].boxes.xyxy[0, 2] == value
+    else:
+        with pytest.raises(LesionError, match="line 2.*thousands"):
+            load_dataset(path, need_photos=False)
+
+
+def test_a_missing_column_is_named(folder):
+    with pytest.raises(LesionError, match="without the column 'ymax'"):
+        load_dataset(write(folder / "labels.csv", CLEAN.replace("ymax", "other")))
