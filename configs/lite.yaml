@@ -8,4 +8,3 @@ training:
   optimizer: muon
   backbone_rate: 0.3
   frozen_share: 0.03
-  int8: false  # only a quarter faster here, for up to 0.01 of AP50

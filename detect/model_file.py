@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import safetensors
@@ -22,6 +22,13 @@ _GRAPH = "onnx_graph"
 Signature = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 
 
+class Int8(BaseModel):
+    """How to run in integers: the bits of the kernels, and the range of each tensor that a convolution reads."""
+
+    kernel_bits: Literal[7, 8]
+    ranges: dict[str, tuple[float, float]]
+
+
 class ModelInfo(BaseModel):
     """All that predicting needs besides the weights, and how the model came to be."""
 
@@ -33,8 +40,7 @@ class ModelInfo(BaseModel):
     input_size: int = Field(ge=32, le=16384)  # photos are scaled to the area of a square of this side
     large_lesion: float = Field(gt=0)  # the long side of a large training lesion, in pixels of the input
     score_threshold: float = Field(default=0.5, ge=0, le=1)
-    # The range of each convolution's input and output, if int8 cost next to nothing on the validation photos.
-    int8_ranges: dict[str, tuple[float, float]] = Field(default={}, repr=False)
+    int8: Int8 | None = Field(default=None, repr=False)  # set if it cost next to nothing on the validation photos
     training: dict[str, int | float | str] = {}
     # Signatures of the photos of each split, so that `evaluate` knows what the model has seen.
     photos: dict[str, tuple[Signature, ...]] = Field(default={}, repr=False)

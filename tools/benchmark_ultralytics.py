@@ -99,7 +99,7 @@ def accuracy(options: argparse.Namespace, folder: Path) -> None:
                 data=folder / "data/data.yaml",
                 minutes=minutes,
                 size=size,
-                options=PEER_RECIPES[recipe],
+                recipe=PEER_RECIPES[recipe],
             )
             exported = ask_peer(options, folder, "export", model=trained["weights"], size=size, batch=1)
             timed = ask_peer(

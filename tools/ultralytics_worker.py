@@ -36,7 +36,7 @@ for font in ("Arial.ttf", "Arial.Unicode.ttf"):  # or it would download them
     shutil.copy(font_manager.findfont("DejaVu Sans"), utils.USER_CONFIG_DIR / font)
 
 
-def train(model: str, data: str, minutes: float, size: int, options: dict[str, Any]) -> dict[str, Any]:
+def train(model: str, data: str, minutes: float, size: int, recipe: dict[str, Any]) -> dict[str, Any]:
     peer = YOLO(model)
     peer.add_callback("on_train_start", lambda _: torch.set_num_threads(CORES))
     started = time.perf_counter()
@@ -49,7 +49,7 @@ def train(model: str, data: str, minutes: float, size: int, options: dict[str, A
         plots=False,
         amp=False,
         project=str(REQUEST.parent),
-        **options,
+        **recipe,
     )
     return {"weights": str(peer.trainer.best), "seconds": time.perf_counter() - started}
 

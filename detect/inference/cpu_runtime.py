@@ -18,6 +18,7 @@ from detect.core.machine import usable_cores
 from detect.inference import int8, onnx_graph
 from detect.inference.openvino_import import openvino
 from detect.inference.runtime import Output
+from detect.model_file import Int8
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it reports its use over the network by default
 import onnxruntime  # noqa: E402
@@ -28,13 +29,13 @@ _COMPILED_SHAPES = 8
 class CpuRuntime:
     batch_size = 1
 
-    def __init__(self, model: onnx.ModelProto, int8_ranges: int8.Ranges) -> None:
+    def __init__(self, model: onnx.ModelProto, integers: Int8 | None = None) -> None:
         self._core = openvino.Core()
         self._convolutions = self._core.read_model(onnx_graph.convolutional_part(model))
         self._convolutions.reshape([1, 64, 64, 3])
         channels = [output.shape[len(output.shape) - 1] for output in self._convolutions.outputs]
-        if int8_ranges:
-            int8.quantise(self._convolutions, int8_ranges)
+        if integers and integers.kernel_bits <= int8.safe_kernel_bits(self._core):
+            int8.quantise(self._convolutions, integers)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = 4
@@ -47,8 +48,8 @@ class CpuRuntime:
     def run(self, inputs: Sequence[Pixels]) -> list[Output]:
         return [self._run_one(pixels) for pixels in inputs]
 
-    def measure_ranges(self, inputs: Sequence[Pixels]) -> int8.Ranges:
-        return int8.measure_ranges(self._core, self._convolutions, inputs)
+    def calibrate(self, inputs: Sequence[Pixels]) -> Int8:
+        return int8.calibrate(self._core, self._convolutions, inputs)
 
     def _run_one(self, pixels: Pixels) -> Output:
         # The main thread has the cores to itself; in a pool each thread works on its own photo with one core.

@@ -1,19 +1,25 @@
 """Running convolutions in 8-bit integers, from value ranges that were measured on training photos."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
 
 import numpy as np
 
 from detect.core.detector import Pixels
 from detect.inference.openvino_import import openvino, opset13, passes
+from detect.model_file import Int8
 
-Ranges = dict[str, tuple[float, float]]
 _CONVOLUTIONS = ("Convolution", "GroupConvolution")
-_FEWEST_OUTPUTS = 16  # narrower layers give boxes and attention, where rounding would show
+# Narrower layers are the first ones, bottlenecks, and those that give boxes or attention: rounding shows most there.
+_FEWEST_INPUTS, _FEWEST_OUTPUTS = 48, 16
 
 
-def measure_ranges(core: openvino.Core, model: openvino.Model, inputs: Sequence[Pixels]) -> Ranges:
+def safe_kernel_bits(core: openvino.Core) -> Literal[7, 8]:
+    """Without VNNI instructions, sums of 8-bit products saturate. Every CPU with bfloat16 has them."""
+    return 8 if "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES") else 7
+
+
+def calibrate(core: openvino.Core, model: openvino.Model, inputs: Sequence[Pixels]) -> Int8:
     """The typical extremes of each tensor that a convolution reads."""
     sources = {name: node.input_value(0) for name, node in _convolutions(model)}
     probe = openvino.Model(list(sources.values()), model.get_parameters()).clone()
@@ -24,20 +30,21 @@ def measure_ranges(core: openvino.Core, model: openvino.Model, inputs: Sequence[
         for pixels in inputs
     ]
     typical = np.mean(extremes, axis=0).tolist()
-    return {name: (min(low, 0.0), max(high, 1e-6)) for name, (low, high) in zip(sources, typical, strict=True)}
+    ranges = {name: (min(low, 0.0), max(high, 1e-6)) for name, (low, high) in zip(sources, typical, strict=True)}
+    return Int8(kernel_bits=safe_kernel_bits(core), ranges=ranges)
 
 
-def quantise(model: openvino.Model, ranges: Mapping[str, tuple[float, float]]) -> None:
+def quantise(model: openvino.Model, settings: Int8) -> None:
     """Mark the inputs and kernels of the convolutions for rounding; OpenVINO then compiles them to integers."""
     folding = passes.Manager()
     folding.register_pass(passes.ConstantFolding())
     folding.run_passes(model)
     rounded: dict[str, Any] = {}
     for name, node in list(_convolutions(model)):
-        if name not in ranges:
+        if name not in settings.ranges:
             continue
         if name not in rounded:
-            source, (low, high) = node.input_value(0), ranges[name]
+            source, (low, high) = node.input_value(0), settings.ranges[name]
             if low < 0:  # signed, with zero on a level
                 high = max(high, -low)
                 low = -high * 128 / 127
@@ -50,8 +57,8 @@ def quantise(model: openvino.Model, ranges: Mapping[str, tuple[float, float]]) -
         first_axis = 2 if node.get_type_name() == "GroupConvolution" else 1
         values = np.abs(kernel.get_node().get_data())
         limit = values.max(axis=tuple(range(first_axis, values.ndim)), keepdims=True) + np.float32(1e-12)
-        # 7 bits: without VNNI instructions, sums of 8-bit products saturate.
-        node.input(1).replace_source_output(_rounding(kernel, -2 * limit, 2 * limit, 255).output(0))
+        limit *= 2 ** (8 - settings.kernel_bits)
+        node.input(1).replace_source_output(_rounding(kernel, -limit, limit, 255).output(0))
 
 
 def _rounding(source: Any, low: Any, high: Any, levels: int) -> Any:
@@ -59,11 +66,9 @@ def _rounding(source: Any, low: Any, high: Any, levels: int) -> Any:
 
 
 def _convolutions(model: openvino.Model) -> Iterator[tuple[str, Any]]:
-    """Each convolution but the first and the narrow ones, with the name of the tensor that it reads."""
+    """Each convolution but the narrow ones, with the name of the tensor that it reads."""
     for node in model.get_ordered_ops():
         if node.get_type_name() in _CONVOLUTIONS and node.input_value(0).get_names():
-            channels = (
-                shape[1].get_length() for shape in (node.get_input_partial_shape(0), node.get_output_partial_shape(0))
-            )
-            if min(channels) >= _FEWEST_OUTPUTS:
+            inputs, outputs = node.get_input_partial_shape(0)[1], node.get_output_partial_shape(0)[1]
+            if inputs.get_length() >= _FEWEST_INPUTS and outputs.get_length() >= _FEWEST_OUTPUTS:
                 yield min(node.input_value(0).get_names()), node

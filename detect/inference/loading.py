@@ -33,7 +33,7 @@ def _open(path: Path, device: str) -> Model:
         from detect.inference import cpu_runtime, onnx_graph
 
         return Model(
-            model_file.info, cpu_runtime.CpuRuntime(onnx_graph.assemble(model_file), model_file.info.int8_ranges), path
+            model_file.info, cpu_runtime.CpuRuntime(onnx_graph.assemble(model_file), model_file.info.int8), path
         )
     return Model(model_file.info, _torch_runtime(model_file, device), path)
 
@@ -44,7 +44,7 @@ def _open_exported(path: Path, device: str) -> Model:
     if device not in ("auto", "cpu"):
         raise LesionError(f"{path}: an exported model runs on the CPU here; for '{device}', give its run folder")
     graph, info = onnx_graph.load_exported(path)
-    return Model(info, cpu_runtime.CpuRuntime(graph, info.int8_ranges), path)
+    return Model(info, cpu_runtime.CpuRuntime(graph, info.int8), path)
 
 
 def _torch_runtime(model_file: ModelFile, device_name: str) -> Runtime:

@@ -25,16 +25,14 @@ def can_judge_int8(validation: Dataset) -> bool:
 
 
 def try_int8(path: Path, batches: Batches, validation: Dataset) -> ModelFile | None:
-    """The model in `path` with int8 ranges, or None if they cost it accuracy."""
+    """The model in `path` set to run in int8, or None if that costs it accuracy."""
     from detect.inference.cpu_runtime import CpuRuntime  # other runs needn't load it
 
     model_file = ModelFile.load(path)
     info, graph = model_file.info, onnx_graph.assemble(model_file)
     numbers = range(max(1, _CALIBRATION_CROPS // batches.batch_size))
-    ranges = CpuRuntime(graph, {}).measure_ranges(
-        [crop.numpy() for number in numbers for crop in batches[number].photos]
-    )
-    scores = score_detections(*detect_dataset(Model(info, CpuRuntime(graph, ranges)), validation))
+    integers = CpuRuntime(graph).calibrate([crop.numpy() for number in numbers for crop in batches[number].photos])
+    scores = score_detections(*detect_dataset(Model(info, CpuRuntime(graph, integers)), validation))
     loss = max(
         float(info.training["val_ap50"]) - scores.uncapped_ap50, float(info.training["val_ap"]) - scores.uncapped_ap
     )
@@ -44,4 +42,4 @@ def try_int8(path: Path, batches: Batches, validation: Dataset) -> ModelFile | N
         scores.uncapped_ap,
         "used" if loss < _MAX_LOSS else "not used",
     )
-    return replace(model_file, info=info.model_copy(update={"int8_ranges": ranges})) if loss < _MAX_LOSS else None
+    return replace(model_file, info=info.model_copy(update={"int8": integers})) if loss < _MAX_LOSS else None

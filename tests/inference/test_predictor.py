@@ -19,9 +19,13 @@ def test_the_fast_path_int8_and_the_export_score_like_pytorch(leaves, run, model
     expected = detect.evaluate(leaves, run, device="torch-cpu", split="all").ap50
     exported = detect.export(run, tmp_path / "model.onnx")
     graph = onnx_graph.assemble(ModelFile.load(model.path))
-    ranges = CpuRuntime(graph, {}).measure_ranges([detect.read_photo(path)[0] for path in leaves.glob("train/*.jpg")])
-    assert len(ranges) > 20
-    for other, margin in ((model, 0.01), (exported, 0.01), (detect.Model(model.info, CpuRuntime(graph, ranges)), 0.03)):
+    integers = CpuRuntime(graph).calibrate([detect.read_photo(path)[0] for path in leaves.glob("train/*.jpg")])
+    assert len(integers.ranges) > 15
+    for other, margin in (
+        (model, 0.01),
+        (exported, 0.01),
+        (detect.Model(model.info, CpuRuntime(graph, integers)), 0.03),
+    ):
         assert detect.evaluate(leaves, other, split="all").ap50 == pytest.approx(expected, abs=margin)
 
 
