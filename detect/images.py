@@ -12,6 +12,7 @@ import numpy as np
 import pillow_heif
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL.PngImagePlugin import PngInfo
 
 from detect.core.detector import Pixels
 from detect.core.errors import LesionError
@@ -22,6 +23,7 @@ PHOTO_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".tif", ".tiff", ".bmp", ".webp", ".heic", ".heif", ".avif"}
 )
 MAX_PIXELS = 500_000_000
+_OUR_MARK = "Drawn by Lesion Detect"
 _DECODERS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "HEIF", "AVIF", "GIF")
 
 
@@ -60,7 +62,8 @@ def read_photo(path: Path, fit: Callable[[Size], Size] | None = None) -> tuple[P
         frame = _frame(image)
         wanted = fit(frame.size) if fit else frame.size
         image.draft(None, _swapped(wanted, frame.orientation))
-        ImageOps.exif_transpose(image, in_place=True)
+        if frame.orientation != 1:
+            ImageOps.exif_transpose(image, in_place=True)
         return resized(_rgb_pixels(image), wanted), frame.size
 
 
@@ -106,9 +109,19 @@ def write_photo(path: Path, image: Image.Image) -> None:
     """Save a picture that we made, as JPEG or PNG by its suffix."""
     with atomic_path(path, durable=False) as temporary:
         if path.suffix.lower() == ".png":
-            image.save(temporary, "PNG", compress_level=1)
+            (text := PngInfo()).add_text("comment", _OUR_MARK)
+            image.save(temporary, "PNG", compress_level=1, pnginfo=text)
         else:
-            image.save(temporary, "JPEG", quality=90, subsampling=0)
+            image.save(temporary, "JPEG", quality=90, subsampling=0, comment=_OUR_MARK)
+
+
+def is_our_picture(path: Path) -> bool:
+    """Whether `write_photo` wrote this file, so that replacing it loses nothing."""
+    try:
+        with _opened(path) as image:
+            return image.info.get("comment") in (_OUR_MARK, _OUR_MARK.encode())
+    except UnreadablePhotoError:
+        return False
 
 
 def _swapped(size: Size, orientation: int) -> Size:

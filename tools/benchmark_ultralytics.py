@@ -3,7 +3,7 @@
     python tools/benchmark_ultralytics.py accuracy DATA --out DIR [--minutes 2.5 10] [--peer-minutes 10]
     python tools/benchmark_ultralytics.py speed MODEL PHOTOS [--also MODEL]
 
-`accuracy` writes results.csv and a plot of AP against training time and against latency. `speed` times folder in,
+`accuracy` writes our runs, results.csv, and a plot of AP against training time and against latency. `speed` times folder in,
 CSV out, on PHOTOS and on 12 MP JPEGs made from them. Ultralytics (AGPL) is an optional extra: pip install ".[peer]".
 Give --peer-model yolo26n.pt for its COCO weights, which it then downloads; a .yaml name starts from random ones.
 """
@@ -39,23 +39,6 @@ def ask_peer(options: argparse.Namespace, folder: Path, verb: str, **arguments: 
     return json.loads(request.read_text())
 
 
-def write_yolo(data: detect.Dataset, folder: Path) -> dict[str, detect.Dataset]:
-    """A copy of `data` in YOLO's layout, upright. Returns its splits, as read back."""
-    for number, photo in enumerate(data.photos):
-        images, labels = (folder / str(photo.split) / kind for kind in ("images", "labels"))
-        images.mkdir(parents=True, exist_ok=True)
-        labels.mkdir(exist_ok=True)
-        Image.fromarray(detect.read_photo(photo.path)[0]).save(images / f"{number}.jpg", quality=97, subsampling=0)
-        low, high = np.split(photo.boxes.xyxy / (photo.size * 2), 2, axis=1)
-        rows = zip(photo.boxes.labels, np.hstack([(low + high) / 2, high - low]), strict=True)
-        lines = (f"{data.classes.index(name)} {' '.join(map(str, box))}\n" for name, box in rows)
-        (labels / f"{number}.txt").write_text("".join(lines))
-    paths = {split: f"{split}/images" for split in data.splits}
-    (folder / "data.yaml").write_text(json.dumps({"path": str(folder), **paths, "names": data.classes}))
-    copy = detect.load_dataset(folder)
-    return {"all": copy, "test": copy.split("test")}
-
-
 def our_seconds(model: detect.Model, photos: Path, out: Path) -> float:
     """Folder in, CSV out, after a pass that warms the model up, as the peer's first photo does."""
     few = out / "few"
@@ -70,8 +53,8 @@ def our_seconds(model: detect.Model, photos: Path, out: Path) -> float:
 
 
 def accuracy(options: argparse.Namespace, folder: Path) -> None:
-    splits = write_yolo(detect.load_dataset(options.data), folder / "data")
-    photos, found, rows = folder / "data/test/images", folder / "found.csv", []
+    data = detect.load_dataset(detect.convert(options.data, folder / "data", "yolo").path)
+    photos, found, rows = folder / "data/images/test", folder / "found.csv", []
 
     def record(name: str, train_seconds: float, predict_seconds: float, scores: detect.Evaluation) -> None:
         latency = 1000 * predict_seconds / scores.photos
@@ -82,11 +65,9 @@ def accuracy(options: argparse.Namespace, folder: Path) -> None:
     for config in options.configs:
         for minutes in options.minutes:
             started = time.perf_counter()
-            model = detect.train(
-                splits["all"], config, minutes=minutes, out=folder / f"{config}-{minutes}", device="cpu"
-            )
+            model = detect.train(data, config, minutes=minutes, out=options.out / f"{config}-{minutes:g}", device="cpu")
             took = time.perf_counter() - started
-            record(config, took, our_seconds(model, photos, folder / "out"), detect.evaluate(splits["all"], model))
+            record(config, took, our_seconds(model, photos, folder / "out"), detect.evaluate(data, model))
     weights = "random weights" if options.peer_model.endswith(".yaml") else "pretrained"
     for recipe in options.peer_recipes:
         for minutes in options.peer_minutes:
@@ -106,7 +87,7 @@ def accuracy(options: argparse.Namespace, folder: Path) -> None:
                 options, folder, "predict", **exported, source=photos, out=found, size=size, batch=1, min_score=0.001
             )
             name = f"{Path(options.peer_model).stem} ({recipe}, {weights})"
-            record(name, trained["seconds"], timed["seconds"], detect.evaluate(splits["test"], detections=found))
+            record(name, trained["seconds"], timed["seconds"], detect.evaluate(data, detections=found))
     print(pd.DataFrame(rows).round(3).to_string(index=False))
     plot(pd.DataFrame(rows), options.out / "results.png")
 

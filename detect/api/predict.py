@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 
 from detect.core.boxes import Detections
 from detect.core.errors import LesionError
-from detect.core.files import OUTPUT_MARK, StrPath, make_output_folder, walk_files
+from detect.core.files import StrPath, make_output_folder, walk_files
 from detect.core.machine import process_rank
 from detect.formats.detections import COLUMNS, detection_rows, detections_frame
 from detect.formats.sheet import write_sheet
-from detect.images import UnreadablePhotoError, is_photo, write_photo
+from detect.images import UnreadablePhotoError, is_our_picture, is_photo, write_photo
 from detect.inference.loading import load_model
 from detect.inference.predictor import Model, Prediction
 from detect.inference.processes import gathered
@@ -118,6 +118,9 @@ def _photos(source: Path, out: Path) -> tuple[Path, Sequence[Path]]:
         raise LesionError(f"{source}: holds no photos")
     if source.is_dir() and out.exists() and os.path.samefile(source, out):
         raise LesionError(f"{out}: holds the photos themselves, which are never written to; choose another --out")
+    if source.is_dir() and out.resolve().is_relative_to(source.resolve()):
+        inside = source / out.resolve().relative_to(source.resolve())
+        paths = [path for path in paths if not (path.is_relative_to(inside) and is_our_picture(path))]
     return root, paths
 
 
@@ -132,8 +135,7 @@ def _picture_paths(names: dict[Path, str], out: Path) -> dict[Path, Path]:
         pictures[path] = out / name
     if out.is_dir():
         sources = {os.path.realpath(path) for path in names}
-        ours = (out / OUTPUT_MARK).exists()
         for picture in pictures.values():
-            if picture.exists() and (not ours or os.path.realpath(picture) in sources):
+            if picture.exists() and (os.path.realpath(picture) in sources or not is_our_picture(picture)):
                 raise LesionError(f"{picture}: would be overwritten by a drawn photo; choose an empty folder as --out")
     return pictures

@@ -17,6 +17,7 @@ def test_a_tree_keeps_namesakes_apart_and_finishes_despite_damage(leaves, model,
     shutil.copy(leaves / "test/synthetic-leaf-007.jpg", source / "healthy.jpg")
     write(source / "cut.jpg", (source / "a.jpg").read_bytes()[:1200]), write(source / "._a.jpg", "litter")
 
+    write(source / "out/notes.txt", "the user's own")
     for _ in range(2):  # the second time, the first's pictures lie inside the source
         result = detect.predict(model, source, source / "out")
         table = result.table()
@@ -25,7 +26,7 @@ def test_a_tree_keeps_namesakes_apart_and_finishes_despite_damage(leaves, model,
         assert table[table["class"].isna()].filename.tolist() == ["healthy.jpg"]
         assert (result.photos, sum(result.counts.values())) == (8, len(table) - 1)
         assert len(result.unreadable) == 1 and "cut.jpg" in result.unreadable[0]
-    pictures = [path for path in (source / "out").rglob("[!.]*.*") if path != result.csv]
+    pictures = [path for path in (source / "out").rglob("[!.]*.*") if path.suffix not in (".csv", ".txt")]
     assert len(pictures) == 8 and not any(Image.open(path).getexif() for path in pictures)
     assert "'=1+1.jpg" in result.csv.read_text()
 

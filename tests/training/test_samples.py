@@ -1,11 +1,14 @@
+import sys
+
 import numpy as np
 import pytest
+import torch
 from PIL import Image, ImageDraw
 
 from detect import Boxes, load_dataset
 from detect.config import TrainingSettings
 from detect.training.plan import make_plan
-from detect.training.samples import Batches
+from detect.training.samples import Batches, load_batches
 from tests.support import dataset_of, voc
 
 
@@ -47,3 +50,13 @@ def test_boxes_follow_their_pixels_through_augmentation(tmp_path):
     assert np.abs(errors).max() < 2
     assert np.abs(np.mean(errors, axis=0)).max() < 0.5
     assert batches[3].photos.equal(batches[3].photos) and not batches[3].photos.equal(batches[4].photos)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="loader processes are forked")
+@pytest.mark.filterwarnings("ignore:.*(pin_memory|worker processes)")
+def test_a_gpu_s_loader_processes_give_the_same_batches(leaves, monkeypatch):
+    monkeypatch.setattr("detect.training.samples.usable_cores", lambda: 3)
+    data = load_dataset(leaves)
+    batches = Batches(data, make_plan(data, TrainingSettings()), 4, seed=0)
+    for number, batch in zip(range(5, 9), load_batches(batches, 5, torch.device("cuda")), strict=False):
+        assert batch.photos.equal(batches[number].photos) and batch.targets.boxes.equal(batches[number].targets.boxes)
