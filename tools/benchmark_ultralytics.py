@@ -3,8 +3,9 @@
     python tools/benchmark_ultralytics.py accuracy DATA --out DIR [--minutes 2.5 10] [--peer-minutes 10]
     python tools/benchmark_ultralytics.py speed MODEL PHOTOS [--also MODEL]
 
-`accuracy` writes our runs, results.csv, and a plot of AP against training time and against latency. `speed` times folder in,
-CSV out, on PHOTOS and on 12 MP JPEGs made from them. Ultralytics (AGPL) is an optional extra: pip install ".[peer]".
+`accuracy` writes our runs, results.csv, and a plot of AP against training time and latency.
+`speed` times folder in, CSV out, on PHOTOS and on 12 MP JPEGs made from them.
+Ultralytics (AGPL) is an optional extra: pip install ".[peer]".
 Give --peer-model yolo26n.pt for its COCO weights, which it then downloads; a .yaml name starts from random ones.
 """
 

@@ -8,6 +8,7 @@ from detect.config import Config, load_config
 from detect.core.dataset import Dataset
 from detect.core.errors import LesionError
 from detect.core.files import StrPath
+from detect.core.machine import release_freed_memory
 from detect.formats.load import load_dataset
 from detect.inference.loading import load_model
 from detect.inference.predictor import Model
@@ -60,4 +61,5 @@ def train_since(
     from detect.training.setup import run_training
 
     run, skipped = run_training(dataset, settings, length, None if out is None else Path(out), resume, device, started)
+    release_freed_memory()
     return load_model(run, device=device), skipped

@@ -38,3 +38,10 @@ def keep_freed_memory() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(trim_threshold, 1 << 30)
         mallopt(mmap_threshold, 1 << 26)
+
+
+def release_freed_memory() -> None:
+    """Hand back what `keep_freed_memory` held on to, before work that can't reuse it."""
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

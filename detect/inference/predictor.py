@@ -2,11 +2,10 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
@@ -91,7 +90,7 @@ class Model:
         return self._detect_scaled(list(zip(scaled, sizes, strict=True)))
 
     def detect_files(
-        self, paths: Iterable[Path], finish: Callable[[Path, Detections], Result], *, tile: int | None = None
+        self, paths: Sequence[Path], finish: Callable[[Path, Detections], Result], *, tile: int | None = None
     ) -> Iterator[Result | UnreadablePhotoError]:
         """`finish(path, candidates)` for each photo in order, or the error that kept it from being read.
 
@@ -105,7 +104,7 @@ class Model:
             except UnreadablePhotoError as error:
                 return error
 
-        def work(batch: list[Path]) -> list[Result | UnreadablePhotoError]:
+        def work(batch: Sequence[Path]) -> list[Result | UnreadablePhotoError]:
             loaded = [attempt(read_photo, path, fit) for path in batch]  # type: ignore[arg-type]
             found = iter(self._detect_scaled([item for item in loaded if isinstance(item, tuple)]))
             return [
@@ -115,12 +114,14 @@ class Model:
 
         batch_size = 1 if tile else max(1, self.runtime.batch_size * 256**2 // max(self.info.input_size, 256) ** 2)
         workers = min(usable_cores(), 8)
-        remaining = iter(paths)
+        if len(paths) <= batch_size:  # outside the pool, a runtime gives all cores to the one photo
+            yield from work(paths)
+            return
         pending: deque[Future[list[Result | UnreadablePhotoError]]] = deque()
         pool = ThreadPoolExecutor(workers)
         try:
-            while batch := list(islice(remaining, batch_size)):
-                pending.append(pool.submit(work, batch))
+            for start in range(0, len(paths), batch_size):
+                pending.append(pool.submit(work, paths[start : start + batch_size]))
                 if len(pending) > 4 * workers:
                     yield from pending.popleft().result()
             while pending:

@@ -19,7 +19,7 @@ def detect_dataset(
     rank, processes = process_rank()
     share = dataset.photos[rank::processes]
     if isinstance(detector, Model):
-        results = detector.detect_files((photo.path for photo in share), lambda _, found: found, tile=tile)
+        results = detector.detect_files([photo.path for photo in share], lambda _, found: found, tile=tile)
     else:
         results = (detector.detect([read_photo(photo.path)[0]])[0] for photo in share)
     own = dict(zip((photo.name for photo in share), results, strict=True))

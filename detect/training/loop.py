@@ -9,7 +9,7 @@ import torch
 
 from detect.core.dataset import Dataset
 from detect.core.errors import LesionError
-from detect.core.machine import process_rank
+from detect.core.machine import process_rank, release_freed_memory
 from detect.inference.predictor import Model
 from detect.inference.processes import gathered
 from detect.inference.scoring import detect_dataset
@@ -108,6 +108,8 @@ class Trainer:
                     log.warning("Stopped. To continue, run the same command with --resume --out %s", self.run.path)
                     raise KeyboardInterrupt
             self._validate()
+        self.stepper.forget_momentum()
+        release_freed_memory()
         if self.tries_int8:
             gathered(None)  # the best model is on disk
             if (model_file := try_int8(self.run.path / BEST, self.batches, self.validation)) and self.writes:

@@ -57,6 +57,11 @@ class Stepper:
         self.scaler.update()
         return losses if finite else None
 
+    def forget_momentum(self) -> None:
+        """After the last step: the optimisers' state is twice the size of the network."""
+        for optimizer in self.optimizers:
+            optimizer.state.clear()
+
     def state_dict(self) -> dict[str, Any]:
         return {name: part.state_dict() for name, part in self._parts().items()}
 
