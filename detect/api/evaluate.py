@@ -91,7 +91,8 @@ def _with_splits_of_training(dataset: Dataset, seen: Mapping[str, tuple[str, ...
         for split in reversed(SPLITS)  # a photo that is like one in train has been trained on
         for row in duplicates.copies(signatures, duplicates.from_text(seen.get(split, ())))[0]
     }
-    if "train" not in remembered.values() or not {"val", "test"} & set(remembered.values()):
+    is_the_training_data = len(remembered) > sum(map(len, seen.values())) / 2
+    if not is_the_training_data or set(remembered.values()) == {"train"}:
         return dataset
     return dataset.with_photos(
         replace(photo, split=remembered.get(photo.name, photo.split)) if photo.split in (None, "train") else photo

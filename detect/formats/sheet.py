@@ -75,8 +75,8 @@ def read_sheet(
             for position, (_, cells) in enumerate(islice(_rows(text, delimiter), _HEADER_WITHIN_ROWS)):
                 if known := headerless(cells):
                     # Rows above it are titles, unless they are as wide: those are data with a fault.
-                    rows = enumerate(_rows(text, delimiter))
-                    data = (row for at, row in rows if at >= position or sum(map(bool, row[1])) >= len(known) - 1)
+                    numbered = enumerate(_rows(text, delimiter))
+                    data = (row for at, row in numbered if at >= position or sum(map(bool, row[1])) >= len(known) - 1)
                     return _sheet(_positions(known), data, delimiter)
     except csv.Error as error:
         raise LesionError(f"{path}: broken CSV ({error})") from error

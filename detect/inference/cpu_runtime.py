@@ -7,7 +7,7 @@ coordinates, in float32.
 import os
 import threading
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -26,11 +26,17 @@ import onnxruntime  # noqa: E402
 _COMPILED_SHAPES = 8
 
 
+@cache
+def _shared_core() -> openvino.Core:
+    """Each core installs a signal stack. Freed out of order they leave a stale one, and the next signal crashes."""
+    return openvino.Core()
+
+
 class CpuRuntime:
     batch_size = 1
 
     def __init__(self, model: onnx.ModelProto, integers: Int8 | None = None) -> None:
-        self._core = openvino.Core()
+        self._core = _shared_core()
         self._convolutions = self._core.read_model(onnx_graph.convolutional_part(model))
         self._convolutions.reshape([1, 64, 64, 3])
         channels = [output.shape[len(output.shape) - 1] for output in self._convolutions.outputs]

@@ -1,5 +1,8 @@
+import ctypes
+import gc
 import json
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -105,3 +108,18 @@ def test_shipped_models_are_small_and_load_by_name(name):
     model = detect.load_model(name)
     assert name in shipped_models() and model.path.stat().st_size <= 10**7 and model.path.with_suffix(".md").exists()
     assert not model.predict(np.full((300, 400, 3), 200, np.uint8)).detections
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="OpenVINO sets a signal stack on Linux only")
+def test_dropping_models_leaves_no_stale_signal_stack():
+    def signal_stack():
+        ctypes.CDLL(None).sigaltstack(None, stack := (ctypes.c_size_t * 3)())
+        return stack[0]
+
+    older = detect.load_model("field-diseases", device="cpu")
+    before = signal_stack()
+    newer = detect.load_model("field-diseases", device="cpu")
+    assert signal_stack() == before
+    del older, newer
+    gc.collect()
+    assert signal_stack() == before
