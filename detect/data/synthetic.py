@@ -64,5 +64,7 @@ def synthetic_leaf(rng: Generator, side: int, lesions: int) -> tuple[Pixels, Box
             cv2.ellipse(canvas, centre.tolist(), axes, 0, 0, 360, colour, -1, cv2.LINE_AA)
         boxes.append(box)
         labels.append(str(label))
-    noisy = cv2.GaussianBlur(canvas, (0, 0), 0.6) + rng.normal(0, 4, canvas.shape)
+    # Dappled light, without which two leaves in one pose would pass for copies.
+    light = cv2.resize(rng.normal(0, 6, (16, 16)), (side, side), interpolation=cv2.INTER_CUBIC)[..., None]
+    noisy = cv2.GaussianBlur(canvas, (0, 0), 0.6) + light + rng.normal(0, 4, canvas.shape)
     return noisy.clip(0, 255).astype(np.uint8), Boxes(boxes, labels)

@@ -7,6 +7,7 @@ coordinates, in float32.
 import os
 import threading
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import cache, lru_cache
 from typing import Any
 
@@ -24,6 +25,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it reports its use over the network
 import onnxruntime  # noqa: E402
 
 _COMPILED_SHAPES = 8
+_first_run, _has_run = threading.Lock(), threading.Event()
 
 
 @cache
@@ -52,7 +54,12 @@ class CpuRuntime:
         self._compiling = threading.Lock()
 
     def run(self, inputs: Sequence[Pixels]) -> list[Output]:
-        return [self._run_one(pixels) for pixels in inputs]
+        # Two threads that enter OpenVINO's bindings for the first time at once can deadlock, so the first goes alone.
+        with nullcontext() if _has_run.is_set() else _first_run:
+            outputs = [self._run_one(pixels) for pixels in inputs]
+            if outputs:
+                _has_run.set()
+        return outputs
 
     def calibrate(self, inputs: Sequence[Pixels]) -> Int8:
         return int8.calibrate(self._core, self._convolutions, inputs)
