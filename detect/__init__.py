@@ -7,22 +7,31 @@ __version__ = "0.1.0"
 
 _NAMES = {
     "api.check": ("check",),
+    "api.compare": ("compare",),
     "api.convert": ("Written", "convert", "split"),
-    "data.check": ("Check",),
     "api.demo": ("Demo", "demo"),
     "api.evaluate": ("evaluate",),
+    "api.explain": ("Explanations", "explain"),
     "api.export": ("export",),
-    "api.predict": ("Predictions", "predict"),
+    "api.measure": ("Measurements", "measure"),
+    "api.pages": ("annotate", "serve"),
+    "api.predict": ("predict",),
     "api.train": ("train",),
     "config": ("Config", "load_config"),
     "core.boxes": ("Boxes", "Detections"),
     "core.dataset": ("Dataset", "Photo"),
     "core.detector": ("Detector",),
+    "core.diagnosis": ("Diagnosis",),
     "core.errors": ("LesionError",),
+    "data.check": ("Check",),
     "formats.load": ("load_dataset",),
     "images": ("read_photo",),
+    "inference.answers": ("Predictions",),
+    "inference.classifier": ("Classification", "Classifier"),
     "inference.loading": ("load_model",),
     "inference.predictor": ("Model", "Prediction"),
+    "metrics.classification": ("ClassifierEvaluation",),
+    "metrics.comparison": ("Comparison",),
     "metrics.evaluation": ("Evaluation",),
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names}
@@ -30,14 +39,20 @@ __all__ = sorted(_MODULES)  # noqa: PLE0605
 
 if TYPE_CHECKING:
     from detect.api.check import check as check
+    from detect.api.compare import compare as compare
     from detect.api.convert import Written as Written
     from detect.api.convert import convert as convert
     from detect.api.convert import split as split
     from detect.api.demo import Demo as Demo
     from detect.api.demo import demo as demo
     from detect.api.evaluate import evaluate as evaluate
+    from detect.api.explain import Explanations as Explanations
+    from detect.api.explain import explain as explain
     from detect.api.export import export as export
-    from detect.api.predict import Predictions as Predictions
+    from detect.api.measure import Measurements as Measurements
+    from detect.api.measure import measure as measure
+    from detect.api.pages import annotate as annotate
+    from detect.api.pages import serve as serve
     from detect.api.predict import predict as predict
     from detect.api.train import train as train
     from detect.config import Config as Config
@@ -47,13 +62,19 @@ if TYPE_CHECKING:
     from detect.core.dataset import Dataset as Dataset
     from detect.core.dataset import Photo as Photo
     from detect.core.detector import Detector as Detector
+    from detect.core.diagnosis import Diagnosis as Diagnosis
     from detect.core.errors import LesionError as LesionError
     from detect.data.check import Check as Check
     from detect.formats.load import load_dataset as load_dataset
     from detect.images import read_photo as read_photo
+    from detect.inference.answers import Predictions as Predictions
+    from detect.inference.classifier import Classification as Classification
+    from detect.inference.classifier import Classifier as Classifier
     from detect.inference.loading import load_model as load_model
     from detect.inference.predictor import Model as Model
     from detect.inference.predictor import Prediction as Prediction
+    from detect.metrics.classification import ClassifierEvaluation as ClassifierEvaluation
+    from detect.metrics.comparison import Comparison as Comparison
     from detect.metrics.evaluation import Evaluation as Evaluation
 else:
 

@@ -1,4 +1,4 @@
-from detect.cli import main
+from detect.cli.app import main
 
 if __name__ == "__main__":
     main()

@@ -1,7 +1,7 @@
 """Validated settings. A config is a short YAML file: one of ours by name, or the user's own."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -9,7 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from detect.core.errors import LesionError
 from detect.core.files import StrPath, packaged_folder, read_text
 
-DEFAULT_CONFIG = "resnet34-cbam"
+DEFAULT_CONFIG, DEFAULT_CLASSIFIER = "resnet34-cbam", "mobilenetv2-clahe"
+NetworkName = Annotated[str, Field(pattern=r"^\w[\w-]*(\.[\w-]+)?$")]
 
 
 class Settings(BaseModel):
@@ -19,8 +20,10 @@ class Settings(BaseModel):
 class ModelSettings(Settings):
     """The network. docs/configs.md describes every setting."""
 
-    detector: Literal["faster-rcnn", "anchor-faster-rcnn"] = "faster-rcnn"
-    backbone: str = Field(default="resnet34d.ra2_in1k", pattern=r"^\w+(\.[\w-]+)?$")
+    detector: Literal["faster-rcnn", "anchor-faster-rcnn", "fast-rcnn", "ssd", "yolo"] = "faster-rcnn"
+    classifier: Literal["pretrained", "dcdm", "compact-cnn", "fusion"] | None = None  # in place of the detector
+    backbone: NetworkName = "resnet34d.ra2_in1k"
+    clahe: bool = False
     cbam: bool = True
     stem_downsampling: bool = True
     fixed_batch_norm: bool = False
@@ -28,6 +31,19 @@ class ModelSettings(Settings):
     separable: bool = False
     matched_iou: float = Field(default=0.5, gt=0, lt=1)
     background_iou: float = Field(default=0.2, gt=0, lt=1)
+    pyramid: bool = False
+    dense_head: bool = True
+    healthy: str | None = Field(default=None, min_length=1)
+    second_backbone: NetworkName = "mobilenetv3_large_100.ra_in1k"
+    selection: Literal["aco-nca", "aco", "none"] = "aco-nca"
+    selected_features: int = Field(default=200, ge=2)
+    decision: Literal["lda", "linear-svm", "medium-gaussian-svm", "coarse-gaussian-svm", "fine-knn", "weighted-knn"] = (
+        "lda"
+    )
+
+    @property
+    def is_yolo(self) -> bool:
+        return self.detector == "yolo" and not self.classifier
 
 
 class TrainingSettings(Settings):
@@ -37,22 +53,33 @@ class TrainingSettings(Settings):
     epochs: float = Field(default=60, gt=0)
     min_steps: int = Field(default=2000, ge=0)
     batch_size: int | None = Field(default=None, ge=2)
-    optimizer: Literal["muon", "muon-heads", "sgd"] = "muon-heads"
+    optimizer: Literal["muon", "muon-heads", "adamw", "sgd"] = "muon-heads"
     learning_rate: float = Field(default=0.003, gt=0)
     backbone_rate: float = Field(default=0.2, ge=0)
     frozen_share: float = Field(default=0.1, ge=0, le=1)
+    frozen_layers: int = Field(default=0, ge=0)
+    decay_patience: int | None = Field(default=None, ge=1)
+    stop_patience: int | None = Field(default=None, ge=1)
+    augmentation: Literal["standard", "flips", "none"] = "standard"
     input_size: int | None = Field(default=None, ge=64, le=16384)
     crop_size: int | None = Field(default=None, ge=64, le=2048, multiple_of=32)
     mixed_precision: bool = True
     int8: bool = True
     checkpoint_seconds: float = Field(default=60, ge=0)
     seed: int = Field(default=0, ge=0, lt=2**31)
+    ultralytics: dict[str, bool | int | float | str] = {}
 
 
 class Config(Settings):
     name: str
     model: ModelSettings = ModelSettings()
     training: TrainingSettings = TrainingSettings()
+
+    def changed(self, **settings: Any) -> "Config":
+        """A copy with other values for some settings of either section."""
+        model = {name: settings.pop(name) for name in ModelSettings.model_fields if name in settings}
+        content = {"model": self.model.model_dump() | model, "training": self.training.model_dump() | settings}
+        return _validated(Path(self.name), {"name": self.name, **content})
 
 
 def config_names() -> list[str]:
@@ -65,10 +92,11 @@ def load_config(config: StrPath | Config) -> Config:
         return config
     if str(config) in config_names():
         path = packaged_folder("configs") / f"{config}.yaml"
-        return _validated(path, _read(path))
-    if not (path := Path(config)).is_file():
+    elif not (path := Path(config)).is_file():
         raise LesionError(f"{config}: no such config. Give a YAML file, or one of: {', '.join(config_names())}")
     content = _read(path)
+    if str(config) in config_names() and "base" not in content:
+        return _validated(path, content)
     if (base := content.pop("base", DEFAULT_CONFIG)) not in config_names():
         raise LesionError(f"{path}: base '{base}' is not one of: {', '.join(config_names())}")
     for section, settings in load_config(base).model_dump(exclude={"name"}).items():

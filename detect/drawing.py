@@ -6,12 +6,15 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cache, lru_cache
 
+import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from detect.core import geometry
 from detect.core.boxes import Detections
 from detect.core.detector import Pixels
+from detect.core.diagnosis import Diagnosis
+from detect.core.geometry import Floats
 
 log = logging.getLogger(__name__)
 
@@ -22,17 +25,14 @@ _LONGEST_NAME = 48
 Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
 
 
-def draw_detections(pixels: Pixels, detections: Detections, classes: Sequence[str]) -> Image.Image:
-    """A picture of `detections` in the colours of `classes`, with a legend of counts.
+def draw_detections(
+    pixels: Pixels, detections: Detections, classes: Sequence[str], truth: Floats | None = None
+) -> Image.Image:
+    """A picture of `detections` in the colours of `classes`, with a legend of counts, and rings on the boxes `truth`.
 
     A label never covers a box or another label: where the name doesn't fit the score stands alone, or nothing.
     """
-    image = Image.fromarray(pixels)
-    zoom = math.ceil(_SMALLEST_PICTURE / max(image.size))
-    if zoom > 1:
-        image = image.resize((image.width * zoom, image.height * zoom), Image.Resampling.BICUBIC)
-    unit = math.sqrt(image.width * image.height)
-    line, text_size = max(3, round(unit / 320)), max(15, round(unit / 52))
+    image, zoom, line, text_size = canvas(pixels)
     draw = ImageDraw.Draw(image)
     colours = {name: COLOURS[position % len(COLOURS)] for position, name in enumerate(classes)}
     boxes = detections.xyxy * zoom + np.array([-line, -line, line, line])  # outside the lesion, to leave it in view
@@ -40,20 +40,20 @@ def draw_detections(pixels: Pixels, detections: Detections, classes: Sequence[st
         draw.rectangle((box + (-1, -1, 1, 1)).tolist(), outline="black", width=line + 2)
         draw.rectangle(box.tolist(), outline=colours[label], width=line)
 
+    for box in () if truth is None else truth * zoom:
+        draw.ellipse(box.tolist(), outline="#39ff14", width=line)
+
     taken = boxes
 
     def place(parts: Sequence[tuple[str, Font]], colour: str, corners: Sequence[tuple[float, float]]) -> bool:
         """Put a tag at the first free corner."""
         nonlocal taken
-        width = sum(font.getlength(text) for text, font in parts) + 2 * line
+        width = _width(parts, line)
         for left, top in corners:
             left = max(0, min(left, image.width - width))
             tag = np.array([left, top, left + width, top + tag_height])
             if 0 <= top <= image.height - tag_height and not (geometry.intersection(tag, blocking) > 0).any():
-                draw.rectangle(tag.tolist(), fill=colour)
-                for text, font in parts:
-                    draw.text((left + line, top + text_size), text, "black", font, anchor="ls")
-                    left += font.getlength(text)
+                _draw_tag(draw, parts, colour, tag.tolist(), line)
                 taken = np.vstack([taken, tag])
                 return True
         return False
@@ -75,6 +75,58 @@ def draw_detections(pixels: Pixels, detections: Detections, classes: Sequence[st
         if not place([_lettered(name, text_size), (f" {score}", plain)], colours[name], corners):
             place([(score, plain)], colours[name], corners)
     return image
+
+
+def draw_diagnosis(pixels: Pixels, diagnosis: Diagnosis) -> Image.Image:
+    return captioned(pixels, diagnosis.label, f" {diagnosis.score:.2f}")
+
+
+def captioned(pixels: Pixels, name: str, remark: str = "") -> Image.Image:
+    """A picture with a line of text in its corner. `name` may be in any script."""
+    image, _, line, text_size = canvas(pixels)
+    write_tag(image, (0, 0), name, remark, round(1.3 * text_size), line)
+    return image
+
+
+def write_tag(image: Image.Image, corner: tuple[float, float], name: str, remark: str, size: int, margin: int) -> None:
+    draw, parts = ImageDraw.Draw(image), [_lettered(name, size), (remark, _font(None, size))]
+    _draw_tag(draw, parts, "white", (*corner, corner[0] + _width(parts, margin), corner[1] + 1.3 * size), margin)
+
+
+def canvas(pixels: Pixels) -> tuple[Image.Image, int, int, int]:
+    """An image to draw on, how much it was enlarged, and the line width and text size that suit it."""
+    zoom = math.ceil(_SMALLEST_PICTURE / max(pixels.shape[:2]))
+    if zoom > 1:
+        pixels = np.asarray(cv2.resize(pixels, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC))
+    unit = math.sqrt(pixels.shape[0] * pixels.shape[1])
+    return Image.fromarray(pixels), zoom, max(3, round(unit / 320)), max(15, round(unit / 52))
+
+
+def _width(parts: Sequence[tuple[str, Font]], margin: int) -> float:
+    return sum(_stencil(text, font).width for text, font in parts) + 2 * margin
+
+
+def _draw_tag(
+    draw: ImageDraw.ImageDraw,
+    parts: Sequence[tuple[str, Font]],
+    colour: str,
+    tag: Sequence[float],
+    margin: int,
+) -> None:
+    draw.rectangle(tag, fill=colour)
+    left = round(tag[0]) + margin
+    for text, font in parts:
+        draw.bitmap((left, round(tag[1])), stencil := _stencil(text, font), "black")
+        left += stencil.width
+
+
+@lru_cache(maxsize=1024)
+def _stencil(text: str, font: Font) -> Image.Image:
+    """Setting text is the slowest part of drawing, and the same few texts recur."""
+    size = getattr(font, "size", 10)
+    stencil = Image.new("L", (math.ceil(font.getlength(text)), round(1.3 * size)))
+    ImageDraw.Draw(stencil).text((0, size), text, 255, font, anchor="ls")
+    return stencil
 
 
 def _lettered(name: str, size: int) -> tuple[str, Font]:

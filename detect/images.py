@@ -1,11 +1,14 @@
 """The only image decoder. Sizes and pixels are always those of the upright photo."""
 
+import io
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -17,12 +20,13 @@ from PIL.PngImagePlugin import PngInfo
 from detect.core.detector import Pixels
 from detect.core.errors import LesionError
 from detect.core.files import atomic_path
-from detect.core.geometry import Size
+from detect.core.geometry import Floats, Size
 
 PHOTO_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".tif", ".tiff", ".bmp", ".webp", ".heic", ".heif", ".avif"}
 )
 MAX_PIXELS = 500_000_000
+CLAHE_TILES, CLAHE_CLIP = 7, 3
 _OUR_MARK = "Drawn by Lesion Detect"
 _DECODERS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "HEIF", "AVIF", "GIF")
 
@@ -43,17 +47,39 @@ class Frame:
         return _swapped(self.size, self.orientation)
 
 
+class Capture(NamedTuple):
+    """When, by the camera's clock, and where a photo was taken."""
+
+    taken: datetime | None = None
+    latitude: float | None = None
+    longitude: float | None = None
+
+
+class Upload(io.BytesIO):
+    """A photo file in memory, with its name for messages."""
+
+    def __init__(self, content: bytes, name: str) -> None:
+        super().__init__(content)
+        self.name = name
+
+    def __str__(self) -> str:
+        return self.name
+
+
+PhotoSource = Path | Upload
+
+
 def is_photo(path: Path) -> bool:
     return path.suffix.lower() in PHOTO_SUFFIXES
 
 
-def read_frame(path: Path) -> Frame:
+def read_frame(path: PhotoSource) -> Frame:
     """The size of a photo, from its header alone."""
     with _opened(path) as image:
         return _frame(image)
 
 
-def read_photo(path: Path, fit: Callable[[Size], Size] | None = None) -> tuple[Pixels, Size]:
+def read_photo(path: PhotoSource, fit: Callable[[Size], Size] | None = None) -> tuple[Pixels, Size]:
     """A photo's 8-bit RGB pixels and its full size.
 
     `fit` maps the full size to the size wanted; a JPEG is then decoded no larger than that needs.
@@ -65,6 +91,43 @@ def read_photo(path: Path, fit: Callable[[Size], Size] | None = None) -> tuple[P
         if frame.orientation != 1:
             ImageOps.exif_transpose(image, in_place=True)
         return resized(_rgb_pixels(image), wanted), frame.size
+
+
+def fit_within(side: float) -> Callable[[Size], Size]:
+    """A `fit` that shrinks a photo until its long side is at most `side`."""
+
+    def fit(size: Size) -> Size:
+        scale = min(1, side / max(size))
+        return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+
+    return fit
+
+
+def read_capture(path: PhotoSource) -> Capture:
+    with _opened(path) as image:
+        exif = Image.Image.getexif(image)
+        try:
+            details, gps = exif.get_ifd(ExifTags.IFD.Exif), exif.get_ifd(ExifTags.IFD.GPSInfo)
+        except (ValueError, TypeError, KeyError, SyntaxError, OSError):  # broken tags don't spoil the photo
+            return Capture()
+    taken = place = None
+    with suppress(ValueError):
+        taken = datetime.strptime(str(details.get(ExifTags.Base.DateTimeOriginal))[:19], "%Y:%m:%d %H:%M:%S")
+    with suppress(KeyError, TypeError, ValueError, ZeroDivisionError):
+        latitude, longitude = (
+            sum(float(part) / 60**power for power, part in enumerate(gps[tag + 1]))
+            * (-1 if gps[tag][:1] in "SW" else 1)
+            for tag in (ExifTags.GPS.GPSLatitudeRef, ExifTags.GPS.GPSLongitudeRef)
+        )
+        if (latitude or longitude) and abs(latitude) <= 90 and abs(longitude) <= 180:  # phones without a fix write 0
+            place = round(latitude, 7), round(longitude, 7)
+    return Capture(taken, *(place or ()))
+
+
+def is_plain_jpeg(path: PhotoSource) -> bool:
+    """Whether a browser shows this file as we read it, and whether it can be decoded at a reduced size."""
+    with _opened(path) as image:
+        return image.format in ("JPEG", "MPO") and image.mode in ("RGB", "L")
 
 
 def read_mask(path: Path) -> NDArray[np.int32]:
@@ -99,6 +162,21 @@ def resized(pixels: Pixels, size: Size) -> Pixels:
     while pixels.shape[1] >= 2 * size[0] and pixels.shape[0] >= 2 * size[1]:
         pixels = np.asarray(cv2.resize(pixels, (pixels.shape[1] // 2, pixels.shape[0] // 2)))
     return pixels if size_of(pixels) == size else np.asarray(cv2.resize(pixels, size))
+
+
+def warped(pixels: Pixels, linear: Floats, shift: Floats, size: Size, fill: int | None = None) -> Pixels:
+    """A photo under the affine map of `geometry.mapped`. Beyond its edge lies the grey `fill`, or the edge's colour."""
+    # OpenCV puts pixel centres at whole numbers; our boxes put pixel edges there.
+    matrix = np.column_stack([linear, shift + linear.sum(axis=1) / 2 - 0.5])
+    mode = cv2.BORDER_REPLICATE if fill is None else cv2.BORDER_CONSTANT
+    return np.asarray(cv2.warpAffine(pixels, matrix, size, borderMode=mode, borderValue=[float(fill or 0)] * 3))
+
+
+def equalised(pixels: Pixels) -> Pixels:
+    """CLAHE on the lightness channel."""
+    lab = cv2.cvtColor(pixels, cv2.COLOR_RGB2LAB)
+    lab[..., 0] = cv2.createCLAHE(CLAHE_CLIP, (CLAHE_TILES, CLAHE_TILES)).apply(lab[..., 0])
+    return np.asarray(cv2.cvtColor(lab, cv2.COLOR_LAB2RGB))
 
 
 def size_of(pixels: Pixels) -> Size:
@@ -145,7 +223,7 @@ def _set_up_pillow() -> None:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def _opened(path: PhotoSource) -> Iterator[Image.Image]:
     _set_up_pillow()
     try:
         with Image.open(path, formats=_DECODERS) as image:

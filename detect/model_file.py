@@ -9,13 +9,14 @@ from typing import Annotated, Any, Literal
 import numpy as np
 import safetensors
 import safetensors.numpy
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationError
 
 from detect.config import Config
 from detect.core.errors import LesionError
 from detect.core.files import StrPath, packaged_folder, write_bytes
+from detect.core.geometry import Size
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA_KEY = "lesion_detect"
 BEST, LAST = "best.safetensors", "last.safetensors"
 _GRAPH = "onnx_graph"
@@ -38,12 +39,20 @@ class ModelInfo(BaseModel):
     classes: tuple[str, ...] = Field(min_length=1)
     config: Config
     input_size: int = Field(ge=32, le=16384)  # photos are scaled to the area of a square of this side
-    large_lesion: float = Field(gt=0)  # the long side of a large training lesion, in pixels of the input
+    by_long_side: bool = False  # or else until their long side is that, as a user's own YOLO expects
+    large_lesion: float = Field(default=1, gt=0)  # the long side of a large training lesion, in pixels of the input
+    anchors: tuple[tuple[PositiveFloat, PositiveFloat], ...] = ()  # the typical widths and heights of training boxes
     score_threshold: float = Field(default=0.5, ge=0, le=1)
     int8: Int8 | None = Field(default=None, repr=False)  # set if it cost next to nothing on the validation photos
     training: dict[str, int | float | str] = {}
     # Signatures of the photos of each split, so that `evaluate` knows what the model has seen.
     photos: dict[str, tuple[Signature, ...]] = Field(default={}, repr=False)
+
+    @property
+    def photo_size(self) -> Size:
+        """What a classifier stretches every photo to."""
+        wide = self.config.model.classifier == "dcdm"  # 363 × 272 in its paper
+        return round(self.input_size * 363 / 272) if wide else self.input_size, self.input_size
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from detect.core.files import StrPath
 from detect.data.check import Check, Suspect, check_dataset
 from detect.data.duplicates import signed
 from detect.formats.load import load_dataset
-from detect.inference.loading import load_model
+from detect.inference.loading import as_detector
 from detect.inference.predictor import Model
-from detect.inference.scoring import detect_dataset
+from detect.inference.scoring import run_on_dataset
 from detect.metrics.evaluation import score_detections
 from detect.metrics.suspects import disagreements
 
@@ -25,8 +25,7 @@ def check(
         out: a folder for `check.html`, with histograms and a sheet of lesion crops for each class.
     """
     dataset = data if isinstance(data, Dataset) else load_dataset(data, strict=False)
-    if model is not None and not isinstance(model, Model):
-        model = load_model(model, device=device)
+    model = None if model is None else as_detector(model, device)
     result = check_dataset(*signed(dataset, quiet=True))
     if model is not None and result.dataset.photos:
         result = replace(result, suspects=_suspects(result.dataset, model))
@@ -39,7 +38,7 @@ def check(
 
 def _suspects(dataset: Dataset, model: Model) -> tuple[Suspect, ...]:
     dataset.require_boxes()
-    scores = score_detections(*detect_dataset(model, dataset), score_threshold=model.score_threshold)
+    scores = score_detections(*run_on_dataset(model, dataset), score_threshold=model.score_threshold)
     table, names = scores.match_table, [own.name for own in scores.classes]
     return tuple(
         Suspect(

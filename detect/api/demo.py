@@ -11,6 +11,7 @@ from detect.config import load_config
 from detect.core.errors import LesionError
 from detect.core.files import StrPath, first_free_path, is_in_use, make_output_folder
 from detect.data.synthetic import write_synthetic_leaves
+from detect.inference.loading import as_detector
 from detect.inference.predictor import Model
 from detect.metrics.evaluation import Evaluation
 
@@ -37,8 +38,7 @@ def demo(out: StrPath | None = None, *, minutes: float = 1.25, device: str = "au
     log.info("Drawing synthetic leaves into %s", leaves)
     for seed, (split, count) in enumerate({"train": 240, "val": 32, "test": 32}.items()):
         write_synthetic_leaves(leaves / split, count, side=128, seed=seed)
-    lite = load_config("lite")
-    config = lite.model_copy(update={"training": lite.training.model_copy(update={"weights": "random"})})
-    model = train(leaves, config, minutes=minutes, out=folder / "run", device=device)
+    config = load_config("lite").changed(weights="random")
+    model = as_detector(train(leaves, config, minutes=minutes, out=folder / "run", device=device), device)
     predict(model, leaves / "test", folder / "pictures")
     return Demo(model, evaluate(leaves, model), folder / "pictures")

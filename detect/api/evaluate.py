@@ -1,22 +1,27 @@
 """`evaluate`."""
 
 import logging
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from detect.core.boxes import Detections
 from detect.core.dataset import SPLITS, Dataset
 from detect.core.detector import Detector
+from detect.core.diagnosis import merged_classes
 from detect.core.errors import LesionError, counted
 from detect.core.files import StrPath
 from detect.core.machine import process_rank
 from detect.data import duplicates
+from detect.data.groups import with_groups
 from detect.formats.detections import read_detections
 from detect.formats.load import load_dataset
-from detect.inference.loading import load_model
-from detect.inference.predictor import Model
-from detect.inference.scoring import detect_dataset
+from detect.inference.classifier import Classifier
+from detect.inference.loading import AnyModel, load_model
+from detect.inference.scoring import run_on_dataset
+from detect.metrics.classification import ClassifierEvaluation, score_diagnoses
 from detect.metrics.evaluation import Evaluation, score_detections
 from detect.report.files import write_evaluation
 
@@ -25,7 +30,7 @@ log = logging.getLogger(__name__)
 
 def evaluate(
     data: Dataset | StrPath,
-    model: Detector | StrPath | None = None,
+    model: Detector | Classifier | StrPath | None = None,
     *,
     detections: Mapping[str, Detections] | StrPath | None = None,
     split: str | None = None,
@@ -33,8 +38,13 @@ def evaluate(
     iou: float = 0.5,
     tile: int | None = None,
     out: StrPath | None = None,
+    robustness: bool = False,
+    groups: StrPath | None = None,
+    group_column: str | None = None,
+    group_by_folder: bool = False,
+    group_pattern: str | None = None,
     device: str = "auto",
-) -> Evaluation:
+) -> Evaluation | ClassifierEvaluation:
     """Score a model, or else `detections`: a CSV or COCO file, or `Detections` by photo name.
 
     Args:
@@ -43,42 +53,98 @@ def evaluate(
         min_score: the threshold for precision, recall and the counts; AP always uses every detection. By default
             the model's own, and for detections that with the best F1.
         iou: the overlap at which a detection matches a box, for those same figures and for `voc_ap`.
-        out: a folder to write the scores into, as JSON and CSV.
+        out: a folder for the scores as JSON and CSV, and for the report that `compare` writes.
+        robustness: with the options on groups, for that report; see `compare`.
     """
     if (model is None) == (detections is None):
         raise LesionError("give either a model (--model) or detections (--detections)")
+    if robustness and (out is None or model is None):
+        raise LesionError("--robustness needs a model, and --out for its table")
     if not 0 < iou < 1:
         raise LesionError(f"iou must lie between 0 and 1, not {iou:g}")
     dataset = data if isinstance(data, Dataset) else load_dataset(data, need_photos=model is not None)
-    dataset.require_boxes()
-    if isinstance(model, str | Path):
-        model = load_model(model, device=device)
-    seen = model.info.photos if isinstance(model, Model) else {}
-    dataset = _with_splits_of_training(dataset, seen)
-    split = split or next((name for name in ("test", "val") if name in dataset.splits), "all")
-    scored = dataset.split(split)
+    table = None if groups is None else Path(groups)
+    dataset = with_groups(dataset, table=table, column=group_column, folder=group_by_folder, pattern=group_pattern)
+    opened = load_model(model, device=device) if isinstance(model, str | os.PathLike) else model
+    scored, scores = scored_model(dataset, opened, detections, split, min_score=min_score, iou=iou, tile=tile)
+    if out is not None and process_rank()[0] == 0:
+        _write(scored, scores, opened, tile, robustness, Path(out))
+    return scores
+
+
+def scored_model(
+    dataset: Dataset,
+    model: Detector | Classifier | None,
+    detections: Mapping[str, Detections] | StrPath | None,
+    split: str | None,
+    *,
+    min_score: float | None = None,
+    iou: float = 0.5,
+    tile: int | None = None,
+    only: Dataset | None = None,
+) -> tuple[Dataset, Evaluation | ClassifierEvaluation]:
+    """The photos that were scored, and the scores. `only` gives the very photos of `split`."""
+    if isinstance(model, Classifier):
+        dataset.require_diagnoses()
+        dataset = merged_classes(dataset, model.info.config.model.healthy)
+    else:
+        dataset.require_boxes()
+    seen = model.info.photos if isinstance(model, AnyModel) else {}
+    if only is None:
+        dataset = _with_splits_of_training(dataset, seen)
+        split = split or next((name for name in ("test", "val") if name in dataset.splits), "all")
+        scored = dataset.split(split)
+    else:
+        names = {photo.name for photo in only.photos}
+        scored = dataset.with_photos(photo for photo in dataset.photos if photo.name in names)
 
     notes = []
+    answers: Mapping[str, Any]
     if isinstance(detections, Mapping):
-        found = detections
+        answers = detections
     elif detections is not None:
-        found = read_detections(Path(detections), scored, dataset)
+        answers = read_detections(Path(detections), scored, dataset)
     else:
-        scored, found = detect_dataset(model, scored, tile)  # type: ignore[arg-type]
+        assert model is not None
+        scored, answers = run_on_dataset(model, scored, tile)
         for message in scored.unreadable[len(dataset.unreadable) :]:
             log.warning("Skipped %s", message)
-        min_score = model.score_threshold if min_score is None else min_score  # type: ignore[union-attr]
+        if min_score is None and not isinstance(model, Classifier):
+            min_score = model.score_threshold
         if leaked := _trained_on(scored, seen):
             notes.append(
                 f"The model was trained on {leaked:,} of these {counted(len(scored), 'photo')}: scores flatter it"
             )
-    if min_score is None:
-        notes.append("The threshold is that with the best F1 on these same photos; --min-score sets another")
-    scores = score_detections(scored, found, score_threshold=min_score, iou=iou, split=split)
-    scores = replace(scores, notes=(*notes, *scores.notes), unreadable=scored.unreadable)
-    if out is not None and process_rank()[0] == 0:
-        write_evaluation(scores, Path(out))
-    return scores
+    scores: Evaluation | ClassifierEvaluation
+    if isinstance(model, Classifier):
+        scores = score_diagnoses(scored, answers, split or "all")
+    else:
+        if min_score is None:
+            notes.append("The threshold is that with the best F1 on these same photos; --min-score sets another")
+        scores = score_detections(scored, answers, score_threshold=min_score, iou=iou, split=split or "all")
+    return scored, replace(scores, notes=(*notes, *scores.notes), unreadable=scored.unreadable)
+
+
+def _write(
+    scored: Dataset,
+    scores: Evaluation | ClassifierEvaluation,
+    model: object,
+    tile: int | None,
+    robustness: bool,
+    out: Path,
+) -> None:
+    # Plotting is slow to import, and most calls don't write.
+    from detect.inference.resources import resources_of
+    from detect.inference.robustness import under_distortions
+    from detect.metrics.comparison import Candidate, compared
+    from detect.report.comparison_files import write_comparison
+
+    write_evaluation(scores, out)
+    candidate = Candidate("detections", scores)
+    if isinstance(model, AnyModel):
+        distorted = under_distortions(model, scored, tile) if robustness else {}
+        candidate = Candidate(model.info.config.name, scores, resources_of(model, scored, tile), distorted)
+    write_comparison(compared(scored, [candidate]), out)
 
 
 def _with_splits_of_training(dataset: Dataset, seen: Mapping[str, tuple[str, ...]]) -> Dataset:

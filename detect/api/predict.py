@@ -1,141 +1,102 @@
 """`predict`."""
 
 import logging
-import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
-from detect.core.boxes import Detections
+from detect.api.sources import PhotoBatch
 from detect.core.errors import LesionError
-from detect.core.files import StrPath, make_output_folder, walk_files
+from detect.core.files import StrPath, make_output_folder
 from detect.core.machine import process_rank
-from detect.formats.detections import COLUMNS, detection_rows, detections_frame
+from detect.formats.prelabels import Prelabels
 from detect.formats.sheet import write_sheet
-from detect.images import UnreadablePhotoError, is_our_picture, is_photo, write_photo
-from detect.inference.loading import load_model
-from detect.inference.predictor import Model, Prediction
+from detect.images import write_photo
+from detect.inference.answers import Answers, Predictions
+from detect.inference.loading import AnyModel, as_detector, as_model
 from detect.inference.processes import gathered
-from detect.report.progress import tracked
-
-if TYPE_CHECKING:
-    import pandas as pd
+from detect.video import is_video
 
 log = logging.getLogger(__name__)
 _ROUND_PHOTOS = 512  # under torchrun, each process hands in its results after so many
 
 
-@dataclass(frozen=True)
-class Predictions:
-    """What `predict` found and wrote. `capped` names photos that may show more lesions than a model reports."""
-
-    csv: Path
-    photos: int
-    counts: dict[str, int]
-    capped: tuple[str, ...]
-    unreadable: tuple[str, ...]
-
-    def table(self) -> "pd.DataFrame":
-        """The rows of `detections.csv`."""
-        return detections_frame(self.csv)
-
-
 def predict(
-    model: Model | StrPath,
+    model: AnyModel | StrPath,
     source: StrPath,
     out: StrPath,
     *,
     min_score: float | None = None,
     tile: int | None = None,
     draw: bool = True,
+    labels: str | None = None,
+    seconds: float | None = None,
     device: str = "auto",
 ) -> Predictions:
-    """Find lesions on a photo or in a tree of folders, and write `detections.csv` and drawn photos into `out`.
+    """Write `detections.csv`, or a classifier's `diagnoses.csv`, and drawn copies into `out`.
 
     Args:
+        source: a photo, a tree of folders, a video, `camera` or `camera:N`.
         min_score: overrides the threshold that was chosen on the validation photos.
         tile: for photos that show far more than the training photos did: the side, in pixels, of a square that
             shows about as much as one of those.
+        labels: `voc` or `yolo`, to also write pre-labels into `out/labels`.
+        seconds: how much of a video or camera to take.
     """
-    out = Path(out)
-    root, paths = _photos(Path(source), out)
-    names = {path: path.relative_to(root).as_posix() for path in paths}
-    pictures = _picture_paths(names, out) if draw else {}
-    model = model if isinstance(model, Model) else load_model(model, device=device)
-    threshold, classes = model.threshold(min_score), model.classes
+    source, out = Path(source), Path(out)
+    if is_video(source):
+        from detect.api.predict_video import predict_video
 
-    def finish(path: Path, candidates: Detections) -> tuple[str, Detections]:
-        prediction = Prediction(path, candidates.above(threshold), classes)
+        if labels:
+            raise LesionError(f"{source}: pre-labels are for photos, not for a video")
+        return predict_video(Answers(as_model(model, device), min_score), source, out, tile, draw, seconds)
+    batch = PhotoBatch(source, out)
+    pictures = batch.picture_paths() if draw else {}
+    answers = Answers((as_detector if labels else as_model)(model, device), min_score)
+    classes, paths = answers.model.classes, batch.paths
+    prelabels = Prelabels(labels, out / "labels", classes, batch.names) if labels else None
+
+    def finish(path: Path, answer: Any) -> tuple[Path, Any]:
+        answer = answers.kept(answer)
         if draw:
-            write_photo(pictures[path], prediction.draw())
-        return names[path], prediction.detections
+            write_photo(pictures[path], answers.drawn(path, answer))
+        return path, answer
 
     rank, processes = process_rank()
 
-    def results() -> Iterator[tuple[str, Detections] | UnreadablePhotoError]:
+    def results() -> Iterator[Any]:
         if processes == 1:
-            yield from model.detect_files(paths, finish, tile=tile)
+            yield from answers.model.run_files(paths, finish, tile=tile)
             return
         for start in range(0, len(paths), _ROUND_PHOTOS * processes):
             part = paths[start : start + _ROUND_PHOTOS * processes]
-            shares = gathered(list(model.detect_files(part[rank::processes], finish, tile=tile)))
+            shares = gathered(list(answers.model.run_files(part[rank::processes], finish, tile=tile)))
             yield from (shares[position % processes][position // processes] for position in range(len(part)))
 
     gathered(None)  # every process has looked at `out` before any writes into it
     make_output_folder(out)
-    csv = out / "detections.csv"
+    csv = out / answers.file_name
     counts: Counter[str] = Counter()
-    capped, unreadable = [], []
     with ExitStack() as stack:
-        add_rows = stack.enter_context(write_sheet(csv, COLUMNS)) if rank == 0 else lambda _: None
-        for result in tracked(results(), len(paths), "Predicting"):
-            if isinstance(result, UnreadablePhotoError):
-                if len(paths) == 1:
-                    raise result
-                log.warning("Skipped %s", result)
-                unreadable.append(str(result))
-                continue
-            name, detections = result
-            add_rows(detection_rows(name, detections))
-            counts.update(detections.labels)
-            if detections.capped:
-                log.warning("%s: the model reached its limit of boxes, so the count may be low; try --tile", name)
-                capped.append(name)
+        add_rows = stack.enter_context(write_sheet(csv, answers.columns)) if rank == 0 else lambda _: None
+        for path, answer in batch.readable(results(), "Predicting"):
+            add_rows(answers.rows(batch.names[path], answer))
+            counts.update(answers.labels(answer))
+            if answers.has_boxes:
+                batch.note_cap(batch.names[path], answer)
+            if prelabels and rank == 0:
+                prelabels.add(path, answer)
+    if prelabels:
+        log.info("%s", prelabels.summary())
     gathered(None)
     by_class = {name: counts[name] for name in classes}
-    return Predictions(csv, len(paths) - len(unreadable), by_class, tuple(capped), tuple(unreadable))
-
-
-def _photos(source: Path, out: Path) -> tuple[Path, Sequence[Path]]:
-    """The folder that names are relative to, and the photos."""
-    if not source.exists():
-        raise LesionError(f"{source}: no such photo or folder")
-    root, paths = (source, list(filter(is_photo, walk_files(source)))) if source.is_dir() else (source.parent, [source])
-    if not paths:
-        raise LesionError(f"{source}: holds no photos")
-    if source.is_dir() and out.exists() and os.path.samefile(source, out):
-        raise LesionError(f"{out}: holds the photos themselves, which are never written to; choose another --out")
-    if source.is_dir() and out.resolve().is_relative_to(source.resolve()):
-        inside = source / out.resolve().relative_to(source.resolve())
-        paths = [path for path in paths if not (path.is_relative_to(inside) and is_our_picture(path))]
-    return root, paths
-
-
-def _picture_paths(names: dict[Path, str], out: Path) -> dict[Path, Path]:
-    """Where each drawn photo goes: under its own name if that is a JPEG's or a PNG's, else with `.jpg` added."""
-    pictures, taken = {}, {name.casefold() for name in names.values()}
-    for path, name in names.items():
-        if path.suffix.lower() not in (".jpg", ".jpeg", ".png"):
-            while name.casefold() in taken:
-                name += ".jpg"
-            taken.add(name.casefold())
-        pictures[path] = out / name
-    if out.is_dir():
-        sources = {os.path.realpath(path) for path in names}
-        for picture in pictures.values():
-            if picture.exists() and (os.path.realpath(picture) in sources or not is_our_picture(picture)):
-                raise LesionError(f"{picture}: would be overwritten by a drawn photo; choose an empty folder as --out")
-    return pictures
+    return Predictions(
+        csv,
+        len(paths) - len(batch.unreadable),
+        by_class,
+        tuple(batch.capped),
+        tuple(batch.unreadable),
+        answers.has_boxes,
+    )

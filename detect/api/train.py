@@ -10,8 +10,8 @@ from detect.core.errors import LesionError
 from detect.core.files import StrPath
 from detect.core.machine import release_freed_memory
 from detect.formats.load import load_dataset
-from detect.inference.loading import load_model
-from detect.inference.predictor import Model
+from detect.inference.loading import AnyModel, load_model
+from detect.model_file import ModelFile, find_model
 
 
 def train(
@@ -24,11 +24,12 @@ def train(
     out: StrPath | None = None,
     resume: bool = False,
     device: str = "auto",
-) -> Model:
-    """Train a detector and return the best one, which is also saved in the run folder.
+) -> AnyModel:
+    """Train a detector or a classifier and return the best one, which is also saved in the run folder.
 
     Args:
-        config: a name such as `lite`, a YAML file or a `Config`; by default `resnet34-cbam`.
+        config: a name such as `lite`, a YAML file or a `Config`; by default `resnet34-cbam`, or for class folders
+            `mobilenetv2-clahe`.
         minutes: the time for the whole call. With `epochs` or `steps` too, whichever ends first decides.
         out: the run folder, by default a new one under `runs`. It is never overwritten.
         resume: continue the run in `out`, or the newest unfinished one on this data.
@@ -49,7 +50,7 @@ def train_since(
     out: StrPath | None,
     resume: bool,
     device: str,
-) -> tuple[Model, list[str]]:
+) -> tuple[AnyModel, list[str]]:
     """`train`, with a clock that is already running. Also returns a message for each damaged photo."""
     length = {"minutes": minutes, "epochs": epochs, "steps": steps}
     for name, value in length.items():
@@ -62,4 +63,5 @@ def train_since(
 
     run, skipped = run_training(dataset, settings, length, None if out is None else Path(out), resume, device, started)
     release_freed_memory()
-    return load_model(run, device=device), skipped
+    is_yolo = ModelFile.load(find_model(run)).info.config.model.is_yolo  # it predicts on the CPU, wherever it trained
+    return load_model(run, device="cpu" if is_yolo else device), skipped

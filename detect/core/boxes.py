@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from detect.core import geometry
-from detect.core.geometry import Flags, Floats
+from detect.core.geometry import Flags, Floats, Size
 
 Names = NDArray[np.object_]
 
@@ -95,6 +95,10 @@ class Detections:
 
     def __len__(self) -> int:
         return len(self.xyxy)
+
+    def rescaled(self, source: Size, target: Size) -> "Detections":
+        """On the same photo at another size."""
+        return Detections(geometry.rescaled(self.xyxy, source, target), self.labels, self.scores, self.capped)
 
     def above(self, min_score: float) -> "Detections":
         """Those that score `min_score` or more."""

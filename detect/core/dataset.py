@@ -76,8 +76,17 @@ class Dataset:
         present = {photo.split for photo in self.photos}
         return tuple(split for split in SPLITS if split in present)
 
+    @property
+    def has_diagnoses(self) -> bool:
+        """Whether each photo has one class, and no boxes."""
+        return self.format == "folders"
+
+    def require_diagnoses(self) -> None:
+        if not self.has_diagnoses:
+            raise LesionError(f"{self.root}: has boxes ({self.format}), but a classifier needs a folder for each class")
+
     def require_boxes(self) -> None:
-        if self.format == "folders":
+        if self.has_diagnoses:
             raise LesionError(
                 f"{self.root}: no labels found, only folders of photos. This needs boxes: {EXPECTED_LABELS}"
             )

@@ -4,7 +4,7 @@ import logging
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from itertools import chain, count
 from pathlib import Path
@@ -66,8 +66,16 @@ def walk_files(root: Path) -> Iterator[Path]:
 
 def first_free_path(path: Path) -> Path:
     """`path`, or else `path-2`, `path-3`, ..."""
-    numbered = (path.with_name(f"{path.name}-{number}") for number in count(2))
-    return next(candidate for candidate in chain([path], numbered) if not candidate.exists())
+    stem, suffix = (path.stem, path.suffix) if path.is_file() else (path.name, "")
+    return next(own for name in _numbered(stem) if not (own := path.with_name(name + suffix)).exists())
+
+
+def first_free_name(name: str, taken: Container[str]) -> str:
+    return next(own for own in _numbered(name) if own not in taken)
+
+
+def _numbered(name: str) -> Iterator[str]:
+    return chain([name], (f"{name}-{number}" for number in count(2)))
 
 
 def is_in_use(folder: Path) -> bool:
@@ -85,12 +93,12 @@ def make_output_folder(folder: Path) -> None:
 
 
 @contextmanager
-def atomic_path(path: Path, *, durable: bool = True) -> Iterator[Path]:
+def atomic_path(path: Path, *, durable: bool = True, suffix: str = ".part") -> Iterator[Path]:
     """Yield a temporary path that replaces `path` once the block has ended well.
 
     `durable` waits for the disk, so that the file also survives a power cut.
     """
-    temporary = path.with_name(f".{secrets.token_hex(6)}.part")
+    temporary = path.with_name(f".{secrets.token_hex(6)}{suffix}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:

@@ -45,6 +45,18 @@ def rescaled(boxes: Floats, source: tuple[float, float], target: tuple[float, fl
     return boxes * ((target[0] / source[0], target[1] / source[1]) * 2)
 
 
+def mapped(boxes: Floats, linear: Floats, shift: Floats) -> Floats:
+    """Boxes under an affine map. A lesion is round rather than square: turned, its box is that of its ellipse."""
+    middles = centres(boxes) @ linear.T + shift
+    halves = np.sqrt(((boxes[:, 2:] - boxes[:, :2]) / 2) ** 2 @ (linear**2).T)
+    return np.hstack([middles - halves, middles + halves])
+
+
+def turning(angle: float) -> Floats:
+    """The linear map that turns by `angle` radians."""
+    return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+
+
 def turned_upright(boxes: Floats, stored_size: Size, orientation: int) -> Floats:
     """Boxes drawn on a photo's stored pixels, in the frame that its EXIF `orientation` makes upright."""
     width, height = stored_size

@@ -76,6 +76,11 @@ class Assembler:
                 f"{counted(len(unlabelled), 'photo')} without labels left out, such as {self._name(unlabelled[0])}. "
                 "If they are healthy, say so with --unlabelled-healthy"
             )
+        if unchecked := [raw.source for raw in labelled.values() if raw.by_model]:
+            self.notes.append(
+                f"{counted(len(unchecked), 'photo')} with a model's labels that nobody has verified, such as "
+                + self._name(unchecked[0])
+            )
         used = {label for photo in photos for label in photo.classes}
         declared = [spelling.get(class_key(name)) for name in self.reading.classes]
         classes = tuple(name for name in dict.fromkeys([*declared, *sorted(used)]) if name and name in used)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -17,11 +17,8 @@ from detect.formats.documents import load_json
 from detect.formats.pairing import AmbiguousPhotoError, PhotoIndex
 from detect.formats.raw import Reading, number
 from detect.formats.shapes import corners_from_extent
-from detect.formats.sheet import Row, unguarded
+from detect.formats.sheet import Row
 from detect.formats.table import read_box_sheet, row_box, row_text
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 COLUMNS = ("filename", "class", "score", "xmin", "ymin", "xmax", "ymax")
 _Found = dict[str, list[tuple[Any, ...]]]  # by photo: corners, class, score
@@ -116,11 +113,3 @@ def _read_coco(path: Path, scored: Dataset, reading: Reading) -> _Found:
         except ValueError as error:
             reading.faults.append(f"detection {position}: {error}")
     return found
-
-
-def detections_frame(path: Path) -> "pd.DataFrame":
-    """A `detections.csv` of ours. Names such as `NA` and `007` stay text."""
-    import pandas as pd
-
-    texts = dict.fromkeys(COLUMNS[:2], lambda cell: unguarded(cell) or None)
-    return pd.read_csv(path, converters=texts, keep_default_na=False, na_values=[""])

@@ -15,9 +15,12 @@ _XML_PARSER = etree.XMLParser(resolve_entities=False, no_network=True, load_dtd=
 
 
 def load_xml(path: Path) -> Element:
-    data = read_bytes(path)
+    return parse_xml(path, read_bytes(path))
+
+
+def parse_xml(path: Path, data: bytes, encoding: str | None = None) -> Element:
     # labelImg on Windows wrote the local code page, and editors leave a declaration that is no longer true.
-    text = data.decode() if data.isascii() and b"\0" not in data else decoded(data)
+    text = data.decode(encoding or "ascii") if encoding or (data.isascii() and b"\0" not in data) else decoded(data)
     if text.lstrip().startswith("<?xml"):
         text = text.partition("?>")[2]
     try:

@@ -44,6 +44,11 @@ def copied_by_split(dataset: Dataset, folder: Path) -> dict[str, Dataset]:
     return {split: dataset.with_photos(own) for split, own in photos.items()}
 
 
+def sidecar_name(photo: Path, suffix: str, has_namesake: bool) -> str:
+    """A new label file is named after its photo's stem; after the whole name where `a.jpg` lies beside `a.png`."""
+    return (photo.name if has_namesake else photo.stem) + suffix
+
+
 def short_number(value: float) -> int | float:
     """Whole where it can be, since many readers take nothing else, and otherwise to a thousandth of a pixel."""
     rounded = round(value, 3)

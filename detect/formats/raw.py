@@ -34,6 +34,7 @@ class RawPhoto:
     normalised: bool = False  # corners are fractions of the photo's sides
     sideways_frame: BoxFrame | None = None  # how this file's tool drew on photos whose size it gives sideways
     split: str | None = None
+    by_model: bool = False  # a pre-label that nobody has verified
     diagnosis: str | None = None
     coco_ids: CocoIds | None = None
 

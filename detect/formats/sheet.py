@@ -2,17 +2,22 @@
 
 import csv
 import io
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING, TextIO
 
 from detect.core.errors import LesionError
 from detect.core.files import atomic_path, read_text
 from detect.formats.raw import number
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Row = Sequence[object]
 _DELIMITERS = ",;\t|"
@@ -99,9 +104,36 @@ def write_sheet(path: Path, header: Sequence[str]) -> Iterator[Callable[[Iterabl
         atomic_path(path) as temporary,
         open(temporary, "w", newline="", encoding="utf-8", errors="backslashreplace") as file,
     ):
-        writer = csv.writer(file)
-        writer.writerow(map(_guarded, header))
-        yield lambda rows: writer.writerows([_guarded(cell) for cell in row] for row in rows)
+        _write_rows(file, [header])
+        yield partial(_write_rows, file)
+
+
+def write_records(path: Path, records: Sequence[Mapping[str, object]]) -> None:
+    """Rows that share their keys, if there are any. Numbers are rounded to five decimals, and NaN is left empty."""
+    if records:
+        with write_sheet(path, list(records[0])) as add_rows:
+            add_rows([_rounded(cell) for cell in record.values()] for record in records)
+
+
+def read_frame_of_ours(path: Path, texts: Sequence[str]) -> "pd.DataFrame":
+    """A table that we wrote. In the columns `texts`, names such as `NA` and `007` stay text."""
+    import pandas as pd
+
+    converters = dict.fromkeys(texts, lambda cell: unguarded(cell) or None)
+    return pd.read_csv(path, converters=converters, keep_default_na=False, na_values=[""])
+
+
+def sheet_text(rows: Iterable[Row]) -> str:
+    _write_rows(text := io.StringIO(), rows)
+    return text.getvalue()
+
+
+def _write_rows(file: TextIO, rows: Iterable[Row]) -> None:
+    csv.writer(file).writerows([_guarded(cell) for cell in row] for row in rows)
+
+
+def _rounded(cell: object) -> object:
+    return (None if math.isnan(cell) else round(cell, 5)) if isinstance(cell, float) else cell
 
 
 def _guarded(cell: object) -> object:

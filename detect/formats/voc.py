@@ -15,6 +15,7 @@ from detect.formats.layout import copy_photos, short_number
 from detect.formats.raw import RawBox, RawPhoto, Reading, number, stated_size
 from detect.formats.shapes import enclosing
 
+MODEL_MARK = "Model-labelled by Lesion Detect"
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
@@ -35,6 +36,8 @@ def read_document(path: Path, root: Element, reading: Reading) -> None:
             photo.size = stated_size(sides.get("width"), sides.get("height"))
         elif tag == "filename":
             photo.reference = (element.text or "").strip()
+        elif tag == "source":
+            photo.by_model = is_model_labelled(root)
 
 
 def _box(element: Element, place: str) -> RawBox:
@@ -61,14 +64,26 @@ def image_sets(files: Sequence[Path]) -> list[tuple[str, Path, list[str]]]:
 def write(dataset: Dataset, folder: Path) -> None:
     """Each photo with its XML beside it, as labelImg opens them."""
     for photo, target in copy_photos(dataset, folder):
-        try:
-            root = _annotation(photo, target)
-        except ValueError as error:
-            raise LesionError(f"{photo.path}: its name or a class has a character that XML can't hold") from error
-        (folder / target.with_suffix(".xml")).write_bytes(etree.tostring(root, encoding="utf-8", pretty_print=True))
+        (folder / target.with_suffix(".xml")).write_bytes(serialised(annotation(photo, target)))
 
 
-def _annotation(photo: Photo, target: PurePosixPath) -> Element:
+def serialised(root: Element) -> bytes:
+    return etree.tostring(root, encoding="utf-8", pretty_print=True)
+
+
+def is_model_labelled(root: Element) -> bool:
+    """Whether it is a pre-label of ours that nobody has verified."""
+    return root.findtext("source/database") == MODEL_MARK and root.get("verified") != "yes"
+
+
+def annotation(photo: Photo, target: PurePosixPath, source: str = "Unknown") -> Element:
+    try:
+        return _annotation(photo, target, source)
+    except ValueError as error:
+        raise LesionError(f"{photo.path}: its name or a class has a character that XML can't hold") from error
+
+
+def _annotation(photo: Photo, target: PurePosixPath, source: str) -> Element:
     objects = [
         E.object(
             E.name(label),
@@ -85,7 +100,7 @@ def _annotation(photo: Photo, target: PurePosixPath) -> Element:
         E.folder(target.parent.name),
         E.filename(target.name),
         E.path(target.name),
-        E.source(E.database("Unknown")),
+        E.source(E.database(source)),
         E.size(E.width(str(photo.size[0])), E.height(str(photo.size[1])), E.depth("3")),
         E.segmented("0"),
         *objects,

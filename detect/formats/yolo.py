@@ -10,7 +10,7 @@ import numpy as np
 import yaml
 
 from detect.core import geometry
-from detect.core.dataset import Dataset, split_named
+from detect.core.dataset import Dataset, Photo, split_named
 from detect.core.errors import LesionError
 from detect.core.files import read_text
 from detect.formats.layout import copy_photos
@@ -137,16 +137,18 @@ def _box(line: str, names: dict[int, str], place: str) -> RawBox:
 
 def write(dataset: Dataset, folder: Path) -> None:
     """Ultralytics' layout: `images` and `labels`, each with a folder a split, and `data.yaml`."""
-    class_ids = {name: number for number, name in enumerate(dataset.classes)}
     for photo, target in copy_photos(dataset, folder / "images"):
-        fractions = photo.boxes.xyxy / (photo.size * 2)
-        boxes = np.hstack([geometry.centres(fractions), fractions[:, 2:] - fractions[:, :2]])
-        lines = (
-            "{} {:.8f} {:.8f} {:.8f} {:.8f}\n".format(class_ids[label], *box)
-            for label, box in zip(photo.boxes.labels, boxes, strict=True)
-        )
         path = folder / "labels" / target.with_suffix(".txt")
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text("".join(lines))
+        path.write_text(label_lines(photo, dataset.classes))
     content = {split: f"images/{split}" for split in dataset.splits} | {"names": list(dataset.classes)}
     (folder / "data.yaml").write_text(yaml.safe_dump(content, allow_unicode=True, sort_keys=False), encoding="utf-8")
+
+
+def label_lines(photo: Photo, classes: Sequence[str]) -> str:
+    fractions = photo.boxes.xyxy / (photo.size * 2)
+    boxes = np.hstack([geometry.centres(fractions), fractions[:, 2:] - fractions[:, :2]])
+    return "".join(
+        "{} {:.8f} {:.8f} {:.8f} {:.8f}\n".format(classes.index(label), *box)
+        for label, box in zip(photo.boxes.labels, boxes, strict=True)
+    )

@@ -15,11 +15,11 @@ import numpy as np
 import onnx
 
 from detect.core.detector import Pixels
-from detect.core.machine import usable_cores
+from detect.core.parallel import worker_count
 from detect.inference import int8, onnx_graph
 from detect.inference.openvino_import import openvino
 from detect.inference.runtime import Output
-from detect.model_file import Int8
+from detect.model_file import Int8, ModelInfo
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it reports its use over the network by default
 import onnxruntime  # noqa: E402
@@ -35,25 +35,26 @@ def _shared_core() -> openvino.Core:
 
 
 class CpuRuntime:
-    batch_size = 1
+    name, batch_size = "OpenVINO", 1
 
-    def __init__(self, model: onnx.ModelProto, integers: Int8 | None = None) -> None:
+    def __init__(self, model: onnx.ModelProto, info: ModelInfo) -> None:
         self._core = _shared_core()
+        self._parts = onnx_graph.parts_of(model)
         self._convolutions = self._core.read_model(onnx_graph.convolutional_part(model))
-        self._convolutions.reshape([1, 64, 64, 3])
-        channels = [output.shape[len(output.shape) - 1] for output in self._convolutions.outputs]
-        if integers and integers.kernel_bits <= int8.safe_kernel_bits(self._core):
+        self._convolutions.reshape([1, *(info.photo_size[::-1] if info.config.model.classifier else (64, 64)), 3])
+        shapes = [list(output.shape) for output in self._convolutions.outputs]
+        if (integers := info.int8) and integers.kernel_bits <= int8.safe_kernel_bits(self._core):
             int8.quantise(self._convolutions, integers)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = 4
         self._boxes = onnxruntime.InferenceSession(
-            onnx_graph.box_part(model, channels), options, providers=["CPUExecutionProvider"]
+            onnx_graph.closing_part(model, shapes), options, providers=["CPUExecutionProvider"]
         )
         self._compiled = lru_cache(_COMPILED_SHAPES)(self._compile)
         self._compiling = threading.Lock()
 
-    def run(self, inputs: Sequence[Pixels]) -> list[Output]:
+    def run(self, inputs: Sequence[Pixels]) -> list[Any]:
         # Two threads that enter OpenVINO's bindings for the first time at once can deadlock, so the first goes alone.
         with nullcontext() if _has_run.is_set() else _first_run:
             outputs = [self._run_one(pixels) for pixels in inputs]
@@ -64,22 +65,25 @@ class CpuRuntime:
     def calibrate(self, inputs: Sequence[Pixels]) -> Int8:
         return int8.calibrate(self._core, self._convolutions, inputs)
 
-    def _run_one(self, pixels: Pixels) -> Output:
+    def _run_one(self, pixels: Pixels) -> Any:
         # The main thread has the cores to itself; in a pool each thread works on its own photo with one core.
         alone = threading.current_thread() is threading.main_thread()
         with self._compiling:
             compiled, idle = self._compiled(pixels.shape, alone)
             request = idle.pop() if idle else compiled.create_infer_request()
         request.infer(pixels[None], share_outputs=True)
-        described = {name: request.get_output_tensor(i).data for i, name in enumerate(onnx_graph.DESCRIPTION)}
-        boxes, scores, labels, capped = self._boxes.run(None, described)
+        described = {name: request.get_output_tensor(i).data for i, name in enumerate(self._parts.middle)}
+        outputs = self._boxes.run(None, described)
         idle.append(request)
+        if self._parts is onnx_graph.CLASSIFIER:
+            return outputs[0].astype(np.float64)
+        boxes, scores, labels, capped = outputs
         return Output(boxes.astype(np.float64), scores.astype(np.float64), labels, bool(capped[0]))
 
     def _compile(self, shape: tuple[int, ...], alone: bool) -> tuple[openvino.CompiledModel, list[Any]]:
         """Compiled for one shape, convolutions are much faster than for any."""
         self._convolutions.reshape([1, *shape])
-        streams = 1 if alone else min(usable_cores(), 8)
+        streams = 1 if alone else worker_count()
         return self._core.compile_model(
             self._convolutions, "CPU", {"NUM_STREAMS": streams, "ENABLE_CPU_PINNING": False}
         ), []

@@ -6,13 +6,16 @@ from pathlib import Path
 
 from detect.core.errors import LesionError
 from detect.core.files import StrPath
+from detect.inference.classifier import Classifier
 from detect.inference.predictor import Model
 from detect.inference.runtime import Runtime
-from detect.model_file import ModelFile, damaged, find_model
+from detect.model_file import ModelFile, ModelInfo, damaged, find_model
+
+AnyModel = Model | Classifier
 
 
-def load_model(model: StrPath, *, device: str = "auto") -> Model:
-    """Open a run folder, a model file, an exported model, or a shipped model by name.
+def load_model(model: StrPath, *, device: str = "auto") -> AnyModel:
+    """Open a run folder, a model file, an exported model, an Ultralytics `.pt` file, or a shipped model by name.
 
     `device` is `auto`, `cpu`, `cuda`, `cuda:N` or `mps`; `torch-cpu` runs the PyTorch network itself on the CPU.
     """
@@ -25,26 +28,47 @@ def load_model(model: StrPath, *, device: str = "auto") -> Model:
         raise damaged(path, error) from error
 
 
-def _open(path: Path, device: str) -> Model:
-    model_file = ModelFile.load(path)
-    if device == "auto" and not _has_cuda() and model_file.graph:
-        device = "cpu"
-    if device == "cpu" and model_file.graph:
+def as_model(model: AnyModel | StrPath, device: str) -> AnyModel:
+    return model if isinstance(model, AnyModel) else load_model(model, device=device)
+
+
+def as_detector(model: AnyModel | StrPath, device: str) -> Model:
+    if not isinstance(opened := as_model(model, device), Model):
+        raise LesionError(f"{opened.path}: a classifier finds no lesions; this needs a detector")
+    return opened
+
+
+def with_runtime(info: ModelInfo, runtime: Runtime, path: Path | None = None) -> AnyModel:
+    return (Classifier if info.config.model.classifier else Model)(info, runtime, path)
+
+
+def read_model_file(path: Path) -> ModelFile:
+    if path.suffix.lower() == ".pt":
+        from detect.yolo.adapter import converted
+
+        return converted(path)
+    return ModelFile.load(path)
+
+
+def _open(path: Path, device: str) -> AnyModel:
+    model_file = read_model_file(path)
+    info = model_file.info
+    if info.config.model.is_yolo and device not in ("auto", "cpu"):
+        raise LesionError(f"{path}: a YOLO model predicts on the CPU here; leave out --device")
+    if model_file.graph and (device == "cpu" or info.config.model.is_yolo or (device == "auto" and not _has_cuda())):
         from detect.inference import cpu_runtime, onnx_graph
 
-        return Model(
-            model_file.info, cpu_runtime.CpuRuntime(onnx_graph.assemble(model_file), model_file.info.int8), path
-        )
-    return Model(model_file.info, _torch_runtime(model_file, device), path)
+        return with_runtime(info, cpu_runtime.CpuRuntime(onnx_graph.assemble(model_file), info), path)
+    return with_runtime(info, _torch_runtime(model_file, device), path)
 
 
-def _open_exported(path: Path, device: str) -> Model:
+def _open_exported(path: Path, device: str) -> AnyModel:
     from detect.inference import cpu_runtime, onnx_graph
 
     if device not in ("auto", "cpu"):
         raise LesionError(f"{path}: an exported model runs on the CPU here; for '{device}', give its run folder")
     graph, info = onnx_graph.load_exported(path)
-    return Model(info, cpu_runtime.CpuRuntime(graph, info.int8), path)
+    return with_runtime(info, cpu_runtime.CpuRuntime(graph, info), path)
 
 
 def _torch_runtime(model_file: ModelFile, device_name: str) -> Runtime:
@@ -54,9 +78,9 @@ def _torch_runtime(model_file: ModelFile, device_name: str) -> Runtime:
     from detect.models.build import restore_network
     from detect.models.device import fast_dtype, pick_device, placed
 
-    device, info = pick_device(device_name.removeprefix("torch-")), model_file.info
-    network = placed(restore_network(info.config, len(info.classes), model_file.tensors), device)
-    return TorchRuntime(network, device, torch.float32 if device.type == "cpu" else fast_dtype(device))
+    device = pick_device(device_name.removeprefix("torch-"))
+    network = placed(restore_network(model_file.info, model_file.tensors), device)
+    return TorchRuntime(network, device, torch.float32 if device_name == "torch-cpu" else fast_dtype(device))
 
 
 def _has_cuda() -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import onnx
@@ -11,8 +12,15 @@ from onnx import TensorProto, helper, numpy_helper
 from detect.model_file import METADATA_KEY, ModelFile, ModelInfo, damaged, parse_info
 
 INPUT = "input"
-DESCRIPTION = ("features", "anchors", "context")  # what the convolutional part hands to the rest
-OUTPUTS = ("input_boxes", "scores", "labels", "capped")
+
+
+class Parts(NamedTuple):
+    middle: tuple[str, ...]  # what the convolutional part hands to the rest
+    outputs: tuple[str, ...]
+
+
+DETECTOR = Parts(("features", "anchors", "context"), ("input_boxes", "scores", "labels", "capped"))
+CLASSIFIER = Parts(("features",), ("probabilities",))
 
 # Around the network in an exported file: the scaling of inference/scaling.py, and its inverse for the boxes.
 _RESIZING = """
@@ -25,7 +33,7 @@ _RESIZING = """
         photo_shape = Shape<end = 2>(photo)
         photo_size = Cast<to = 1>(photo_shape)
         photo_area = ReduceProd(photo_size)
-        photo_root = Sqrt(photo_area)
+        photo_root = %s
         photo_scale = Div(photo_side, photo_root)
         photo_scaled = Mul(photo_size, photo_scale)
         photo_cells = Div(photo_scaled, photo_grid)
@@ -40,10 +48,18 @@ _RESIZING = """
         boxes = Mul(input_boxes, photo_ratios)
     }
 """
+_STRETCHING = """
+    stretching (uint8[height, width, 3] photo) => (uint8[1, rows, columns, 3] input) {
+        photo_axis = Constant<value_ints = [0]>()
+        photo_wanted = Constant<value_ints = [%d, %d]>()
+        photo_batch = Unsqueeze(photo, photo_axis)
+        input = Resize<mode = "linear", antialias = 1, axes = [1, 2]>(photo_batch, , , photo_wanted)
+    }
+"""
 
 
 def assemble(model_file: ModelFile) -> onnx.ModelProto:
-    """The network with its weights, from `INPUT` to `OUTPUTS`."""
+    """The network with its weights, from `INPUT` to its outputs."""
     model = onnx.load_from_string(model_file.graph)
     for weight in model.graph.input[1:]:
         values = model_file.tensors[weight.name.removeprefix("network.")]
@@ -54,11 +70,23 @@ def assemble(model_file: ModelFile) -> onnx.ModelProto:
 
 
 def exported(model: onnx.ModelProto, info: ModelInfo) -> bytes:
-    """A file that takes a photo of any size, and gives boxes in its pixels."""
-    around = onnx.parser.parse_graph(_RESIZING % info.input_size)
-    outputs = [output for output in model.graph.output if output.name in OUTPUTS[1:]]
-    nodes = [*around.node[:-1], *model.graph.node, around.node[-1]]
-    graph = helper.make_graph(nodes, "lesion_detect", around.input, [*around.output, *outputs], model.graph.initializer)
+    """A file that takes a photo of any size, and gives boxes in its pixels, or probabilities."""
+    outputs = [output for output in model.graph.output if output.name in parts_of(model).outputs]
+    if info.config.model.classifier:
+        around = onnx.parser.parse_graph(_STRETCHING % info.photo_size[::-1])
+        before, after = list(around.node), []
+    else:
+        shown = "ReduceMax(photo_size)" if info.by_long_side else "Sqrt(photo_area)"
+        around = onnx.parser.parse_graph(_RESIZING % (info.input_size, shown))
+        before, after, outputs = around.node[:-1], around.node[-1:], [*around.output, *outputs[1:]]
+    if info.config.model.clahe:
+        from detect.models.clahe_graph import clahe_graph
+
+        clahe = onnx.compose.add_prefix(onnx.load_from_string(clahe_graph()), "clahe_").graph
+        next(node for node in before if INPUT in node.output).output[0] = clahe.input[0].name
+        before = [*before, *clahe.node, helper.make_node("Identity", [clahe.output[0].name], [INPUT])]
+    nodes = [*before, *model.graph.node, *after]
+    graph = helper.make_graph(nodes, "lesion_detect", around.input, outputs, model.graph.initializer)
     whole = helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)
     helper.set_model_props(whole, {METADATA_KEY: info.model_dump_json()})
     return whole.SerializeToString()
@@ -72,19 +100,23 @@ def load_exported(path: Path) -> tuple[onnx.ModelProto, ModelInfo]:
     return model, parse_info(path, {entry.key: entry.value for entry in model.metadata_props})
 
 
+def parts_of(model: onnx.ModelProto) -> Parts:
+    return CLASSIFIER if model.graph.output[0].name in CLASSIFIER.outputs else DETECTOR
+
+
 def convolutional_part(model: onnx.ModelProto) -> bytes:
     photo = helper.make_tensor_value_info(INPUT, TensorProto.UINT8, [1, "height", "width", 3])
-    return _part(model, [photo], DESCRIPTION)
+    return _part(model, [photo], parts_of(model).middle)
 
 
-def box_part(model: onnx.ModelProto, channels: Sequence[int]) -> bytes:
-    """`channels` has the size of the last axis of each of `DESCRIPTION`."""
-    axes = (["positions"], ["positions"], ["rows", "columns"])
+def closing_part(model: onnx.ModelProto, shapes: Sequence[Sequence[int]]) -> bytes:
+    """The rest. `shapes` are those that the convolutional part gives for some photo."""
+    parts, free_axes = parts_of(model), {2: [], 3: ["positions"], 4: ["rows", "columns"]}
     inputs = [
-        helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, *middle, last])
-        for name, middle, last in zip(DESCRIPTION, axes, channels, strict=True)
+        helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, *free_axes[len(shape)], shape[-1]])
+        for name, shape in zip(parts.middle, shapes, strict=True)
     ]
-    return _part(model, inputs, OUTPUTS)
+    return _part(model, inputs, parts.outputs)
 
 
 def _part(model: onnx.ModelProto, inputs: Sequence[onnx.ValueInfoProto], outputs: Sequence[str]) -> bytes:

@@ -1,7 +1,7 @@
 """What the predictor asks of whatever runs a network."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from detect.core.detector import Pixels
 from detect.core.geometry import Floats, Ints
@@ -17,7 +17,8 @@ class Output(NamedTuple):
 
 
 class Runtime(Protocol):
+    name: str
     batch_size: int  # how many photos it likes at once
 
-    def run(self, inputs: Sequence[Pixels]) -> list[Output]:
-        """Inputs have sides that are multiples of 32. Several threads may call this at once."""
+    def run(self, inputs: Sequence[Pixels]) -> list[Any]:
+        """A detector's `Output` for each input, or a classifier's probabilities. Threads may call this at once."""

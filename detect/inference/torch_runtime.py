@@ -3,6 +3,7 @@
 import threading
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,13 +21,14 @@ class TorchRuntime:
         self.network, self.device, self.dtype = network, device, dtype
         self.pixels_at_once = _PIXELS_AT_ONCE["cpu" if device.type == "cpu" else "gpu"]
         self.batch_size = self.pixels_at_once // 256**2
+        self.name = f"PyTorch, {device.type}"
         self._turn = threading.Lock()  # PyTorch uses all the cores by itself
 
-    def run(self, inputs: Sequence[Pixels]) -> list[Output]:
+    def run(self, inputs: Sequence[Pixels]) -> list[Any]:
         by_shape = defaultdict(list)
         for position, pixels in enumerate(inputs):
             by_shape[pixels.shape].append(position)
-        outputs: dict[int, Output] = {}
+        outputs: dict[int, Any] = {}
         for (height, width, _), positions in by_shape.items():
             step = max(1, self.pixels_at_once // (height * width))
             for start in range(0, len(positions), step):
@@ -34,9 +36,11 @@ class TorchRuntime:
                 outputs.update(zip(part, self._batch(np.stack([inputs[position] for position in part])), strict=True))
         return [outputs[position] for position in range(len(inputs))]
 
-    def _batch(self, pixels: np.ndarray) -> list[Output]:
+    def _batch(self, pixels: np.ndarray) -> list[Any]:
         with self._turn, torch.no_grad(), autocast(self.device, self.dtype):
             found = self.network(torch.from_numpy(pixels).to(self.device))
+            if isinstance(found, torch.Tensor):
+                return list(found.cpu().double().numpy())
             photo, boxes, scores, labels, capped = (tensor.cpu().numpy() for tensor in found)
         order = np.argsort(photo, kind="stable")
         per_photo = np.split(order, np.searchsorted(photo[order], np.arange(1, len(pixels))))

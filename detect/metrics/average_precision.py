@@ -17,8 +17,8 @@ from detect.metrics.matching import (
 )
 
 COCO_CAP = 100
-_IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
-_COCO_RECALLS = np.linspace(0, 1, 101)
+IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
+COCO_RECALLS = np.linspace(0, 1, 101)
 _SIZES = {"": (0, 1e10), "_small": (0, 32**2), "_medium": (32**2, 96**2), "_large": (96**2, 1e10)}
 
 
@@ -43,17 +43,17 @@ def coco_scores(truth: TruthTable, found: DetectionTable, pairs: Pairs, classes:
     for size, (smallest, largest) in _SIZES.items():
         ignored = truth.crowd | (truth.area < smallest) | (truth.area > largest)
         # Matching is best first, so a cap leaves the matches above it as they are: one matching serves all caps.
-        matched = match_greedily(pairs, truth, len(rank), _IOU_THRESHOLDS, ignored)
+        matched = match_greedily(pairs, truth, len(rank), IOU_THRESHOLDS, ignored)
         hit = np.append(~ignored, False)[matched]
         counts = hit | ((matched == UNMATCHED) & (areas >= smallest) & (areas <= largest))
         wanted = np.bincount(truth.label[~ignored], minlength=classes)
         for cap in (COCO_CAP,) if size else (1, 10, COCO_CAP, None):
-            ap, found_share = np.full((2, classes, len(_IOU_THRESHOLDS)), np.nan)
+            ap, found_share = np.full((2, classes, len(IOU_THRESHOLDS)), np.nan)
             for label in np.flatnonzero(wanted):
                 rows = of_class[label] if cap is None else of_class[label][rank[of_class[label]] < cap]
                 for level, (hits, keep) in enumerate(zip(hit[:, rows], counts[:, rows], strict=True)):
-                    recalls, precisions = _envelope(hits[keep], wanted[label])
-                    ap[label, level] = _sampled(recalls, precisions, _COCO_RECALLS)
+                    recalls, precisions = envelope(hits[keep], wanted[label])
+                    ap[label, level] = precisions_at(recalls, precisions, COCO_RECALLS).mean()
                     found_share[label, level] = len(recalls) / wanted[label]
             precision[size, cap], recall[size, cap] = ap, found_share
 
@@ -87,19 +87,19 @@ def voc_scores(
     wanted: Ints = np.bincount(truth.label[~ignored], minlength=classes)
     all_point, eleven_point = np.full((2, classes), np.nan)
     for label in np.flatnonzero(wanted):
-        recalls, precisions = _envelope(hit[counts & (found.label == label)], wanted[label])
+        recalls, precisions = envelope(hit[counts & (found.label == label)], wanted[label])
         all_point[label] = precisions.sum() / wanted[label]
-        eleven_point[label] = _sampled(recalls, precisions, np.arange(11) / 10)
+        eleven_point[label] = precisions_at(recalls, precisions, np.arange(11) / 10).mean()
     return all_point, eleven_point
 
 
-def _envelope(hits: Flags, wanted: int) -> tuple[Floats, Floats]:
+def envelope(hits: Flags, wanted: int) -> tuple[Floats, Floats]:
     """The recall at each hit of a ranked list, and the best precision at that recall or beyond."""
     found = np.arange(1, hits.sum() + 1)
     precisions = found / (np.flatnonzero(hits) + 1)
     return found / wanted, np.maximum.accumulate(precisions[::-1])[::-1]
 
 
-def _sampled(recalls: Floats, precisions: Floats, at: Floats) -> float:
-    """Mean precision at fixed recalls. It is 0 where the list ends short: the curve is never extrapolated."""
-    return float(np.append(precisions, 0)[np.searchsorted(recalls, at)].mean())
+def precisions_at(recalls: Floats, precisions: Floats, at: Floats) -> Floats:
+    """Precision at fixed recalls. It is 0 where the list ends short: the curve is never extrapolated."""
+    return np.append(precisions, 0)[np.searchsorted(recalls, at)]

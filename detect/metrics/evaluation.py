@@ -1,7 +1,7 @@
 """`Evaluation`: every score of one detector on one set of photos."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
@@ -90,16 +90,24 @@ class Evaluation:
     unreadable: tuple[str, ...] = ()
 
     def per_class(self) -> "pd.DataFrame":
-        import pandas as pd
-
-        return pd.DataFrame(map(asdict, self.classes)).set_index("name")
+        return scores_by_class(self.classes)
 
     def to_dict(self) -> dict[str, Any]:
         """Everything but the match table, ready for JSON: NaN becomes None."""
-        content = {entry.name: getattr(self, entry.name) for entry in fields(self) if entry.name != "match_table"}
-        content["classes"] = [_without_nan(asdict(scores)) for scores in self.classes]
-        content["confusion"] = self.confusion.tolist()
-        return _without_nan(content)
+        return plain_scores(self)
+
+
+def scores_by_class(classes: Sequence[Any]) -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame(map(asdict, classes)).set_index("name")
+
+
+def plain_scores(scores: Any) -> dict[str, Any]:
+    content = {entry.name: getattr(scores, entry.name) for entry in fields(scores) if entry.name != "match_table"}
+    content["classes"] = [_without_nan(asdict(own)) for own in scores.classes]
+    content["confusion"] = scores.confusion.tolist()
+    return _without_nan(content)
 
 
 def score_detections(

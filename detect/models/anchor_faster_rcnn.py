@@ -1,23 +1,20 @@
-"""The classic Faster R-CNN, from torchvision's parts: anchors on the last feature map, and RoI pooling."""
+"""The classic Faster R-CNN, from torchvision's parts."""
 
-import torch
+from collections.abc import Sequence
+
 from torch import Tensor, nn
 from torchvision.models.detection.anchor_utils import AnchorGenerator
-from torchvision.models.detection.faster_rcnn import FastRCNNPredictor, TwoMLPHead
-from torchvision.models.detection.image_list import ImageList
-from torchvision.models.detection.roi_heads import RoIHeads
 from torchvision.models.detection.rpn import RegionProposalNetwork, RPNHead
 from torchvision.ops import roi_pool
 
+from detect.models import torchvision_parts as parts
+from detect.models.anchors import FittedAnchors, Shape
 from detect.models.backbone import Backbone
 from detect.models.network import Found, Network, Targets
 
 # Photos are scaled so that small lesions are about 10 px wide, so these sizes suit every dataset.
 _ANCHOR_SIZES = (8, 16, 32, 64, 128, 256)
 _ANCHOR_RATIOS = (0.5, 1.0, 2.0)
-_BINS = 7
-_HIDDEN = 1024
-_MAX_DETECTIONS = 1000
 
 
 class _RoIPool(nn.Module):
@@ -26,60 +23,66 @@ class _RoIPool(nn.Module):
         self.stride = stride
 
     def forward(self, features: dict[str, Tensor], boxes: list[Tensor], _sizes: object) -> Tensor:
-        pooled: Tensor = roi_pool(features["last"], boxes, _BINS, 1 / self.stride)
+        pooled: Tensor = roi_pool(features["last"].contiguous(), boxes, parts.BINS, 1 / self.stride)
         return pooled
 
 
+class _LevelHeads(nn.ModuleList):
+    """A proposal head for each level, since each has its own anchors."""
+
+    def forward(self, levels: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        outputs = [head([level]) for head, level in zip(self, levels, strict=True)]
+        return [logits for (logits,), _ in outputs], [deltas for _, (deltas,) in outputs]
+
+
 class AnchorFasterRCNN(Network):
-    def __init__(self, backbone: Backbone, classes: int, *, matched_iou: float, background_iou: float) -> None:
+    """With a `pyramid`: anchors of the given shapes, and RoIAlign. Without: the last map alone, and RoI pooling."""
+
+    def __init__(
+        self,
+        backbone: Backbone,
+        classes: int,
+        *,
+        pyramid: parts.RegionPyramid | None,
+        anchors: Sequence[Shape],
+        matched_iou: float,
+        background_iou: float,
+    ) -> None:
         super().__init__()
-        self.backbone = backbone
-        channels = backbone.channels[-1]
+        self.backbone, self.pyramid = backbone, pyramid
+        if pyramid:
+            generator = FittedAnchors(anchors, pyramid.strides)
+            head = _LevelHeads(RPNHead(pyramid.channels, count) for count in generator.num_anchors_per_location())
+        else:
+            generator = AnchorGenerator((_ANCHOR_SIZES,), (_ANCHOR_RATIOS,))
+            head = RPNHead(backbone.channels[-1], len(_ANCHOR_SIZES) * len(_ANCHOR_RATIOS))
         self.rpn = RegionProposalNetwork(
-            AnchorGenerator((_ANCHOR_SIZES,), (_ANCHOR_RATIOS,)),
-            RPNHead(channels, len(_ANCHOR_SIZES) * len(_ANCHOR_RATIOS)),
+            generator,
+            parts.with_float_output(head),
             fg_iou_thresh=matched_iou,
             bg_iou_thresh=background_iou,
             batch_size_per_image=256,
             positive_fraction=0.5,
-            pre_nms_top_n={"training": 2000, "testing": 4000},
-            post_nms_top_n={"training": 1000, "testing": _MAX_DETECTIONS},
+            pre_nms_top_n={"training": 300, "testing": 1500} if pyramid else {"training": 2000, "testing": 4000},
+            post_nms_top_n={"training": 1000, "testing": parts.MAX_DETECTIONS},
             nms_thresh=0.7,
+            score_thresh=0.05 if pyramid else 0,
         )
-        self.roi_heads = RoIHeads(
-            _RoIPool(backbone.strides[-1]),
-            TwoMLPHead(channels * _BINS**2, _HIDDEN),
-            FastRCNNPredictor(_HIDDEN, classes + 1),
-            fg_iou_thresh=matched_iou,
-            bg_iou_thresh=matched_iou,
-            batch_size_per_image=128,
-            positive_fraction=0.25,
-            bbox_reg_weights=None,
-            score_thresh=0.01,
-            nms_thresh=0.5,
-            detections_per_img=_MAX_DETECTIONS,
+        self.roi_heads = (
+            pyramid.roi_heads(classes, matched_iou)
+            if pyramid
+            else parts.roi_heads(_RoIPool(backbone.strides[-1]), backbone.channels[-1], 1024, classes, matched_iou)
         )
 
     def forward(self, photos: Tensor) -> Found:
-        results, _ = self._run(photos, None)
-        counts = torch.tensor([len(result["boxes"]) for result in results], device=photos.device)
-        boxes, scores, labels = (
-            torch.cat([result[key] for result in results]) for key in ("boxes", "scores", "labels")
-        )
-        return Found(torch.repeat_interleave(counts), boxes, scores, labels - 1, counts >= _MAX_DETECTIONS)
+        return parts.found(self._run(photos, None)[0])
 
     def losses(self, photos: Tensor, targets: Targets) -> dict[str, Tensor]:
-        counts = targets.photo.bincount(minlength=len(photos)).tolist()
-        per_photo = zip(targets.boxes.split(counts), targets.labels.split(counts), strict=True)
-        return self._run(photos, [{"boxes": boxes, "labels": labels + 1} for boxes, labels in per_photo])[1]
+        return self._run(photos, parts.per_photo(targets, len(photos)))[1]
 
-    def _run(
-        self, photos: Tensor, targets: list[dict[str, Tensor]] | None
-    ) -> tuple[list[dict[str, Tensor]], dict[str, Tensor]]:
-        features = {"last": self.backbone(photos)[-1].float().contiguous()}
-        images = ImageList(photos.permute(0, 3, 1, 2), [(photos.shape[1], photos.shape[2])] * len(photos))
-        # torchvision decodes boxes in the precision of its layers, and half precision would blur them.
-        with torch.autocast(photos.device.type, enabled=False):
-            proposals, proposal_losses = self.rpn(images, features, targets)
-            results, roi_losses = self.roi_heads(features, proposals, images.image_sizes, targets)
+    def _run(self, photos: Tensor, targets: parts.PerPhoto | None) -> tuple[parts.PerPhoto, dict[str, Tensor]]:
+        maps, images = self.backbone(photos), parts.image_list(photos)
+        features = self.pyramid(maps) if self.pyramid else {"last": maps[-1].float()}
+        proposals, proposal_losses = self.rpn(images, features, targets)
+        results, roi_losses = self.roi_heads(features, proposals, images.image_sizes, targets)
         return results, proposal_losses | roi_losses

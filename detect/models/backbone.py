@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import safetensors
-import safetensors.torch
 import timm
 import torch
 from torch import Tensor, nn
@@ -17,24 +16,46 @@ from detect.models.cbam import CBAM
 STEM_CHANNELS = 64
 
 
-class Backbone(nn.Module):
+class _Pretrained(nn.Module):
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, name: str, weights: str, **options: Any) -> None:
+        super().__init__()
+        self.body = _timm_model(name, weights, **options)
+        for statistic in ("mean", "std"):
+            self.register_buffer(statistic, 255 * torch.tensor(self.body.pretrained_cfg[statistic]))
+
+    def normalised(self, photos: Tensor) -> Tensor:
+        return ((photos.float() - self.mean) / self.std).permute(0, 3, 1, 2)
+
+
+class Encoder(_Pretrained):
+    """Photos (N, H, W, 3) in 0 to 255 → what the ImageNet classifier of `name` would read: (N, `features`)."""
+
+    def __init__(self, name: str, *, weights: str, fixed_batch_norm: bool) -> None:
+        super().__init__(name, weights, num_classes=0)
+        self.features: int = self.body.head_hidden_size
+        self.last_map = nn.Identity()  # for `explain` to watch
+        if fixed_batch_norm:
+            _fix_batch_norms(self.body)
+
+    def forward(self, photos: Tensor) -> Tensor:
+        return self.body.forward_head(self.last_map(self.body.forward_features(self.normalised(photos))), True)
+
+
+class Backbone(_Pretrained):
     """Photos (N, H, W, 3) in 0 to 255 → four feature maps (N, `channels[i]`, H / `strides[i]`, W / `strides[i]`).
 
     `weights` is `imagenet`, `random`, or the path of timm's safetensors file for `name`.
     """
 
-    mean: Tensor
-    std: Tensor
-
     def __init__(self, name: str, *, weights: str, cbam: bool, stem_downsampling: bool, fixed_batch_norm: bool) -> None:
-        super().__init__()
-        self.body = _timm_features(name, weights)
+        super().__init__(name, weights, features_only=True, out_indices=(-4, -3, -2, -1))
         self.channels: list[int] = self.body.feature_info.channels()
         self.strides: list[int] = self.body.feature_info.reduction()
         if self.strides != [4, 8, 16, 32]:
             raise LesionError(f"backbone '{name}' has features at strides {self.strides}, not at 4, 8, 16 and 32")
-        for statistic in ("mean", "std"):
-            self.register_buffer(statistic, 255 * torch.tensor(self.body.pretrained_cfg[statistic]))
 
         stem = getattr(self.body, "conv1", None)
         if isinstance(stem, nn.Sequential) and hasattr(self.body, "maxpool"):
@@ -53,7 +74,7 @@ class Backbone(nn.Module):
             _fix_batch_norms(self.body)
 
     def forward(self, photos: Tensor) -> list[Tensor]:
-        features: list[Tensor] = self.body(((photos.float() - self.mean) / self.std).permute(0, 3, 1, 2))
+        features: list[Tensor] = self.body(self.normalised(photos))
         return features
 
 
@@ -79,17 +100,22 @@ class ScaledConv(nn.Module):
         return fast_ops.conv2d(features, self.weight * self.scale, self.bias, *self.layout)
 
 
-def _timm_features(name: str, weights: str) -> Any:
+def _timm_model(name: str, weights: str, **options: Any) -> Any:
     logging.getLogger("timm").setLevel(logging.ERROR)  # it warns of the classifier that we leave out
     try:
-        body: Any = timm.create_model(name, features_only=True, out_indices=(-4, -3, -2, -1))
+        body: Any = timm.create_model(name, **options)
     except (RuntimeError, AssertionError, IndexError) as error:
-        raise LesionError(f"backbone '{name}' is not a timm model with feature maps ({error})") from error
+        raise LesionError(f"backbone '{name}' is not a timm model that we can use ({error})") from error
     if weights == "random":
         return body
     path = _imagenet_file(name, body.pretrained_cfg.get("hf_hub_id")) if weights == "imagenet" else Path(weights)
     try:
-        missing = body.load_state_dict(safetensors.torch.load_file(path), strict=False).missing_keys
+        with safetensors.safe_open(path, "pt") as file:
+            # For feature maps, timm renames VGG's `features.0` to `features_0`. Its 500 MB of dense layers stay unread.
+            stored = {key.replace(".", "_"): key for key in file.keys()}  # noqa: SIM118
+            keys = {key: stored.get(key.replace(".", "_")) for key in body.state_dict()}
+            state = {key: file.get_tensor(stored_key) for key, stored_key in keys.items() if stored_key}
+        missing = body.load_state_dict(state, strict=False).missing_keys
     except (OSError, RuntimeError, safetensors.SafetensorError) as error:
         raise LesionError(f"{path}: not usable as weights of '{name}' ({str(error).splitlines()[0]})") from error
     if missing:

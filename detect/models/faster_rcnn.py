@@ -6,21 +6,21 @@ from torch import Tensor
 from detect.core.errors import LesionError
 from detect.models import box_ops, roi_head, rpn
 from detect.models.backbone import Backbone
-from detect.models.network import Found, Network, Targets
+from detect.models.network import MIN_SCORE, Found, Network, Targets
 from detect.models.pyramid import STRIDES, Grid, Pyramid, flattened
 
 MAX_PROPOSALS = 2000
-MIN_SCORE = 0.01
 # A box's other classes are reported too, which helps AP, but at half their score. They then stay below
-# MIN_THRESHOLD, the lowest threshold that training stores, and no lesion is counted twice.
+# the lowest threshold that training stores, and no lesion is counted twice.
 _RUNNER_UP_SHARE = 0.5
-MIN_THRESHOLD = 0.25
 _MIN_OBJECTNESS_LOGIT = -3.5
 _TRAINING_CANDIDATES = 256
 _TRAINING_PROPOSALS = 48
 
 
 class FasterRCNN(Network):
+    min_threshold = 0.25
+
     def __init__(self, backbone: Backbone, classes: int, *, channels: int, separable: bool) -> None:
         super().__init__()
         if tuple(backbone.strides) != STRIDES:

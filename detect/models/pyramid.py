@@ -22,14 +22,14 @@ class Grid(NamedTuple):
     limits: Tensor  # the photo's width, height, width, height
 
     @staticmethod
-    def of(context: Tensor) -> "Grid":
+    def of(context: Tensor, levels: tuple[int, ...] = STRIDES) -> "Grid":
         """The grid of the photos whose context map (N, H / 32, W / 32, C) this is."""
         # The shape as a tensor, so that an exported graph serves any size.
         coarsest = torch._shape_as_tensor(context)[[2, 1]].to(context.device)
-        strides = torch.tensor(STRIDES, device=context.device)
-        sizes = coarsest * (STRIDES[-1] // strides)[:, None]
+        strides = torch.tensor(levels, device=context.device)
+        sizes = coarsest * (levels[-1] // strides)[:, None]
         counts = sizes[:, 0] * sizes[:, 1]
-        return Grid(strides, sizes, counts.cumsum(0) - counts, (coarsest * STRIDES[-1]).repeat(2).float())
+        return Grid(strides, sizes, counts.cumsum(0) - counts, (coarsest * levels[-1]).repeat(2).float())
 
     def locate(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """The centres (..., 2) in pixels and the strides (..., 1) of `rows`."""

@@ -3,12 +3,13 @@
 import copy
 import io
 import warnings
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from detect.models.faster_rcnn import FasterRCNN
-from detect.models.network import Network
+from detect.core.geometry import Size
+from detect.models.classifiers import PhotoClassifier
 
 _DYNAMIC_AXES = {
     "input": {1: "height", 2: "width"},
@@ -20,36 +21,49 @@ _DYNAMIC_AXES = {
 
 
 class _Traced(nn.Module):
-    def __init__(self, network: FasterRCNN) -> None:
+    def __init__(self, network: Any) -> None:
         super().__init__()
         self.network = network
 
     def forward(self, photos: Tensor) -> tuple[Tensor, ...]:
+        if isinstance(self.network, PhotoClassifier):
+            features = self.network.backbone(photos)
+            return self.network.decide(features).softmax(1)[0], features
         described = self.network.describe(photos)
         return *self.network.find(*described)[1:], *described
 
 
-def trace_graph(network: Network) -> bytes:
-    """The graph for one photo of any size, whose weights are inputs named `network.<key>`; empty if there is none."""
-    if not isinstance(network, FasterRCNN):
+def trace_graph(network: nn.Module, size: Size) -> bytes:
+    """The graph for one photo, whose weights are inputs named `network.<key>`; empty if there is none.
+
+    A classifier's takes photos of `size`. A detector has one if it can `describe` and `find`; that takes any size.
+    """
+    if not (isinstance(network, PhotoClassifier) or hasattr(network, "describe")):
         return b""
     traced = _Traced(copy.deepcopy(network)).cpu().eval()
-    with torch.no_grad():
-        traced.network.proposal_head.output.bias.zero_()  # type: ignore[union-attr]  # so that there are proposals
+    names = {"input_names": ["input"], "output_names": ["probabilities", "features"]}
+    if not isinstance(network, PhotoClassifier):
+        size = 96, 64
+        outputs = ["input_boxes", "scores", "labels", "capped", "features", "anchors", "context"]
+        names |= {"output_names": outputs, "dynamic_axes": _DYNAMIC_AXES}  # type: ignore[dict-item]
+        for name, parameter in traced.named_parameters():
+            if name.endswith("bias"):
+                nn.init.zeros_(parameter)  # so that there are proposals
+    return onnx_bytes(traced, torch.zeros(1, size[1], size[0], 3, dtype=torch.uint8), export_params=False, **names)
+
+
+def onnx_bytes(module: nn.Module, example: Tensor, **options: Any) -> bytes:
     buffer = io.BytesIO()
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")  # that this exporter is the older one; the newer takes ten times as long
         torch.onnx.export(
-            traced,
-            (torch.zeros(1, 64, 96, 3, dtype=torch.uint8),),
+            module,
+            (example,),
             buffer,  # type: ignore[arg-type]
             dynamo=False,
             opset_version=18,
-            export_params=False,
             keep_initializers_as_inputs=True,  # or weights that happen to be equal now would be merged for good
             do_constant_folding=False,
-            input_names=["input"],
-            output_names=["input_boxes", "scores", "labels", "capped", "features", "anchors", "context"],
-            dynamic_axes=_DYNAMIC_AXES,
+            **options,
         )
     return buffer.getvalue()

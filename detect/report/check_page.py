@@ -1,24 +1,21 @@
 """`check.html`: one self-contained page on which wrong labels are plain to see."""
 
-import base64
-import io
 import random
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import jinja2
 import numpy as np
 from PIL import Image, ImageDraw
 
 from detect.core import geometry
 from detect.core.dataset import Photo
-from detect.core.files import make_output_folder, write_text
 from detect.core.machine import usable_cores
 from detect.data.check import Check, box_sides
 from detect.drawing import COLOURS
 from detect.images import read_photo, size_of
+from detect.report.pages import data_address, write_page
 from detect.report.text import suspect_text
 
 Crop = tuple[Photo, Sequence[float] | None]  # without a box, the whole photo
@@ -51,7 +48,9 @@ def write_check_page(result: Check, folder: Path) -> None:
             return list(zip((photo for photo, _ in crops), pool.map(_tile, crops), strict=True))
 
         suspects = result.suspects[:_MAX_SHOWN]
-        page = _template().render(
+        write_page(
+            folder / "check.html",
+            "check.html",
             result=result,
             dataset=dataset,
             per_photo=_histogram(per_photo, count_edges) if any(per_photo) else [],
@@ -64,13 +63,6 @@ def write_check_page(result: Check, folder: Path) -> None:
                 zip(map(suspect_text, suspects), tiles([(by_name[s.photo], s.box) for s in suspects]), strict=True)
             ),
         )
-    make_output_folder(folder)
-    write_text(folder / "check.html", page.encode(errors="backslashreplace").decode())
-
-
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(loader=jinja2.PackageLoader("detect.report", "."), autoescape=True)
-    return environment.get_template("check.html")
 
 
 def _histogram(values: Sequence[float] | np.ndarray, edges: np.ndarray) -> list[tuple[int, int, float]]:
@@ -97,5 +89,4 @@ def _tile(crop: Crop) -> str:
         ImageDraw.Draw(image).rectangle(
             ((corners - np.tile(origin, 2)) * _TILE / side).tolist(), outline=COLOURS[0], width=2
         )
-    image.save(buffer := io.BytesIO(), "JPEG", quality=80)
-    return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()
+    return data_address(image)

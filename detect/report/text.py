@@ -2,16 +2,60 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import astuple
+from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
 
 from detect.core.errors import counted
 from detect.data.check import Check, Suspect
+from detect.metrics.classification import ClassifierEvaluation
 from detect.metrics.evaluation import Evaluation
 
+if TYPE_CHECKING:
+    from detect.metrics.comparison import Comparison
 
-def evaluation_text(scores: Evaluation) -> str:
+
+FIGURE_NAMES = {"ap50": "AP50", "ap": "AP", "accuracy": "Accuracy", "f1": "Macro F1"}
+
+
+def evaluation_text(scores: Evaluation | ClassifierEvaluation) -> str:
+    sections = _detector_sections(scores) if isinstance(scores, Evaluation) else _classifier_sections(scores)
+    return "\n\n".join([*sections, *(f"Note: {note}" for note in scores.notes)])
+
+
+def scored_on(scores: Evaluation | ClassifierEvaluation) -> str:
     which = "all the data" if scores.split == "all" else f"the {scores.split} split"
+    boxes = f", {counted(scores.boxes, 'box')}" if isinstance(scores, Evaluation) else ""
+    return f"Scored on {which}: {counted(scores.photos, 'photo')}{boxes}"
+
+
+def comparison_text(comparison: "Comparison") -> str:
+    rows: list[Sequence[object]] = [["", *map(FIGURE_NAMES.get, comparison.figures), "ms a photo"]]
+    for entry in comparison.entries:
+        latency = entry.resources.latency_ms
+        rows.append([entry.name, *map(str, entry.intervals.values()), "-" if latency is None else round(latency)])
+    notes = [f"Note on {entry.name}: {note}" for entry in comparison.entries for note in entry.scores.notes]
+    return "\n".join([_table(f"{scored_on(comparison.entries[0].scores)}; with 95% intervals", rows), *notes])
+
+
+def _classifier_sections(scores: ClassifierEvaluation) -> list[str]:
+    per_class: list[Sequence[object]] = [
+        ["", "photos", "precision", "recall", "F1", "AUC"],
+        *map(astuple, scores.classes),
+    ]
+    per_class.append(["macro mean", scores.photos, scores.precision, scores.recall, scores.f1, scores.auc])
+    return [f"{scored_on(scores)}\n  accuracy {scores.accuracy:.3f}", _table("By class", per_class), _confusion(scores)]
+
+
+def _confusion(scores: Evaluation | ClassifierEvaluation) -> str:
+    names = [f"{number} {own.name}" for number, own in enumerate(scores.classes, 1)]
+    rows: list[Sequence[object]] = [["", *range(1, len(names) + 1), "missed"][: len(scores.confusion) + 1]]
+    rows += [[name, *row] for name, row in zip([*names, "background"], scores.confusion.tolist(), strict=False)]
+    return _table("Confusion (rows: labelled, columns: detected)", rows)
+
+
+def _detector_sections(scores: Evaluation) -> list[str]:
     coco = [
         ["AP", scores.ap, "AP50", scores.ap50, "AP75", scores.ap75],
         ["AP small", scores.ap_small, "AP medium", scores.ap_medium, "AP large", scores.ap_large],
@@ -34,19 +78,14 @@ def evaluation_text(scores: Evaluation) -> str:
     ]
     per_class: list[Sequence[object]] = [["", "boxes", "found", "AP50", "AP", "precision", "recall", "F1"]]
     per_class += [[c.name, c.boxes, c.detections, c.ap50, c.ap, c.precision, c.recall, c.f1] for c in scores.classes]
-    names = [f"{number} {c.name}" for number, c in enumerate(scores.classes, 1)]
-    confusion: list[Sequence[object]] = [["", *range(1, len(names) + 1), "missed"]]
-    confusion += [[name, *row] for name, row in zip([*names, "background"], scores.confusion.tolist(), strict=True)]
-    sections = [
-        f"Scored on {which}: {counted(scores.photos, 'photo')}, {counted(scores.boxes, 'box')}",
+    return [
+        scored_on(scores),
         _table("COCO (at most 100 detections a photo and class)", coco),
         _table("Pascal VOC", voc),
         _table(f"At score >= {scores.score_threshold:.3g} and IoU >= {scores.iou:g}", at_threshold),
         _table("By class", per_class),
-        _table("Confusion (rows: labelled, columns: detected)", confusion),
-        *(f"Note: {note}" for note in scores.notes),
+        _confusion(scores),
     ]
-    return "\n\n".join(sections)
 
 
 def check_text(result: Check) -> str:
@@ -62,7 +101,7 @@ def check_text(result: Check) -> str:
         f"{dataset.root} ({dataset.format}): {dataset.summary()}\nPhoto sizes: {sizes}{more}",
         _table(
             "Photos by class and split"
-            if dataset.format == "folders"
+            if dataset.has_diagnoses
             else "Boxes by class and split, and their sides in pixels",
             rows,
         ),

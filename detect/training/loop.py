@@ -1,6 +1,7 @@
 """The training loop: steps, validations and checkpoints, until the budget is spent."""
 
 import logging
+import math
 import statistics
 import time
 from contextlib import ExitStack
@@ -9,23 +10,24 @@ import torch
 
 from detect.core.dataset import Dataset
 from detect.core.errors import LesionError
+from detect.core.interruption import deferred_interrupt
 from detect.core.machine import process_rank, release_freed_memory
-from detect.inference.predictor import Model
+from detect.inference.loading import with_runtime
 from detect.inference.processes import gathered
-from detect.inference.scoring import detect_dataset
+from detect.inference.scoring import run_on_dataset
 from detect.inference.torch_runtime import TorchRuntime
-from detect.metrics.evaluation import score_detections
 from detect.model_file import BEST, LAST, ModelFile, ModelInfo
 from detect.models.build import stored_tensors
-from detect.models.faster_rcnn import MIN_THRESHOLD
+from detect.models.fusion import MAX_FUSED_PHOTOS, Fusion
 from detect.models.tracing import trace_graph
+from detect.training.batches import Batches, load_batches
 from detect.training.budget import Budget
-from detect.training.interruption import deferred_interrupt
 from detect.training.monitor import Monitor, monitoring
 from detect.training.quantisation import can_judge_int8, try_int8
 from detect.training.run_folder import RunFolder
-from detect.training.samples import Batches, load_batches
 from detect.training.stepper import Stepper
+from detect.training.verdict import judge
+from detect.training.whole_photos import WholePhotos
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +35,8 @@ _VALIDATIONS = 10
 _VALIDATION_SHARE = 0.04  # of a time budget, at most
 _MAX_BAD_STEPS = 25
 _EXIT_SECONDS = 3
+_PLATEAU_CUT = 0.1
+_SELECTION_SECONDS = 12
 _MIN_SECONDS_FOR_INT8 = 180
 
 
@@ -44,13 +48,12 @@ class Trainer:
     ) -> None:
         self.stepper, self.batches, self.validation = stepper, batches, validation
         self.info, self.budget, self.run = info, budget, run
-        rank, processes = process_rank()
-        self.writes = rank == 0
-        self.steps_per_epoch = batches.plan.crops_per_epoch / (batches.batch_size * processes)
-        self.graph = trace_graph(stepper.network)
+        self.writes, self.steps_per_epoch = process_rank()[0] == 0, batches.steps_per_epoch
+        self.graph = trace_graph(stepper.network, info.photo_size)
         long_enough = not budget.seconds or budget.seconds >= _MIN_SECONDS_FOR_INT8
         self.tries_int8 = bool(info.config.training.int8 and self.graph and long_enough and can_judge_int8(validation))
-        self.best_score = -1.0
+        self.best_score = -math.inf
+        self.stale = self.cuts = 0  # validations since the best one; cuts of the learning rate so far
         self.validated_at = 0.0  # progress
         self.validation_seconds = 0.0
         self.step_seconds: list[float] = []
@@ -64,6 +67,7 @@ class Trainer:
             self.budget.step, self.budget.progress = state["step"], state["progress"]
             self.budget.started -= state["seconds"]
             self.best_score, self.validated_at = state["best_score"], state["validated_at"]
+            self.stale, self.cuts = state.get("plateau", (0, 0))
             log.info("Resuming at step %d, %.0f%% done", self.budget.step, 100 * self.budget.progress)
 
     def train(self) -> None:
@@ -81,7 +85,7 @@ class Trainer:
                 self._report_unreadable(batch.unreadable)
                 # Seeded by the step, a resumed run draws what the unbroken one would have.
                 torch.manual_seed((self.info.config.training.seed << 32) + self.budget.step)
-                losses = self.stepper.step(batch.photos, batch.targets, self.budget.progress)
+                losses = self.stepper.step(batch.photos, batch.targets, self.budget.progress, _PLATEAU_CUT**self.cuts)
                 self.step_seconds.append(time.monotonic() - step_started)
                 self.budget.advance(self._reserve(self.step_seconds[-1]))
                 bad_steps = 0 if losses else bad_steps + 1
@@ -101,6 +105,10 @@ class Trainer:
                     break
                 if validate[0] and losses and not any(stop):
                     self._validate()
+                    if self.stale == self.info.config.training.stop_patience:
+                        log.info("Stopping early: %d validations brought no gain", self.stale)
+                        self.budget.progress = 1
+                        break
                 if (save[0] or any(stop)) and losses:
                     self._checkpoint()
                     saved_at = time.monotonic()
@@ -108,6 +116,8 @@ class Trainer:
                     log.warning("Stopped. To continue, run the same command with --resume --out %s", self.run.path)
                     raise KeyboardInterrupt
             self._validate()
+            if isinstance(self.stepper.network, Fusion):
+                self._fit_decision(self.stepper.network)
         self.stepper.forget_momentum()
         release_freed_memory()
         if self.tries_int8:
@@ -115,46 +125,68 @@ class Trainer:
             if (model_file := try_int8(self.run.path / BEST, self.batches, self.validation)) and self.writes:
                 model_file.save(self.run.path / BEST)
 
+    def _fit_decision(self, network: Fusion) -> None:
+        from detect.training.fusion import fitted_decision, fused_features  # scikit-learn is slow to import
+
+        assert isinstance(self.batches, WholePhotos)
+        log.info("Selecting features")
+        samples = fused_features(network.eval(), self.batches, self.stepper.device, self.stepper.dtype)
+        network.decision.fit(
+            fitted_decision(*samples, len(self.info.classes), self.info.config.model, self.batches.seed)
+        )
+        self.graph, self.best_score = trace_graph(network, self.info.photo_size), -math.inf
+        self._validate()
+
     def _reserve(self, step_seconds: float) -> float:
-        """Seconds to keep for one more step, the last validation, trying int8, and leaving."""
-        crops = len(self.validation) * (self.info.input_size / self.batches.plan.crop_size) ** 2
-        guess = min(step_seconds * crops / self.batches.batch_size / 2, (self.budget.seconds or 0) / 4)
-        validation = self.validation_seconds or guess
-        return step_seconds + 1.5 * validation + self.tries_int8 * (2 * validation + 6) + _EXIT_SECONDS
+        """Seconds to keep for one more step, the last validation, trying int8 or selecting features, and leaving."""
+        validation = self._validation_estimate()
+        afterwards = self.tries_int8 * (2 * validation + 6)
+        if isinstance(self.stepper.network, Fusion):
+            photos = min(self.steps_per_epoch * self.batches.batch_size, MAX_FUSED_PHOTOS)
+            afterwards = validation * (1 + 1.2 * photos / len(self.validation)) + _SELECTION_SECONDS
+        return step_seconds + 1.5 * validation + afterwards + _EXIT_SECONDS
+
+    def _validation_estimate(self) -> float:
+        if self.validation_seconds:
+            return self.validation_seconds
+        steps = len(self.validation) * self.batches.samples_per_photo / self.batches.batch_size
+        return min(min(self.step_seconds[-5:]) * steps / 2, (self.budget.seconds or 0) / 4)
 
     def _validation_due(self) -> bool:
-        gap = 1 / _VALIDATIONS
+        settings = self.info.config.training
+        gap = 1 / (_VALIDATIONS * (3 if settings.decay_patience or settings.stop_patience else 1))
         if self.budget.seconds:
-            gap = max(gap, self.validation_seconds / (_VALIDATION_SHARE * self.budget.seconds))
+            gap = max(gap, self._validation_estimate() / (_VALIDATION_SHARE * self.budget.seconds))
         elif self.budget.steps:
             gap = max(gap, 50 / self.budget.steps)
         return self.validated_at + gap <= self.budget.progress <= 1 - gap / 2
 
     def _validate(self) -> None:
         started, stepper = time.monotonic(), self.stepper
-        model = Model(self.info, TorchRuntime(stepper.network.eval(), stepper.device, stepper.dtype))
-        photos, found = detect_dataset(model, self.validation)
+        model = with_runtime(self.info, TorchRuntime(stepper.network.eval(), stepper.device, stepper.dtype))
+        photos, answers = run_on_dataset(model, self.validation)
         stepper.network.train()
         self._report_unreadable(photos.unreadable[len(self.validation.unreadable) :])
         self.validation, self.validated_at = photos, self.budget.progress
+        verdict = judge(photos, answers, stepper.network.min_threshold)
+        is_best = verdict.merit >= self.best_score
+        self.best_score, self.stale = (verdict.merit, 0) if is_best else (self.best_score, self.stale + 1)
+        if self.stale and self.stale % (self.info.config.training.decay_patience or math.inf) == 0:
+            self.cuts += 1
         if self.monitor:
-            scores = score_detections(photos, found, split=photos.splits[0])
-            self.monitor.after_validation(scores, photos, found)
+            self.monitor.after_validation(verdict, photos, answers)
             record = {
                 "steps": self.budget.step,
                 "epochs": round(self.budget.step / self.steps_per_epoch, 2),
                 "seconds": round(self.budget.spent, 1),
                 "seconds_per_step": round(statistics.fmean(self.step_seconds[1:] or self.step_seconds), 4),
                 "device": stepper.device.type,
-                f"{scores.split}_ap50": scores.uncapped_ap50,
-                f"{scores.split}_ap": scores.uncapped_ap,
+                **verdict.figures,
             }
-            threshold = max(round(scores.best_score_threshold, 3), MIN_THRESHOLD)
-            info = self.info.model_copy(update={"score_threshold": threshold, "training": record})
+            info = self.info.model_copy(update={"score_threshold": verdict.threshold, "training": record})
             model_file = ModelFile(info, stored_tensors(stepper.network), self.graph)
             model_file.save(self.run.path / LAST)
-            if (score := scores.uncapped_ap50 + scores.uncapped_ap) >= self.best_score:
-                self.best_score = score
+            if is_best:
                 model_file.save(self.run.path / BEST)
                 if self.budget.progress < 1:  # or a resumed run could put a worse model in its place
                     self._checkpoint()
@@ -163,7 +195,11 @@ class Trainer:
     def _checkpoint(self) -> None:
         if self.writes:
             position = {"step": self.budget.step, "progress": self.budget.progress, "seconds": self.budget.spent}
-            scores = {"best_score": self.best_score, "validated_at": self.validated_at}
+            scores = {
+                "best_score": self.best_score,
+                "validated_at": self.validated_at,
+                "plateau": (self.stale, self.cuts),
+            }
             self.run.write_checkpoint({"stepper": self.stepper.state_dict(), **position, **scores})
 
     def _report_unreadable(self, messages: list[str] | tuple[str, ...]) -> None:

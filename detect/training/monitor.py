@@ -12,14 +12,14 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
-from detect.core import geometry
+from detect.config import DEFAULT_CONFIG
 from detect.core.boxes import Detections
 from detect.core.dataset import Dataset
 from detect.drawing import draw_detections
 from detect.images import read_photo, size_of
 from detect.inference.scaling import scaled_size
-from detect.metrics.evaluation import Evaluation
 from detect.training.budget import Budget
+from detect.training.verdict import Verdict
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ class Monitor:
     ) -> None:
         self.writer, self.bar, self.budget, self.steps_per_epoch = writer, bar, budget, steps_per_epoch
         self.task = bar.add_task("Training", total=1, status="")
-        faster = "" if config == "lite" else ", and --config lite trains several times as fast"
+        faster = ", and --config lite trains several times as fast" if config == DEFAULT_CONFIG else ""
         self.advice: str | None = f"--minutes N fits the schedule to the time that you have{faster}"
         self.first_step, self.spoke_at = budget.step, budget.spent
 
@@ -52,17 +52,16 @@ class Monitor:
             log.warning("This run will take about %.0f hours. %s", left / 3600, self.advice)
             self.advice = None
 
-    def after_validation(self, scores: Evaluation, photos: Dataset, found: Mapping[str, Detections]) -> None:
-        for name in ("ap", "ap50", "precision", "recall"):
-            self.writer.add_scalar(f"{scores.split}/{name}", getattr(scores, name), self.budget.step)
+    def after_validation(self, verdict: Verdict, photos: Dataset, found: Mapping[str, Detections]) -> None:
+        for name, value in verdict.figures.items():
+            self.writer.add_scalar(name.replace("_", "/"), value, self.budget.step)
         diseased = [photo for photo in photos.photos if photo.boxes]
         for number, photo in enumerate(diseased[:: max(1, len(diseased) // _SAMPLE_PHOTOS)][:_SAMPLE_PHOTOS]):
             pixels, size = read_photo(photo.path, lambda size: scaled_size(size, 384))
-            shown = found[photo.name].above(scores.score_threshold)
-            shown = Detections(geometry.rescaled(shown.xyxy, size, size_of(pixels)), shown.labels, shown.scores)
+            shown = found[photo.name].above(verdict.threshold).rescaled(size, size_of(pixels))
             picture = draw_detections(pixels, shown, photos.classes).reduce(2)
             self.writer.add_image(f"predictions/{number}", np.asarray(picture), self.budget.step, dataformats="HWC")
-        self._say(f", {scores.split} AP50 {scores.ap50:.3f}, AP {scores.ap:.3f}")
+        self._say("".join(f", {name} {value:.3f}" for name, value in verdict.figures.items()))
 
     def _say(self, news: str) -> None:
         log.info("%3.0f%%  %s%s", 100 * self.budget.progress, self._status(), news)

@@ -12,6 +12,7 @@ from detect.models.network import Network
 
 _WARM_UP, _FALL = 0.03, 0.7  # shares of the run
 _WEIGHT_DECAY = 0.05
+_LARGEST_MATRIX = 30_000_000  # orthogonalising a larger one takes longer than the rest of a step
 
 
 class Muon(torch.optim.Optimizer):
@@ -68,12 +69,17 @@ def build_optimizers(network: Network, settings: TrainingSettings, dtype: torch.
 
     if settings.optimizer == "sgd":
         return [torch.optim.SGD(groups(network.parameters(), settings.backbone_rate), momentum=0.9, weight_decay=1e-4)]
+    if settings.optimizer == "adamw":
+        return [torch.optim.AdamW(groups(network.parameters(), settings.backbone_rate), fused=True)]
     # Orthogonalising a large backbone's kernels would cost a CPU more than the rest of the step.
     with_backbone = settings.optimizer == "muon"
     matrices = {
         p: None
         for p in network.parameters()
-        if p.ndim > 1 and min(p.shape[:2]) >= 16 and (with_backbone or p not in backbone)
+        if p.ndim > 1
+        and min(p.shape[:2]) >= 16
+        and p.numel() < _LARGEST_MATRIX
+        and (with_backbone or p not in backbone)
     }
     others = (p for p in network.parameters() if p not in matrices)
     # What Muon leaves of a backbone, its depthwise kernels and biases, is more sensitive than the matrices.
@@ -84,9 +90,12 @@ def build_optimizers(network: Network, settings: TrainingSettings, dtype: torch.
     ]
 
 
-def set_rates(optimizers: list[torch.optim.Optimizer], progress: float, frozen_share: float) -> None:
-    """A short warm-up, for the backbone from when it thaws; a plateau; and a straight fall until `progress` is 1."""
-    fall = min(1, max(0.01, (1 - progress) / _FALL))
+def set_rates(optimizers: list[torch.optim.Optimizer], progress: float, frozen_share: float, cut: float) -> None:
+    """A short warm-up, for the backbone from when it thaws; a plateau; and a straight fall until `progress` is 1.
+
+    `cut` scales it all.
+    """
+    fall = cut * min(1, max(0.01, (1 - progress) / _FALL))
     for optimizer in optimizers:
         for group in optimizer.param_groups:
             since = progress - (frozen_share if group["backbone"] else 0)

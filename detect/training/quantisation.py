@@ -7,10 +7,10 @@ from pathlib import Path
 from detect.core.dataset import Dataset
 from detect.inference import onnx_graph
 from detect.inference.predictor import Model
-from detect.inference.scoring import detect_dataset
+from detect.inference.scoring import run_on_dataset
 from detect.metrics.evaluation import score_detections
 from detect.model_file import ModelFile
-from detect.training.samples import Batches
+from detect.training.batches import Batches
 
 log = logging.getLogger(__name__)
 
@@ -31,8 +31,11 @@ def try_int8(path: Path, batches: Batches, validation: Dataset) -> ModelFile | N
     model_file = ModelFile.load(path)
     info, graph = model_file.info, onnx_graph.assemble(model_file)
     numbers = range(max(1, _CALIBRATION_CROPS // batches.batch_size))
-    integers = CpuRuntime(graph).calibrate([crop.numpy() for number in numbers for crop in batches[number].photos])
-    scores = score_detections(*detect_dataset(Model(info, CpuRuntime(graph, integers)), validation))
+    integers = CpuRuntime(graph, info).calibrate(
+        [crop.numpy() for number in numbers for crop in batches[number].photos]
+    )
+    rounded = info.model_copy(update={"int8": integers})
+    scores = score_detections(*run_on_dataset(Model(rounded, CpuRuntime(graph, rounded)), validation))
     loss = max(
         float(info.training["val_ap50"]) - scores.uncapped_ap50, float(info.training["val_ap"]) - scores.uncapped_ap
     )
@@ -42,4 +45,4 @@ def try_int8(path: Path, batches: Batches, validation: Dataset) -> ModelFile | N
         scores.uncapped_ap,
         "used" if loss < _MAX_LOSS else "not used",
     )
-    return replace(model_file, info=info.model_copy(update={"int8": integers})) if loss < _MAX_LOSS else None
+    return replace(model_file, info=rounded) if loss < _MAX_LOSS else None

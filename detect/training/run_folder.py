@@ -15,7 +15,7 @@ from detect.core.errors import LesionError
 from detect.core.files import atomic_path, first_free_path, is_in_use, make_output_folder, read_bytes, write_text
 from detect.model_file import LAST
 
-RUN_FORMAT_VERSION = 1
+RUN_FORMAT_VERSION = 2
 RUNS = Path("runs")
 _RECORD, _CHECKPOINT, _LOCK = "run.json", "checkpoint.pt", ".lock"
 

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import torch
 
-from detect.config import DEFAULT_CONFIG, Config, load_config
+from detect.config import DEFAULT_CLASSIFIER, DEFAULT_CONFIG, Config, load_config
 from detect.core.dataset import Dataset
+from detect.core.diagnosis import merged_classes
 from detect.core.errors import LesionError, counted
 from detect.core.machine import keep_freed_memory, process_rank
 from detect.data import duplicates
@@ -20,11 +21,13 @@ from detect.model_file import ModelInfo
 from detect.models.build import build_network
 from detect.models.device import pick_device
 from detect.training.budget import Budget
+from detect.training.crops import Crops
 from detect.training.loop import Trainer
 from detect.training.plan import make_plan
 from detect.training.run_folder import RunFolder, RunRecord
-from detect.training.samples import Batches
 from detect.training.stepper import Stepper
+from detect.training.whole_photos import WholePhotos
+from detect.training.yolo import YoloTrainer
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +42,6 @@ def run_training(
     keep_freed_memory()
     join_processes()
     writes = process_rank()[0] == 0
-    dataset.require_boxes()
     dataset, signatures = duplicates.signed(dataset)
     digest = _digest(dataset)
     if resume:
@@ -50,12 +52,15 @@ def run_training(
             log.info("%s is already finished", run.path)
             return run.path, []
     else:
-        config = config or load_config(DEFAULT_CONFIG)
+        config = config or load_config(DEFAULT_CLASSIFIER if dataset.has_diagnoses else DEFAULT_CONFIG)
         run = RunFolder.new(out, config.name)
         run.require_empty()
         record = RunRecord(data=str(dataset.root), data_digest=digest, config=config, **length)  # type: ignore[arg-type]
 
+    dataset.require_diagnoses() if record.config.model.classifier else dataset.require_boxes()
     dataset = with_training_splits(dataset, signatures, record.config.training.seed)
+    if dataset.has_diagnoses:
+        dataset = merged_classes(dataset, record.config.model.healthy)
     # Whatever can fail is built first, so that a failure leaves no folder in the way of the next try.
     trainer = _build_trainer(dataset, signatures, record, run, pick_device(device), started, resume)
     gathered(None)
@@ -84,13 +89,44 @@ def _build_trainer(
     device: torch.device,
     started: float,
     resume: bool,
-) -> Trainer:
-    settings = record.config.training
+) -> Trainer | YoloTrainer:
+    config, settings = record.config, record.config.training
     train = dataset.split("train")
-    if not any(photo.boxes for photo in train.photos):
+    if not any(photo.classes for photo in train.photos):
         raise LesionError(f"{dataset.root}: the training photos have no boxes to learn from")
-    if unseen := set(dataset.classes) - {label for photo in train.photos for label in photo.boxes.labels}:
+    if unseen := set(dataset.classes) - {label for photo in train.photos for label in photo.classes}:
         log.warning("No training photo shows %s", ", ".join(sorted(unseen)))
+    seen = _signatures_by_split(dataset, signatures)
+    info = ModelInfo(classes=dataset.classes, config=config, input_size=settings.input_size or 224, photos=seen)
+    plan, batch_size = None, settings.batch_size or 16
+    if not config.model.classifier:
+        plan = make_plan(train, settings)
+        on_gpu = min(32, max(8, 32 * 256**2 // plan.crop_size**2))
+        batch_size = settings.batch_size or (on_gpu if device.type == "cuda" else 8)
+        fitted = {"input_size": plan.input_size, "large_lesion": plan.large_lesion, "anchors": plan.anchors}
+        info = info.model_copy(update=fitted)
+    per_split = Counter(photo.split for photo in dataset.photos)
+    splits = ", ".join(f"{per_split[split]:,} {split}" for split in dataset.splits)
+    log.info("Training %s on %s into %s: %s", config.name, device.type, run.path, splits)
+    validation = _validation_photos(dataset)
+    if config.model.is_yolo:
+        steps_per_epoch = math.ceil(len(train) / batch_size)
+        budget = _budget(record, steps_per_epoch, started)
+        epochs = math.ceil((budget.steps or 1) / steps_per_epoch)
+        return YoloTrainer(train, validation, info, budget, run, batch_size, epochs, str(device))
+
+    crops = f", crops of {plan.crop_size} px" if plan else ""
+    log.info("Photos scaled to %d px%s, batches of %d", info.input_size, crops, batch_size)
+    torch.manual_seed(settings.seed)
+    network = build_network(info, weights="random" if resume and run.has_checkpoint() else settings.weights)
+    batches = Crops(train, plan, config, batch_size, network.propose) if plan else WholePhotos(train, info, batch_size)
+    if settings.weights == "random":  # nothing is gained by holding on to random features
+        settings = settings.model_copy(update={"frozen_share": 0, "frozen_layers": 0, "backbone_rate": 1})
+    budget = _budget(record, batches.steps_per_epoch, started)
+    return Trainer(Stepper(network, settings, device), batches, validation, info, budget, run)
+
+
+def _signatures_by_split(dataset: Dataset, signatures: duplicates.Signatures) -> dict[str, tuple[str, ...]]:
     seen = {split: signatures[[photo.split == split for photo in dataset.photos]] for split in dataset.splits}
     for split in dataset.splits[1:]:
         if copies := len(set(duplicates.copies(seen[split], seen["train"])[0])):
@@ -99,51 +135,24 @@ def _build_trainer(
                 counted(copies, "photo"),
                 split,
             )
+    return {split: duplicates.to_text(own) for split, own in seen.items()}
 
-    plan = make_plan(train, settings)
-    batch_size = settings.batch_size or (
-        8 if device.type != "cuda" else min(32, max(8, 32 * 256**2 // plan.crop_size**2))
-    )
-    per_split = Counter(photo.split for photo in dataset.photos)
-    log.info(
-        "Training %s on %s into %s: %s; photos scaled to %d px, crops of %d px, batches of %d",
-        record.config.name,
-        device.type,
-        run.path,
-        ", ".join(f"{per_split[split]:,} {split}" for split in dataset.splits),
-        plan.input_size,
-        plan.crop_size,
-        batch_size,
-    )
-    steps_per_epoch = plan.crops_per_epoch / (batch_size * process_rank()[1])
+
+def _budget(record: RunRecord, steps_per_epoch: float, started: float) -> Budget:
+    settings = record.config.training
     steps = record.steps or (math.ceil(record.epochs * steps_per_epoch) if record.epochs else None)
     if not (steps or record.minutes):
         steps = max(math.ceil(settings.epochs * steps_per_epoch), settings.min_steps)
-    budget = Budget(steps, record.minutes and 60 * record.minutes, started)
-
-    torch.manual_seed(settings.seed)
-    restorable = resume and run.has_checkpoint()
-    network = build_network(record.config, len(dataset.classes), weights="random" if restorable else settings.weights)
-    if settings.weights == "random":  # nothing is gained by holding on to random features
-        settings = settings.model_copy(update={"frozen_share": 0, "backbone_rate": 1})
-    info = ModelInfo(
-        classes=dataset.classes,
-        config=record.config,
-        input_size=plan.input_size,
-        large_lesion=plan.large_lesion,
-        photos={split: duplicates.to_text(own) for split, own in seen.items()},
-    )
-    batches = Batches(train, plan, batch_size, settings.seed)
-    return Trainer(Stepper(network, settings, device), batches, _validation_photos(dataset), info, budget, run)
+    return Budget(steps, record.minutes and 60 * record.minutes, started)
 
 
 def _validation_photos(dataset: Dataset) -> Dataset:
-    split = "val" if any(photo.boxes and photo.split == "val" for photo in dataset.photos) else "train"
+    split = "val" if any(photo.classes and photo.split == "val" for photo in dataset.photos) else "train"
     if split == "train":
-        log.warning("No validation photo has a box, so the model and its threshold are chosen on the training photos")
+        log.warning("No validation photo has a label, so the model and its threshold are chosen on the training photos")
     photos = dataset.split(split).photos
     stride = math.ceil(len(photos) / _MAX_VALIDATION_PHOTOS)
-    diseased, healthy = ([photo for photo in photos if bool(photo.boxes) == wanted] for wanted in (True, False))
+    diseased, healthy = ([photo for photo in photos if bool(photo.classes) == wanted] for wanted in (True, False))
     return dataset.with_photos(diseased[::stride] + healthy[::stride])
 
 
@@ -151,10 +160,8 @@ def _digest(dataset: Dataset) -> str:
     """Changes with any photo, box, class or split."""
     digest = hashlib.blake2b(repr(dataset.classes).encode(), digest_size=16)
     for photo in dataset.photos:
-        digest.update(
-            repr((photo.path.stat().st_size, photo.split, photo.boxes.labels.tolist())).encode()
-            + photo.boxes.xyxy.tobytes()
-        )
+        labels = photo.diagnosis or photo.boxes.labels.tolist()
+        digest.update(repr((photo.path.stat().st_size, photo.split, labels)).encode() + photo.boxes.xyxy.tobytes())
     return digest.hexdigest()
 
 

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from detect.config import TrainingSettings
 from detect.core.machine import process_rank
+from detect.models.backbone import ScaledConv
 from detect.models.device import autocast, fast_dtype, placed
 from detect.models.network import Network, Targets
 from detect.training.optimizer import build_optimizers, set_rates
@@ -31,6 +32,10 @@ class Stepper:
         self.dtype = fast_dtype(device) if settings.mixed_precision else torch.float32
         self.optimizers = build_optimizers(network, settings, self.dtype)
         self.scaler = torch.GradScaler("cuda", enabled=self.dtype == torch.float16)
+        convolutions = [layer for layer in network.backbone.modules() if isinstance(layer, nn.Conv2d | ScaledConv)]
+        for layer in convolutions[: settings.frozen_layers]:
+            layer.requires_grad_(False)
+        self._thawing = [parameter for parameter in network.backbone.parameters() if parameter.requires_grad]
         self._frozen: bool | None = None
         self._losses: nn.Module = _Losses(network)
 
@@ -38,10 +43,13 @@ class Stepper:
     def learning_rate(self) -> float:
         return float(self.optimizers[0].param_groups[0]["lr"])
 
-    def step(self, photos: Tensor, targets: Targets, progress: float) -> dict[str, Tensor] | None:
-        """Learn from a batch and return its losses. If the gradient isn't finite, no weight changes: None."""
+    def step(self, photos: Tensor, targets: Targets, progress: float, cut: float = 1) -> dict[str, Tensor] | None:
+        """Learn from a batch and return its losses. If the gradient isn't finite, no weight changes: None.
+
+        `cut` scales the learning rate.
+        """
         self._freeze_backbone(progress < self.settings.frozen_share)
-        set_rates(self.optimizers, progress, self.settings.frozen_share)
+        set_rates(self.optimizers, progress, self.settings.frozen_share, cut)
         with autocast(self.device, self.dtype):
             batch = (tensor.to(self.device, non_blocking=self.device.type == "cuda") for tensor in (photos, *targets))
             losses: dict[str, Tensor] = self._losses(*batch)
@@ -78,7 +86,8 @@ class Stepper:
         if frozen == self._frozen:
             return
         self._frozen = frozen
-        self.network.backbone.requires_grad_(not frozen)
+        for parameter in self._thawing:
+            parameter.requires_grad_(not frozen)
         self._losses = _Losses(self.network)
         if process_rank()[1] > 1:  # the wrapper is tied to the set of parameters that learn
             self._losses = nn.parallel.DistributedDataParallel(self._losses)

@@ -7,11 +7,14 @@ from torchvision.ops import roi_align
 
 from detect import LesionError, load_config
 from detect.config import config_names
+from detect.model_file import ModelInfo
 from detect.models import fast_ops
 from detect.models.backbone import Backbone
 from detect.models.build import build_network
 from detect.models.network import Targets
 from detect.models.pyramid import sample
+
+DETECTORS = [n for n in config_names() if not (load_config(n).model.classifier or load_config(n).model.is_yolo)]
 
 
 def timm_weights(name, path):
@@ -61,13 +64,13 @@ def test_wrong_weights_are_refused_not_replaced_by_random_ones(tmp_path):
             Backbone("resnet34d", weights=str(weights), cbam=True, stem_downsampling=True, fixed_batch_norm=False)
 
 
-@pytest.mark.parametrize("name", config_names())
+@pytest.mark.parametrize("name", DETECTORS)
 @pytest.mark.parametrize("boxes", [0, 2])
 def test_every_network_handles_empty_and_half_empty_batches(name, boxes):
     torch.manual_seed(0)
-    config = load_config(name)
-    config = config.model_copy(update={"training": config.training.model_copy(update={"weights": "random"})})
-    network = build_network(config, 3, weights="random")
+    config = load_config(name).changed(weights="random")
+    info = ModelInfo(classes=("a", "b", "c"), config=config, input_size=64, anchors=((6, 6), (20, 12), (70, 50)))
+    network = build_network(info, weights="random")
     photos = torch.randint(0, 256, (2, 64, 96, 3), dtype=torch.uint8)
     targets = Targets(torch.tensor([1, 1]), torch.tensor([[5.0, 5, 8, 8], [20, 10, 96, 64]]), torch.tensor([0, 2]))
     loss = sum(network.losses(photos, Targets(*(part[:boxes] for part in targets))).values())

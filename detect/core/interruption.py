@@ -1,4 +1,4 @@
-"""Letting Ctrl-C wait for the end of a step, so that a checkpoint can be written."""
+"""Letting Ctrl-C wait for the end of a step, so that what was done can be written."""
 
 import signal
 import threading

@@ -3,12 +3,12 @@ import sys
 import numpy as np
 import pytest
 import torch
+from detect.training.samples import Batches, load_batches
 from PIL import Image, ImageDraw
 
 from detect import Boxes, load_dataset
 from detect.config import TrainingSettings
 from detect.training.plan import make_plan
-from detect.training.samples import Batches, load_batches
 from tests.support import dataset_of, voc
 
 

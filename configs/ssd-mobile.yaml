@@ -1,0 +1,4 @@
+# Baseline: SSD with SSDLite's heads, on MobileNetV2.
+base: lite
+model:
+  detector: ssd

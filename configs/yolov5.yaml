@@ -1,0 +1,4 @@
+# Baseline: YOLOv5n, as Ultralytics builds it today.
+base: yolo
+model:
+  backbone: yolov5n

@@ -1,0 +1,1 @@
+"""The `lesion` command. It parses and prints; the work is one call of the Python API."""

@@ -1,0 +1,39 @@
+"""`Diagnosis`: what a classifier says of a whole photo."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from detect.core.boxes import class_key
+from detect.core.dataset import Dataset
+from detect.core.errors import LesionError
+from detect.core.geometry import Floats
+
+HEALTHY, DISEASED = "healthy", "diseased"
+
+
+@dataclass(frozen=True, eq=False)
+class Diagnosis:
+    """A probability for each of `classes`. `label` is the likeliest, and `score` its probability."""
+
+    classes: Sequence[str]
+    probabilities: Floats
+
+    @property
+    def label(self) -> str:
+        return self.classes[int(self.probabilities.argmax())]
+
+    @property
+    def score(self) -> float:
+        return float(self.probabilities.max())
+
+
+def merged_classes(dataset: Dataset, healthy: str | None) -> Dataset:
+    """Class folders as `healthy`, where the name has that text, and `diseased`; unchanged if `healthy` is None."""
+    if healthy is None or set(dataset.classes) <= {HEALTHY, DISEASED}:
+        return dataset
+    key = class_key(healthy)
+    names = {name: HEALTHY if key in class_key(name).replace("un" + key, "") else DISEASED for name in dataset.classes}
+    if len(set(names.values())) < 2:
+        raise LesionError(f"{dataset.root}: model.healthy '{healthy}' must be in some class names, but not in all")
+    photos = tuple(replace(photo, diagnosis=names[photo.diagnosis or ""]) for photo in dataset.photos)
+    return replace(dataset, photos=photos, classes=(DISEASED, HEALTHY))

@@ -1,0 +1,30 @@
+"""Work on a stream in threads, in order and in constant memory."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from detect.core.machine import usable_cores
+
+Item, Result = TypeVar("Item"), TypeVar("Result")
+
+
+def worker_count() -> int:
+    return min(usable_cores(), 8)
+
+
+def ordered_map(work: Callable[[Item], Result], items: Iterable[Item], ahead: int = 4) -> Iterator[Result]:
+    """Like `map`, with up to `ahead` items a thread under way."""
+    workers = worker_count()
+    pending: deque[Future[Result]] = deque()
+    pool = ThreadPoolExecutor(workers)
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) >= ahead * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

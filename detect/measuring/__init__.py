@@ -1,0 +1,1 @@
+"""From boxes to areas, and from those to plots. Pure functions."""

@@ -1,0 +1,1 @@
+"""The annotator and the served page, on one server."""

@@ -1,0 +1,181 @@
+"""The API behind `lesion serve`. Uploads are never kept."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Annotated, Any
+
+from fastapi import FastAPI, HTTPException, Query, Request, Response
+from fastapi.responses import FileResponse
+from pydantic import BaseModel
+from starlette.datastructures import UploadFile
+
+from detect.core.parallel import worker_count
+from detect.formats.sheet import sheet_text
+from detect.images import UnreadablePhotoError, Upload, fit_within, is_plain_jpeg, read_photo
+from detect.inference.answers import Answers
+from detect.inference.loading import AnyModel
+from detect.inference.measuring import measured
+from detect.inference.predictor import Model
+from detect.measuring.severity import Tables
+from detect.report.overlay import draw_overlay
+from detect.report.pages import data_address
+from detect.web.server import PAGES, limited_body, new_app
+
+MAX_UPLOAD_BYTES = 50_000_000
+MAX_WAITING = 32
+_MAX_JPEG_PIXELS, _MAX_OTHER_PIXELS = 250_000_000, 50_000_000  # only a JPEG decodes at a reduced size
+_PICTURE_SIDE = 1280
+
+
+class Lesion(BaseModel):
+    label: str
+    score: float
+    box: tuple[float, float, float, float]
+
+
+class Severity(BaseModel):
+    percent_leaf_area: float | None
+    leaves: int | None
+    note: str
+
+
+class Answer(BaseModel):
+    """Boxes are `xmin, ymin, xmax, ymax` in pixels of the upright photo. What doesn't apply is left out."""
+
+    filename: str
+    width: int
+    height: int
+    detections: list[Lesion] | None = None
+    counts: dict[str, int] | None = None
+    capped: bool | None = None
+    severity: Severity | None = None
+    label: str | None = None
+    probabilities: dict[str, float] | None = None
+    pictures: dict[str, str] | None = None
+    tables: dict[str, tuple[str, str]] | None = None
+
+
+class Health(BaseModel):
+    status: str = "ok"
+
+
+class About(BaseModel):
+    name: str
+    classes: tuple[str, ...]
+    score_threshold: float | None
+    max_upload_bytes: int = MAX_UPLOAD_BYTES
+
+
+_PHOTO_SCHEMA = {"type": "string", "format": "binary"}
+_PREDICT_DOCS: dict[str, Any] = {
+    "response_model": Answer,
+    "responses": {
+        401: {"description": "The token is missing or wrong."},
+        413: {"description": "Over 50 MB; or over 50 megapixels, or 250 for a JPEG."},
+        422: {"description": "Not a photo, a damaged one, or a wrong parameter."},
+        429: {"description": f"{MAX_WAITING} photos are waiting already. Try again in a second."},
+    },
+    "openapi_extra": {
+        "requestBody": {
+            "required": True,
+            "content": {
+                "application/octet-stream": {"schema": _PHOTO_SCHEMA},
+                "multipart/form-data": {"schema": {"type": "object", "properties": {"photo": _PHOTO_SCHEMA}}},
+            },
+        }
+    },
+}
+
+
+def serving_app(model: AnyModel, name: str, default_score: float | None, tile: int | None) -> FastAPI:
+    app = new_app("Lesion Detect", "serve.html", "Send a photo, and get its lesions or its class.")
+    usual = Answers(model, default_score)
+    pool, waiting = ThreadPoolExecutor(worker_count()), 0
+
+    @app.post("/api/predict", **_PREDICT_DOCS)
+    async def predict(
+        request: Request,
+        filename: Annotated[str, Query(max_length=500, description="For the answer and its tables.")] = "",
+        min_score: Annotated[float | None, Query(ge=0, le=1, description="In place of the threshold.")] = None,
+        measure: Annotated[bool, Query(description="Add the percent of leaf area diseased.")] = False,
+        report: Annotated[bool, Query(description="Add pictures, and each table's CSV header and rows.")] = False,
+    ) -> Response:
+        """One photo, as the body or as a form's file."""
+        nonlocal waiting
+        if waiting >= MAX_WAITING:
+            raise HTTPException(429, "too many photos are waiting; try again", {"retry-after": "1"})
+        waiting += 1
+        try:
+            upload = await _upload(request, filename)
+            answers = usual if min_score is None else Answers(model, min_score)
+            work = partial(_answer, answers, upload, tile, measure, report)
+            return Response(await asyncio.get_running_loop().run_in_executor(pool, work), media_type="application/json")
+        finally:
+            waiting -= 1
+
+    @app.get("/api/model")
+    async def about() -> About:
+        """What is being served."""
+        return About(name=name, classes=model.classes, score_threshold=usual.threshold if usual.has_boxes else None)
+
+    @app.get("/health")
+    async def health() -> Health:
+        """Needs no token."""
+        return Health()
+
+    app.add_api_route("/docs", lambda: FileResponse(PAGES / "docs.html"), include_in_schema=False)
+    return app
+
+
+async def _upload(request: Request, filename: str) -> Upload:
+    body = await limited_body(request, MAX_UPLOAD_BYTES)
+    if not request.headers.get("content-type", "").startswith("multipart/"):
+        return Upload(body, filename or "photo")
+
+    async def replay() -> dict[str, Any]:
+        return {"type": "http.request", "body": body}
+
+    async with Request(request.scope, replay).form(max_files=1, max_fields=10) as form:
+        for part in form.values():
+            if isinstance(part, UploadFile):
+                return Upload(await part.read(), filename or part.filename or "photo")
+    raise UnreadablePhotoError("the form holds no file")
+
+
+def _answer(answers: Answers, upload: Upload, tile: int | None, measure: bool, report: bool) -> str:
+    model, name = answers.model, upload.name
+
+    def fit(size: tuple[int, int]) -> tuple[int, int]:
+        if (pixels := size[0] * size[1]) > _MAX_OTHER_PIXELS and (
+            pixels > _MAX_JPEG_PIXELS or not is_plain_jpeg(Upload(upload.getvalue(), name))
+        ):
+            raise HTTPException(413, f"{name}: over the limit of 50 megapixels, or of 250 for a JPEG")
+        return model.input_size(size, tile)
+
+    scaled = read_photo(upload, fit)
+    found: Any = answers.kept(model.run_scaled([scaled])[0])
+    content: dict[str, Any] = {"filename": name, "width": scaled[1][0], "height": scaled[1][1]}
+    pictures, tables = {}, {answers.file_name: (answers.columns, list(answers.rows(name, found)))}
+    if isinstance(model, Model):
+        rows = tables[answers.file_name][1] if len(found) else []
+        content["detections"] = [{"label": label, "score": score, "box": box} for _, label, score, *box in rows]
+        content |= {"counts": {own: int((found.labels == own).sum()) for own in model.classes}, "capped": found.capped}
+        if measure:
+            pixels, measurement, record = measured(model, Tables(model.classes), upload, name, found, tile)
+            content["severity"] = record
+            tables["photos.csv"] = tuple(record), [list(record.values())]
+            if report:
+                pictures["areas"] = draw_overlay(pixels, measurement, model.classes, record)
+    else:
+        content |= {"label": found.label, "probabilities": dict(zip(model.classes, found.probabilities, strict=True))}
+    if report:
+        pixels, size = read_photo(upload, fit_within(_PICTURE_SIDE))
+        pictures["drawn"] = answers.drawn(
+            pixels, found.rescaled(size, pixels.shape[1::-1]) if answers.has_boxes else found
+        )
+        for picture in pictures.values():
+            picture.thumbnail((_PICTURE_SIDE, _PICTURE_SIDE))
+        content["pictures"] = {kind: data_address(picture) for kind, picture in pictures.items()}
+        content["tables"] = {file: (sheet_text([header]), sheet_text(rows)) for file, (header, rows) in tables.items()}
+    return Answer(**content).model_dump_json(exclude_unset=True)
