@@ -1,4 +1,4 @@
-from detect.cli.app import main
+from detect.cli import main
 
 if __name__ == "__main__":
     main()

@@ -1,8 +1,12 @@
+import shutil
+
+import numpy as np
 import pytest
 from hypothesis import settings
+from PIL import Image, ImageDraw
 
 import detect
-from detect.data.synthetic import write_synthetic_leaves
+from detect.data.synthetic import synthetic_leaf, write_synthetic_leaves
 from tests.support import write
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -40,3 +44,55 @@ def run(leaves, tiny_config, tmp_path_factory):
 @pytest.fixture(scope="session")
 def model(run):
     return detect.load_model(run, device="cpu")
+
+
+@pytest.fixture(scope="session")
+def class_folders(tmp_path_factory):
+    """Synthetic leaves of 64 px in a folder a class, with splits."""
+    folder, rng = tmp_path_factory.mktemp("classes"), np.random.default_rng(0)
+    for split, count in {"train": 24, "val": 6, "test": 6}.items():
+        for name, colour in {"leaf healthy": None, "black": (20, 15, 10), "rust": (230, 120, 20)}.items():
+            for number in range(count // 2 if split == "train" and not colour else count):
+                image = Image.fromarray(synthetic_leaf(rng, 64, 0)[0])
+                for x, y in rng.integers(14, 38, (3 * bool(colour), 2)).tolist():
+                    ImageDraw.Draw(image).ellipse([x, y, x + 12, y + 12], fill=colour)
+                (folder / split / name).mkdir(parents=True, exist_ok=True)
+                image.save(folder / split / name / f"{number}.png")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def classifier(class_folders, tmp_path_factory):
+    config = detect.load_config("compact-cnn").changed(input_size=64, batch_size=16)
+    return detect.train(class_folders, config, steps=120, out=tmp_path_factory.mktemp("classifier"), device="cpu")
+
+
+@pytest.fixture(scope="session")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (path := next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)):
+        pytest.skip("needs Chromium")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
+
+
+@pytest.fixture
+def new_page(browser):
+    """Opens pages, and fails the test if one has a script error or asks another site for anything."""
+    contexts, faults = [], []
+
+    def opened(link, **options):
+        contexts.append(browser.new_context(**{"viewport": {"width": 1280, "height": 800}, **options}))
+        page = contexts[-1].new_page()
+        page.set_default_timeout(20_000)
+        page.on("pageerror", faults.append)
+        page.on("dialog", lambda dialog: (dialog.type == "beforeunload" or faults.append(dialog), dialog.accept()))
+        own = ("data:", "blob:", "file:", "/".join(link.split("/")[:3]))
+        page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
+        page.goto(link)
+        return page
+
+    yield opened
+    for context in contexts:
+        context.close()
+    assert not faults

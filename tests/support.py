@@ -1,9 +1,13 @@
 """Small data for tests."""
 
+import json
 import os
 import subprocess
 import sys
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
@@ -81,3 +85,31 @@ def finished(process):
 
 def lesion(*arguments, **options):
     return finished(python("-m", "detect", *arguments, **options))
+
+
+@contextmanager
+def serving(*arguments, port=0, **options):
+    """A running `lesion annotate` or `lesion serve`: its process, with the `link` that it printed."""
+    process = python("-m", "detect", *arguments, "--port", port, **options)
+    try:
+        process.link = process.stdout.readline().strip()
+        assert process.link.startswith("http://127.0.0.1:"), finished(process).stderr
+        yield process
+    finally:
+        process.kill()
+        assert "Traceback" not in finished(process).stderr
+
+
+def call(link, body=None, method=None, **headers):
+    """The status and the JSON of a request to a server of ours."""
+    address = urlsplit(link)
+    with closing(HTTPConnection(address.hostname, address.port, timeout=60)) as connection:
+        if isinstance(body, dict):
+            body, headers = json.dumps(body), {"content_type": "application/json", **headers}
+        headers = {name.replace("_", "-"): value for name, value in headers.items()}
+        connection.request(
+            method or ("GET" if body is None else "POST"), f"{address.path}?{address.query}", body, headers
+        )
+        response = connection.getresponse()
+        content = response.read()
+    return response.status, json.loads(content) if "json" in response.getheader("content-type", "") else content

@@ -15,7 +15,7 @@ _STRENGTHS = {
     "blur": ("σ {:g} px", (0.75, 1.5, 2.5)),
     "noise": ("σ {:g}", (5, 10, 20)),
     "brightness": ("×{:g}", (0.5, 0.75, 1.25, 1.5)),
-    "colour shift": ("{:+.0%}", (-0.2, -0.1, 0.1, 0.2)),
+    "colour shift": ("red ×{:g}", (0.8, 0.9, 1.1, 1.2)),
     "scale": ("×{:g}", (0.5, 0.75, 1.5)),
     "rotation": ("{:g}°", (15, 45, 90)),
 }
@@ -39,7 +39,7 @@ class Distortion(NamedTuple):
             case "brightness":
                 return _bytes(pixels * self.strength), boxes
             case "colour shift":  # a wrong white balance: warmer, or cooler
-                return _bytes(pixels * np.array([1 + self.strength, 1, 1 - self.strength])), boxes
+                return _bytes(pixels * np.array([self.strength, 1, 2 - self.strength])), boxes
             case "scale" | "rotation":
                 size, middle = size_of(pixels), np.divide(size_of(pixels), 2)
                 turned = geometry.turning(math.radians(self.strength))

@@ -10,14 +10,17 @@ from scipy import ndimage
 
 from detect.core import geometry
 from detect.core.detector import Pixels
-from detect.core.geometry import Floats
+from detect.core.geometry import Flags, Floats
 from detect.measuring.leaves import filled, window
 
 _BINS = (16, 48, 48)  # of lightness, and of each of a and b from 80 to 176
 
 
-def lesion_map(pixels: Pixels, boxes: Floats) -> NDArray[np.int32]:
-    """Each lesion pixel as its box's number from 1. Where boxes overlap, it is the smallest one's."""
+def lesion_map(pixels: Pixels, boxes: Floats, leaf: Flags) -> NDArray[np.int32]:
+    """Each lesion pixel as its box's number from 1. Where boxes overlap, it is the smallest one's.
+
+    `leaf` is the mask of the leaves; it is empty if none was found.
+    """
     owners = np.zeros(pixels.shape[:2], np.int32)
     if not len(boxes):
         return owners
@@ -32,14 +35,21 @@ def lesion_map(pixels: Pixels, boxes: Floats) -> NDArray[np.int32]:
     for box in boxes:
         boxed[window(box)] = True
     middles = [colours(own := window(box))[_radii(boxed[own].shape) <= 1] for box in boxes]
-    rings = [colours(own := window(box, 2 + 0.3 * np.sqrt(geometry.area(box))))[~boxed[own]] for box in boxes]
-    inside, outside = _density(middles), _density(rings)
-    evidence = np.log((inside + 1e-7) / (outside + 1e-7)).clip(-3, 3).astype(np.float32)
+    inside, off_leaf = _density(middles), ~leaf if leaf.any() else leaf
+    rings = [window(box, 2 + 0.3 * np.sqrt(geometry.area(box))) for box in boxes]
+
+    def evidence_against(others: Flags) -> Floats:
+        outside = _density([colours(ring)[others[ring] & ~boxed[ring]] for ring in rings])
+        return np.log((inside + 1e-7) / (outside + 1e-7)).clip(-3, 3).astype(np.float32)
+
+    against_tissue, against_background = evidence_against(~off_leaf), evidence_against(off_leaf)
 
     for row in np.argsort(-geometry.area(boxes)):
-        own = evidence[colours(region := window(boxes[row]))]
+        own = colours(region := window(boxes[row]))
+        # Off the leaf, only a colour that the background lacks is dead tissue.
+        evidence = np.where(off_leaf[region], against_background[own] - 1.5, against_tissue[own])
         # A lesion is likelier in the middle of its box than in a corner.
-        odds = cv2.GaussianBlur(own, (0, 0), 0.5 + min(own.shape) / 60) + 2.5 * (0.75 - _radii(own.shape))
+        odds = cv2.GaussianBlur(evidence, (0, 0), 0.5 + min(own.shape) / 60) + 2.5 * (0.6 - _radii(own.shape))
         owners[region][filled((odds > 0).astype(np.uint8)) > 0] = row + 1
     return owners
 

@@ -39,12 +39,13 @@ def measure_photo(pixels: Pixels, size: Size, detections: Detections) -> Measure
     """`pixels` may be a smaller copy of the photo of `size` that `detections` lie on."""
     detections = _one_class_each(detections)
     boxes = geometry.rescaled(detections.xyxy, size, size_of(pixels))
-    lesions, notes = lesion_map(pixels, boxes), []
+    notes = []
     try:
         green = leaf_mask(pixels, boxes)
     except NoLeafError as error:
-        green = np.zeros(lesions.shape, bool)
+        green = np.zeros(pixels.shape[:2], bool)
         notes.append(f"no percent: {error}")
+    lesions = lesion_map(pixels, boxes, green)
     # Dead tissue at a leaf's edge may have the background's tint, so lesions that touch a leaf are part of it.
     regions, count = numbered(green | (lesions > 0)) if green.any() else (np.zeros_like(lesions), 0)
     is_leaf = np.bincount(regions[green], minlength=count + 1) > 0
@@ -134,4 +135,4 @@ class Tables:
     def _area(self, name: str, pixels: float | None) -> Record:
         if self.pixels_per_mm:
             return {f"{name}_mm2": pixels and round(pixels / self.pixels_per_mm**2, 4)}
-        return {f"{name}_px": pixels and round(pixels)}
+        return {f"{name}_px": None if pixels is None else round(pixels)}

@@ -42,10 +42,11 @@ class Crops(Batches):
         self.proposals: dict[int, np.ndarray] = {}
         self.recolour = albumentations.Compose(
             [
-                albumentations.RandomBrightnessContrast(0.15, 0.2, p=0.7),
-                albumentations.RGBShift(12, 12, 12, p=0.3),
+                albumentations.RandomBrightnessContrast(0.12, 0.35, p=0.7),
+                albumentations.MultiplicativeNoise((0.8, 1.2), per_channel=True, p=0.4),  # white balance
                 albumentations.HueSaturationValue(4, 25, 0, p=0.3),
-                albumentations.GaussianBlur(sigma_limit=(0.4, 1.0), p=0.08),
+                albumentations.GaussianBlur(sigma_limit=(0.4, 2.2), p=0.1),
+                albumentations.GaussNoise((0.01, 0.08), p=0.1),
             ],
             p=self.augmentation == "standard",
         )
@@ -121,4 +122,6 @@ class Crops(Batches):
             return linear
         if rng.random() < 0.3:
             linear = linear @ geometry.turning(rng.uniform(-math.pi / 4, math.pi / 4))
+        if rng.random() < 0.12:  # a leaf from further away
+            linear = linear * 0.6
         return linear * np.exp(rng.uniform(-0.3, 0.3) + rng.uniform(-0.08, 0.08, 2))

@@ -47,3 +47,23 @@ def test_the_csv_scores_like_the_model(leaves, model, tmp_path):
     assert detect.evaluate(leaves, detections=result.csv).ap == pytest.approx(
         detect.evaluate(leaves, model).ap, abs=0.005
     )
+
+
+@pytest.mark.parametrize("format", ["voc", "yolo"])
+def test_prelabels_load_are_marked_and_replace_nothing(format, leaves, model, tmp_path):
+    (photos := tmp_path / "images").mkdir()
+    for name, number in (("a.jpg", 0), ("a.png", 1), ("healthy.jpg", 7), ("done.jpg", 2)):
+        shutil.copy(leaves / f"test/synthetic-leaf-{number:03}.jpg", photos / name)
+    theirs = write(photos / "done.xml", "theirs")
+    table = detect.predict(model, photos, tmp_path / "out", labels=format, draw=False).table().dropna()
+    theirs.unlink()
+    data = detect.load_dataset(shutil.copytree(tmp_path / "out/labels", photos, dirs_exist_ok=True))
+    assert [photo.name for photo in data.photos] == ["a.jpg", "a.png", "healthy.jpg"]
+    for own in data.photos:
+        rows = table[table["filename"] == own.name]
+        assert own.boxes.xyxy == pytest.approx(rows[["xmin", "ymin", "xmax", "ymax"]].to_numpy(), abs=0.51)
+    assert (photos / "MODEL-LABELLED.md").exists() and (format == "yolo" or "nobody has verified" in str(data.notes))
+
+    corrected = write(next((tmp_path / "out/labels").glob("healthy.*")), "corrected")
+    detect.predict(model, shutil.copy(photos / "healthy.jpg", tmp_path), tmp_path / "out", labels=format, draw=False)
+    assert corrected.read_text() == "corrected"

@@ -22,12 +22,14 @@ def test_the_fast_path_int8_and_the_export_score_like_pytorch(leaves, run, model
     expected = detect.evaluate(leaves, run, device="torch-cpu", split="all").ap50
     exported = detect.export(run, tmp_path / "model.onnx")
     graph = onnx_graph.assemble(ModelFile.load(model.path))
-    integers = CpuRuntime(graph).calibrate([detect.read_photo(path)[0] for path in leaves.glob("train/*.jpg")])
+    integers = CpuRuntime(graph, model.info).calibrate(
+        [detect.read_photo(path)[0] for path in leaves.glob("train/*.jpg")]
+    )
     assert len(integers.ranges) > 15
     for other, margin in (
         (model, 0.01),
         (exported, 0.01),
-        (detect.Model(model.info, CpuRuntime(graph, integers)), 0.03),
+        (detect.Model(model.info, CpuRuntime(graph, model.info.model_copy(update={"int8": integers}))), 0.03),
     ):
         assert detect.evaluate(leaves, other, split="all").ap50 == pytest.approx(expected, abs=margin)
 

@@ -1,18 +1,25 @@
+import numpy as np
 import pytest
 import safetensors.torch
 import timm
 import torch
 from torch.nn import functional
-from torchvision.ops import roi_align
+from torchvision.ops import box_iou, roi_align
 
 from detect import LesionError, load_config
 from detect.config import config_names
+from detect.data.synthetic import synthetic_leaf
+from detect.images import equalised
+from detect.inference.cpu_runtime import onnxruntime
 from detect.model_file import ModelInfo
 from detect.models import fast_ops
+from detect.models.anchors import FittedAnchors
 from detect.models.backbone import Backbone
-from detect.models.build import build_network
+from detect.models.build import build_network, stored_tensors
+from detect.models.clahe_graph import clahe_graph
 from detect.models.network import Targets
 from detect.models.pyramid import sample
+from detect.models.torchvision_parts import image_list
 
 DETECTORS = [n for n in config_names() if not (load_config(n).model.classifier or load_config(n).model.is_yolo)]
 
@@ -100,3 +107,45 @@ def test_our_relu6_has_the_stock_gradient():
         torch.autograd.grad(relu(values * 1).square().sum(), values) for relu in (fast_ops.ReLU6(), functional.relu6)
     )
     torch.testing.assert_close(ours, theirs)
+
+
+def test_vgg_gets_its_weights_although_timm_renames_its_layers(tmp_path):
+    whole = timm.create_model("vgg11")
+    safetensors.torch.save_file({f"features.{k}": v for k, v in whole.features.state_dict().items()}, tmp_path / "w")
+    ours = Backbone("vgg11", weights=str(tmp_path / "w"), cbam=False, stem_downsampling=True, fixed_batch_norm=False)
+    photos = torch.randint(0, 256, (1, 64, 64, 3))
+    torch.testing.assert_close(ours(photos)[-1], whole.features(ours.normalised(photos)))
+
+
+def test_every_small_lesion_has_an_anchor_to_match():
+    generator = FittedAnchors([(10, 10), (60, 40)], [8, 16, 32])
+    maps = [torch.zeros(1, 1, 96 // stride, 128 // stride) for stride in (8, 16, 32)]
+    (anchors,) = generator(image_list(torch.zeros(1, 96, 128, 3)), maps)
+    assert len(anchors) == sum(
+        n * own.numel() for n, own in zip(generator.num_anchors_per_location(), maps, strict=True)
+    )
+    corners = torch.cartesian_prod(torch.arange(118.0), torch.arange(86.0))
+    assert box_iou(torch.cat([corners, corners + 10], 1), anchors).amax(1).min() > 0.45
+
+
+def test_the_papers_classifiers_have_their_sizes():
+    def network(name, classes):
+        config = load_config(name)
+        info = ModelInfo(classes=tuple(map(str, range(classes))), config=config, input_size=config.training.input_size)
+        return build_network(info, weights="random"), info.photo_size
+
+    dcdm, size = network("dcdm", 25)
+    assert (sum(own.numel() for own in dcdm.parameters()), size) == (51_161_305, (363, 272))
+    layers = list(network("compact-cnn", 2)[0].modules())
+    assert [own.kernel_size for own in layers if isinstance(own, torch.nn.Conv2d)] == [(2, 2)] * 4
+    assert [own.p for own in layers if isinstance(own, torch.nn.Dropout)] == [0.2] * 3
+    assert sum(own.nbytes for own in stored_tensors(network("mobilenetv2-clahe", 10)[0]).values()) < 9e6
+
+
+@pytest.mark.parametrize("size", [(224, 224), (96, 160)])
+def test_the_exported_clahe_is_opencv_s(size):
+    pixels = synthetic_leaf(np.random.default_rng(0), 224, 5)[0][: size[0], : size[1]].copy()
+    (theirs,) = onnxruntime.InferenceSession(clahe_graph()).run(None, {"pixels": pixels[None]})
+    assert (
+        np.abs(equalised(pixels).astype(int) - theirs[0]).mean() < 1 < np.abs(pixels.astype(int) - theirs[0]).mean() / 5
+    )

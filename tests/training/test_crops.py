@@ -3,11 +3,12 @@ import sys
 import numpy as np
 import pytest
 import torch
-from detect.training.samples import Batches, load_batches
 from PIL import Image, ImageDraw
 
-from detect import Boxes, load_dataset
+from detect import Boxes, load_config, load_dataset
 from detect.config import TrainingSettings
+from detect.training.batches import load_batches
+from detect.training.crops import Crops
 from detect.training.plan import make_plan
 from tests.support import dataset_of, voc
 
@@ -32,7 +33,7 @@ def test_boxes_follow_their_pixels_through_augmentation(tmp_path):
     image.save(tmp_path / "a.png")
     voc(tmp_path / "a.xml", [("spot", 150, 40, 190, 64)], (256, 128))
     data = load_dataset(tmp_path)
-    batches = Batches(data, make_plan(data, TrainingSettings()), 8, seed=0)
+    batches = Crops(data, make_plan(data, TrainingSettings()), load_config("lite"), 8)
     errors = []
     for number in range(12):
         photos, targets, _ = batches[number]
@@ -55,8 +56,29 @@ def test_boxes_follow_their_pixels_through_augmentation(tmp_path):
 @pytest.mark.skipif(sys.platform != "linux", reason="loader processes are forked")
 @pytest.mark.filterwarnings("ignore:.*(pin_memory|worker processes)")
 def test_a_gpu_s_loader_processes_give_the_same_batches(leaves, monkeypatch):
-    monkeypatch.setattr("detect.training.samples.usable_cores", lambda: 3)
+    monkeypatch.setattr("detect.training.batches.usable_cores", lambda: 3)
     data = load_dataset(leaves)
-    batches = Batches(data, make_plan(data, TrainingSettings()), 4, seed=0)
+    batches = Crops(data, make_plan(data, TrainingSettings()), load_config("lite"), 4)
     for number, batch in zip(range(5, 9), load_batches(batches, 5, torch.device("cuda")), strict=False):
         assert batch.photos.equal(batches[number].photos) and batch.targets.boxes.equal(batches[number].targets.boxes)
+
+
+def test_anchors_take_the_shapes_of_the_boxes():
+    boxes = Boxes([[0, 0, 12, 12]] * 30 + [[0, 0, 90, 30]] * 10, ["a"] * 40)
+    plan = make_plan(dataset_of(boxes, size=(256, 256)), TrainingSettings())
+    assert set(plan.anchors) == {(12, 12), (90, 30), (30, 90)}
+
+
+def test_fixed_proposals_are_found_once_and_move_with_the_boxes(leaves):
+    data, calls = load_dataset(leaves).split("train"), []
+    data = data.with_photos(data.photos[:1])
+
+    def propose(pixels):
+        calls.append(pixels.shape)
+        return data.photos[0].boxes.xyxy
+
+    batches = Crops(data, make_plan(data, TrainingSettings()), load_config("fast-rcnn"), 4, propose)
+    for number in range(3):
+        targets = batches[number].targets
+        assert len(targets.boxes) and targets.boxes[targets.labels < 0].equal(targets.boxes[targets.labels >= 0])
+    assert len(calls) == 1

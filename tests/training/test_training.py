@@ -12,10 +12,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import detect
 from detect.data.synthetic import write_synthetic_leaves
 from detect.model_file import ModelFile
+from detect.training.crops import Crops
 from detect.training.plan import make_plan
 from detect.training.quantisation import try_int8
 from detect.training.run_folder import RunFolder
-from detect.training.samples import Batches
 from tests.conftest import TINY
 from tests.support import finished, lesion, python, write
 
@@ -142,7 +142,7 @@ def test_cuda_learns_in_mixed_precision_and_the_model_runs_on_a_cpu(leaves, tiny
 def test_int8_is_kept_only_if_validation_hardly_drops(leaves, run, tmp_path):
     data, model_file = detect.load_dataset(leaves), ModelFile.load(run / "best.safetensors")
     train = data.split("train")
-    batches = Batches(train, make_plan(train, model_file.info.config.training), 8, seed=0)
+    batches = Crops(train, make_plan(train, model_file.info.config.training), model_file.info.config, 8)
     for claimed, kept in ((0.0, True), (1.0, False)):
         info = model_file.info.model_copy(update={"training": {"val_ap50": claimed, "val_ap": claimed}})
         replace(model_file, info=info).save(tmp_path / "model")
