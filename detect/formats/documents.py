@@ -11,20 +11,23 @@ from detect.core.files import decoded, read_bytes, read_text
 
 Element: TypeAlias = etree._Element
 # It opens no other file, expands no entity, and refuses nesting beyond 256 levels.
-_XML_PARSER = etree.XMLParser(resolve_entities=False, no_network=True, load_dtd=False, remove_comments=True)
+_XML_PARSERS = {
+    comments: etree.XMLParser(resolve_entities=False, no_network=True, load_dtd=False, remove_comments=not comments)
+    for comments in (False, True)
+}
 
 
 def load_xml(path: Path) -> Element:
     return parse_xml(path, read_bytes(path))
 
 
-def parse_xml(path: Path, data: bytes, encoding: str | None = None) -> Element:
+def parse_xml(path: Path, data: bytes, encoding: str | None = None, *, comments: bool = False) -> Element:
     # labelImg on Windows wrote the local code page, and editors leave a declaration that is no longer true.
     text = data.decode(encoding or "ascii") if encoding or (data.isascii() and b"\0" not in data) else decoded(data)
     if text.lstrip().startswith("<?xml"):
         text = text.partition("?>")[2]
     try:
-        root = etree.fromstring(text, _XML_PARSER)
+        root = etree.fromstring(text, _XML_PARSERS[comments])
     except etree.XMLSyntaxError as error:
         raise LesionError(f"{path}: broken XML ({error.msg})") from error
     if "<!ENTITY" in text:

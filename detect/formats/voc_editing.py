@@ -87,7 +87,7 @@ def write_labels(photo: Path, path: Path, labels: Labels) -> str:
         for box, new in zip(labels.boxes, fresh.findall("object"), strict=True)
     ]
     earlier = read_bytes(aside) if data is None and aside.exists() else data
-    root = fresh if earlier is None else parse_xml(path, earlier)
+    root = fresh if earlier is None else parse_xml(path, earlier, comments=True)
     _copy_fields(fresh, root, "size/width", "size/height")
     if voc.is_model_labelled(root) and labels.verified:
         _copy_fields(fresh, root, "source/database")

@@ -31,7 +31,9 @@ def leaf_mask(pixels: Pixels, boxes: Floats) -> Flags:
     background = np.median(tint[rim], axis=0)
     if background[0] < -0.06 and background[1] > 0.1:
         raise NoLeafError("foliage reaches the photo's edges")
-    offset = tint - background
+    # In a shadow, a coloured cloth keeps its hue but loses up to half of its tint.
+    share = (tint @ background / max(background @ background, 1e-6)).clip(0.6, 1)
+    offset = tint - share[..., None] * background
     distance = cv2.magnitude(offset[..., 0], offset[..., 1])
     if (distance[rim] < _SAME_TINT).mean() < 0.6:
         raise NoLeafError("the background is not plain")

@@ -14,7 +14,8 @@ from tests.support import call, content, photo, serving, voc, write
 
 RICH = """<annotation><filename>a.jpg</filename><plot>7</plot><!-- by the gate -->
 <size><width>100</width><height>80</height></size>
-<object id="9"><name>spot</name><rater>Ré</rater><bndbox><xmin>10</xmin><ymin>20</ymin><xmax>30</xmax><ymax>40</ymax></bndbox>
+<object id="9"><name>spot</name><rater>Ré</rater>
+<bndbox><xmin>10</xmin><ymin>20</ymin><xmax>30</xmax><ymax>40</ymax></bndbox>
 </object></annotation>"""
 
 
