@@ -25,6 +25,7 @@ from detect.core.geometry import Floats, Size
 PHOTO_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".tif", ".tiff", ".bmp", ".webp", ".heic", ".heif", ".avif"}
 )
+_SUFFIX_TUPLE = tuple(PHOTO_SUFFIXES)
 MAX_PIXELS = 500_000_000
 CLAHE_TILES, CLAHE_CLIP = 7, 3
 _OUR_MARK = "Drawn by Lesion Detect"
@@ -70,7 +71,7 @@ PhotoSource = Path | Upload
 
 
 def is_photo(path: Path) -> bool:
-    return path.suffix.lower() in PHOTO_SUFFIXES
+    return path.name.lower().endswith(_SUFFIX_TUPLE)
 
 
 def read_frame(path: PhotoSource) -> Frame:

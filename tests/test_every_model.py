@@ -10,6 +10,7 @@ from detect.config import config_names
 from detect.inference.cpu_runtime import onnxruntime
 
 SMALL = {"backbone": "mobilenetv2_035", "weights": "random", "cbam": False, "batch_size": 8}
+SHALLOW = {"backbone": "resnet10t", "weights": "random", "optimizer": "adamw"}
 # Each config's steps, the test score that it must pass, and what makes it small.
 DETECTORS = {
     "ssd": (250, 0.4, SMALL | {"learning_rate": 0.005}),
@@ -24,10 +25,10 @@ DETECTORS = {
     "yolov3": (2, None, {"weights": "random", "backbone": "yolov3-tiny"}),
 }
 CLASSIFIERS = {
-    "mobilenetv2-clahe": (150, SMALL | {"batch_size": 16}),
-    "dcdm": (60, {}),
+    "mobilenetv2-clahe": (60, SHALLOW),
+    "dcdm": (60, {"optimizer": "adamw", "learning_rate": 0.0002}),
     "compact-cnn": (100, {"batch_size": 16}),
-    "fusion-aco-nca": (60, SMALL | {"second_backbone": "mobilenetv2_035", "selected_features": 40}),
+    "fusion-aco-nca": (40, SHALLOW | {"second_backbone": "mobilenetv2_035", "selected_features": 40}),
 }
 
 

@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
-
 from detect.core import geometry
 from detect.core.boxes import Boxes, class_key
 from detect.core.dataset import Dataset, Photo
@@ -201,19 +199,19 @@ class Assembler:
             else:
                 self._dropped_boxes.append(f"{raw.source}, {box.place}")
         return Boxes(
-            corners[areas > 0],
+            corners if len(kept) == len(corners) else corners[areas > 0],
             [spelling[class_key(box.label)] for box, _ in kept],
             [box.difficult for box, _ in kept],
             [box.crowd for box, _ in kept],
-            np.array([area for _, area in kept]),
+            [area for _, area in kept],
         )
 
     def _splits(self, labelled: dict[Path, RawPhoto], unlabelled: Sequence[Path]) -> dict[Path, str | None]:
         """Each photo's split: from a list, else from its label file's name, else from its folder."""
-        by_folder: dict[Path, str | None] = {}
+        by_folder: dict[str, str | None] = {}
 
         def folder_split(path: Path) -> str | None:
-            if (folder := path.parent) not in by_folder:
+            if (folder := str(path).rpartition(os.sep)[0]) not in by_folder:
                 names = reversed(self._name(path).split("/")[:-1])
                 by_folder[folder] = next(filter(None, map(split_of_folder, names)), None)
             return by_folder[folder]

@@ -1,27 +1,38 @@
 """Detections files: our `detections.csv`, and COCO results."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from itertools import chain, pairwise
+from operator import attrgetter, itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from detect.core import geometry
 from detect.core.boxes import Detections
 from detect.core.dataset import Dataset
 from detect.core.errors import LesionError, listing
+from detect.core.files import read_text
+from detect.core.geometry import Floats
 from detect.core.machine import collector_paused
 from detect.formats import coco
-from detect.formats.documents import load_json
 from detect.formats.pairing import AmbiguousPhotoError, PhotoIndex
-from detect.formats.raw import Reading, number
-from detect.formats.shapes import corners_from_extent
-from detect.formats.sheet import Row
-from detect.formats.table import read_box_sheet, row_box, row_text
+from detect.formats.raw import Reading
+from detect.formats.sheet import Row, Sheet, unguarded
+from detect.formats.table import box_columns, read_box_sheet
 
 COLUMNS = ("filename", "class", "score", "xmin", "ymin", "xmax", "ymax")
-_Found = dict[str, list[tuple[Any, ...]]]  # by photo: corners, class, score
+
+
+class _Listed(NamedTuple):
+    """The photos that a file names; and for each detection its photo, its class, and its corners and score."""
+
+    photos: list[str]
+    references: list[str]
+    labels: list[str]
+    values: Floats
 
 
 def detection_rows(name: str, detections: Detections) -> Iterator[Row]:
@@ -40,17 +51,25 @@ def read_detections(path: Path, scored: Dataset, whole: Dataset) -> dict[str, De
     A name that fits photos in several splits means the one in `scored`.
     """
     reading = Reading()
-    found: _Found = {}
     with reading.collecting(path):
-        found = _read_coco(path, scored, reading) if path.suffix.lower() == ".json" else _read_csv(path, reading)
+        listed = _read_coco(path, scored) if path.suffix.lower() == ".json" else _read_csv(path, reading)
     if reading.faults:
         raise LesionError(listing(f"{path}: not a usable detections file", reading.faults[:20]))
 
-    indexes = [PhotoIndex(Path(photo.name) for photo in dataset.photos) for dataset in (whole, scored)]
-    by_photo: _Found = defaultdict(list)
-    for reference, rows in found.items():
-        by_photo[_photo_name(path, reference, *indexes)] += rows
-    return {name: _detections(rows) for name, rows in by_photo.items()}
+    own_names = {photo.name for photo in whole.photos}
+    strange = [reference for reference in listed.photos if reference not in own_names]
+    indexes = [PhotoIndex(Path(photo.name) for photo in own.photos if strange) for own in (whole, scored)]
+    names = {reference: _photo_name(path, reference, *indexes) for reference in strange}
+    numbers: dict[str, int] = {}
+    number_of = {own: numbers.setdefault(names.get(own, own), len(numbers)) for own in listed.photos}
+    photo = np.fromiter(map(number_of.__getitem__, listed.references), np.int64)
+    order = np.argsort(photo, kind="stable")
+    values, labels = listed.values[order], np.array(listed.labels, dtype=object)[order]
+    corners, ends = geometry.ordered(values[:, :4]), np.searchsorted(photo[order], np.arange(len(numbers) + 1))
+    return {
+        name: Detections(corners[start:stop], labels[start:stop], values[start:stop, 4])
+        for name, (start, stop) in zip(numbers, pairwise(ends.tolist()), strict=True)
+    }
 
 
 def _photo_name(path: Path, reference: str, whole: PhotoIndex, scored: PhotoIndex) -> str:
@@ -64,38 +83,66 @@ def _photo_name(path: Path, reference: str, whole: PhotoIndex, scored: PhotoInde
     return photo.as_posix() if photo else reference
 
 
-def _detections(rows: list[tuple[Any, ...]]) -> Detections:
-    if not rows:
-        return Detections()
-    corners, labels, scores = zip(*rows, strict=True)
-    return Detections(geometry.ordered(np.array(corners)), labels, scores)
-
-
-def _read_csv(path: Path, reading: Reading) -> _Found:
+def _read_csv(path: Path, reading: Reading) -> _Listed:
     sheet = read_box_sheet(path)
     if sheet is None or "score" not in sheet.columns:
         raise ValueError(f"the header must name the columns {', '.join(COLUMNS)}")
-    found: _Found = defaultdict(list)
-    for line, cells in sheet.rows:
-        rows = found[row_text(sheet, cells, "filename")]
+
+    def texts(rows: list[list[str]], column: str) -> list[str]:
+        cells = list(map(itemgetter(sheet.columns[column]), rows))
+        return list(map({cell: unguarded(cell).strip() for cell in set(cells)}.__getitem__, cells))
+
+    box_cells, by_corners = box_columns(sheet)
+    boxed = [row for row in sheet.rows if "".join(box_cells(row[1])).strip()]
+    rows, score = [cells for _, cells in boxed], sheet.columns["score"]
+    labels = texts(rows, "class")
+    reading.faults += (f"line {boxed[at][0]}: the class is missing" for at, label in enumerate(labels) if not label)
+    values = _numbers(sheet, boxed, lambda cells: (*box_cells(cells), cells[score]), reading)
+    if not by_corners:
+        values[:, 2:4] += values[:, :2]
+    photos = dict.fromkeys(texts([cells for _, cells in sheet.rows], "filename"))
+    return _Listed(list(photos), texts(rows, "filename"), labels, values)
+
+
+def _numbers(
+    sheet: Sheet, rows: list[tuple[int, list[str]]], cells_of: Callable[[list[str]], Any], reading: Reading
+) -> Floats:
+    """Five numbers a row: all at once if they are plain, and otherwise row by row, to name each fault."""
+    with suppress(ValueError):
+        cells = chain.from_iterable(map(cells_of, map(itemgetter(1), rows)))
+        values = np.fromiter(map(float if sheet.delimiter == "," else sheet.number, cells), np.float64)
+        if np.isfinite(values).all():
+            return values.reshape(-1, 5)
+    table = np.zeros((len(rows), 5))
+    for position, (line, row) in enumerate(rows):
         try:
-            if corners := row_box(sheet, cells):
-                if not (label := row_text(sheet, cells, "class")):
-                    raise ValueError("the class is missing")
-                rows.append((corners, label, sheet.number(cells[sheet.columns["score"]])))
+            table[position] = list(map(sheet.number, cells_of(row)))
         except ValueError as error:
             reading.faults.append(f"line {line}: {error}")
-    return found
+    return table
 
 
-def _read_coco(path: Path, scored: Dataset, reading: Reading) -> _Found:
+class _Result(msgspec.Struct, gc=False):
+    image_id: int | float | str
+    category_id: int | float | str
+    bbox: tuple[float, float, float, float]
+    score: float
+
+
+class _WholeFile(msgspec.Struct):
+    images: list[dict[str, Any]]
+    categories: list[dict[str, Any]]
+    annotations: list[_Result]
+
+
+def _read_coco(path: Path, scored: Dataset) -> _Listed:
     """A whole COCO file brings its own names. A bare list means the ids of the truth's COCO file."""
-    content = load_json(path)
+    content = msgspec.json.decode(read_text(path), type=list[_Result] | _WholeFile, strict=False)
     photos: dict[str, tuple[str, Mapping[str, str]]]
-    if isinstance(content, dict):
-        classes = coco.class_names(content)
-        photos = {str(image["id"]): (image["file_name"], classes) for image in content["images"]}
-        content = content["annotations"]
+    if isinstance(content, _WholeFile):
+        classes = coco.class_names({"categories": content.categories})
+        photos = {str(image["id"]): (image["file_name"], classes) for image in content.images}
+        content = content.annotations
     else:
         photos = {p.coco_ids.image: (p.name, p.coco_ids.classes) for p in scored.photos if p.coco_ids}
         if len(photos) < len(scored):
@@ -103,13 +150,15 @@ def _read_coco(path: Path, scored: Dataset, reading: Reading) -> _Found:
                 "a bare COCO list names photos and classes by id, so the truth must be one COCO file. "
                 "Give a CSV, or a whole COCO file with images and categories"
             )
-    found: _Found = defaultdict(list, {name: [] for name, _ in photos.values()})
-    for position, result in enumerate(content, 1):
-        image_id, class_id = str(result["image_id"]), str(result["category_id"])
-        name, names = photos.get(image_id) or (f"image id {image_id}", {})
-        try:
-            label = names.get(class_id) or f"category id {class_id}"
-            found[name].append((corners_from_extent(result["bbox"]), label, number(result["score"])))
-        except ValueError as error:
-            reading.faults.append(f"detection {position}: {error}")
-    return found
+    kinds: dict[tuple[object, object], int] = {}
+    kind = np.array([kinds.setdefault((own.image_id, own.category_id), len(kinds)) for own in content], np.int64)
+    of_kind = [photos.get(str(image)) or (f"image id {image}", {}) for image, _ in kinds]
+    names = [name for name, _ in of_kind]
+    labels = [own.get(str(key)) or f"category id {key}" for (_, own), (_, key) in zip(of_kind, kinds, strict=True)]
+    boxes = np.fromiter(chain.from_iterable(map(attrgetter("bbox"), content)), np.float64).reshape(-1, 4)
+    scores = np.fromiter(map(attrgetter("score"), content), np.float64)
+    values = np.column_stack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:], scores])
+    if len(broken := np.flatnonzero(~np.isfinite(values).all(axis=1))):
+        raise ValueError(f"detection {broken[0] + 1} has a number that isn't finite")
+    all_photos = dict.fromkeys([*(name for name, _ in photos.values()), *names])
+    return _Listed(list(all_photos), *(np.array(own, dtype=object)[kind].tolist() for own in (names, labels)), values)

@@ -49,6 +49,7 @@ _FILE_SET_FORMATS: dict[str, Callable[[Sequence[Path]], Reading]] = {
     "via-csv": via.read,
     "keras-yolo": keras_yolo.read,
 }
+_FILE_SET_SUFFIXES = (".txt", ".csv", ".tsv")
 FORMATS = (
     *(name for _, modules in _DOCUMENT_FORMATS.values() for name in modules),
     *_FILE_SET_FORMATS,
@@ -131,7 +132,8 @@ def _read_labels(
             readings |= _read_documents([file for file in files if file.name.lower().endswith(suffix)], load, wanted)
     if "voc" in readings:
         readings["voc"].split_lists = voc.image_sets(files)
-    readings |= {name: read(files) for name, read in _FILE_SET_FORMATS.items() if format in (None, name)}
+    if any(file.name.lower().endswith(_FILE_SET_SUFFIXES) for file in files):
+        readings |= {name: read(files) for name, read in _FILE_SET_FORMATS.items() if format in (None, name)}
     found = {name: reading for name, reading in readings.items() if reading.photos or reading.faults}
     last_resorts = {
         "masks": partial(masks.read, classes=mask_classes),

@@ -30,8 +30,8 @@ class PhotoIndex:
         self._by_place_and_stem: dict[tuple[str, str], list[tuple[Parts, Path]]] = {}
         for path in photos:
             parts = _parts(str(path))
-            self._by_stem.setdefault(_stem(parts[-1]), []).append((parts, path))
-            self._by_place_and_stem.setdefault((_place(parts[:-1]), _stem(parts[-1])), []).append((parts, path))
+            self._by_stem.setdefault(stem := _stem(parts[-1]), []).append((parts, path))
+            self._by_place_and_stem.setdefault((_place(parts[:-1]), stem), []).append((parts, path))
         self._places = {place for place, _ in self._by_place_and_stem}
 
     def find(self, reference: str, near: Path | None = None) -> Path | None:
@@ -43,8 +43,8 @@ class PhotoIndex:
     def find_sidecar(self, label_file: Path, reference: str) -> Path | None:
         """The photo of a label file that is named after it. The name inside the file comes second: it goes stale."""
         stated_suffix = os.path.splitext(reference)[1].lower()
-        stem = str(label_file.with_suffix(""))
-        needs_suffix = stated_suffix in PHOTO_SUFFIXES and _stem(label_file.stem.lower()) == label_file.stem.lower()
+        stem = str(label_file).rpartition(".")[0]
+        needs_suffix = stated_suffix in PHOTO_SUFFIXES and stem[stem.rfind(".") :].lower() not in PHOTO_SUFFIXES
         own = self._best(stem + stated_suffix if needs_suffix else stem, label_file)
         if own or not reference:
             return own
@@ -58,11 +58,11 @@ class PhotoIndex:
         # A name that points into one of our folders means that folder: plot2/1.jpg is never plot1/1.jpg.
         if place and place in self._places:
             candidates = self._by_place_and_stem.get((place, stem)) or [c for c in candidates if place in c[0][:-1]]
-        near_parts = _parts(str(near)) if near else ()
         if near and (split := _split(parts)):
             candidates = [candidate for candidate in candidates if _split(candidate[0]) in (None, split)]
         if len(candidates) <= 1:
             return candidates[0][1] if candidates else None
+        near_parts = _parts(str(near)) if near else ()
 
         def fit(candidate: tuple[Parts, Path]) -> tuple[int, ...]:
             own, path = candidate
@@ -86,12 +86,12 @@ def is_mask(path: Path) -> bool:
 
 def _parts(path: str) -> Parts:
     text = unicodedata.normalize("NFC", path.strip()).casefold().replace("\\", "/")
-    return tuple(part for part in text.split("/") if part not in ("", "."))
+    return tuple([part for part in text.split("/") if part not in ("", ".")])
 
 
 def _stem(name: str) -> str:
-    stem, suffix = os.path.splitext(name)
-    return stem if suffix in PHOTO_SUFFIXES else name
+    stem, dot, suffix = name.rpartition(".")
+    return stem if stem and dot + suffix in PHOTO_SUFFIXES else name
 
 
 @lru_cache(maxsize=4096)

@@ -151,4 +151,5 @@ def _positions(names: Sequence[str]) -> dict[str, int]:
 
 def _sheet(columns: Mapping[str, int], rows: Iterable[tuple[int, list[str]]], delimiter: str) -> Sheet:
     width = max(columns.values()) + 1
-    return Sheet(columns, [(line, cells + [""] * (width - len(cells))) for line, cells in rows], delimiter)
+    padded = [row if len(row[1]) >= width else (row[0], row[1] + [""] * (width - len(row[1]))) for row in rows]
+    return Sheet(columns, padded, delimiter)

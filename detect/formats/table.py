@@ -1,8 +1,10 @@
 """Box tables: the CSV layouts of xml_to_csv and Roboflow, of MakeSense, and of keras-retinanet."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from operator import itemgetter
 from pathlib import Path
+from typing import Any
 
 from detect.core.dataset import Dataset, split_named
 from detect.core.errors import LesionError
@@ -53,10 +55,14 @@ def read_box_sheet(path: Path) -> Sheet | None:
     return sheet
 
 
-def row_box(sheet: Sheet, cells: Sequence[str]) -> Corners | None:
-    """A row's box; None if its box cells are empty."""
+def box_columns(sheet: Sheet) -> tuple[Callable[[Sequence[str]], Any], bool]:
+    """What picks a row's four box cells, and whether those are corners rather than a corner and an extent."""
     by_corners = "xmax" in sheet.columns and "ymax" in sheet.columns
-    values = [cells[sheet.columns[name]] for name in (_CORNERS if by_corners else _EXTENT)]
+    return itemgetter(*(sheet.columns[name] for name in (_CORNERS if by_corners else _EXTENT))), by_corners
+
+
+def _row_box(sheet: Sheet, values: Sequence[str], by_corners: bool) -> Corners | None:
+    """The box in a row's box cells; None if they are empty."""
     if not "".join(values).strip():
         return None
     left, top, third, fourth = (sheet.number(value) for value in values)
@@ -84,6 +90,7 @@ def read(files: Sequence[Path]) -> Reading:
 
 def _read_rows(path: Path, sheet: Sheet, reading: Reading) -> None:
     photos: dict[str, RawPhoto] = {}
+    box_cells, by_corners = box_columns(sheet)
     for line, cells in sheet.rows:
         with reading.collecting(path, f"line {line}"):
             if not (name := row_text(sheet, cells, "filename")):
@@ -93,7 +100,7 @@ def _read_rows(path: Path, sheet: Sheet, reading: Reading) -> None:
                 size = stated_size(*(side and sheet.number(side) for side in sides))
                 split = split_named(row_text(sheet, cells, "split")) or split_in_name(path.stem)
                 photos[name] = RawPhoto(path, name, size=size, split=split)
-            if corners := row_box(sheet, cells):
+            if corners := _row_box(sheet, box_cells(cells), by_corners):
                 difficult = row_text(sheet, cells, "difficult").lower() in ("1", "true", "yes")
                 photos[name].boxes.append(RawBox(corners, row_text(sheet, cells, "class"), f"line {line}", difficult))
     reading.photos += photos.values()

@@ -29,8 +29,11 @@ def read_document(path: Path, root: Element, reading: Reading) -> None:
     for element in root:
         if (tag := element.tag) == "object":
             place = f"line {element.sourceline}"
-            with reading.collecting(path, place):
+            try:
                 photo.boxes.append(_box(element, place))
+            except Exception:  # a context for every box would cost a twentieth of the load
+                with reading.collecting(path, place):
+                    raise
         elif tag == "size":
             sides = {child.tag: (child.text or "").strip() for child in element}
             photo.size = stated_size(sides.get("width"), sides.get("height"))
@@ -56,7 +59,9 @@ def image_sets(files: Sequence[Path]) -> list[tuple[str, Path, list[str]]]:
     lists = [
         (split, path, read_text(path).splitlines())
         for path in files
-        if path.suffix == ".txt" and path.parent.name in ("Main", "ImageSets") and (split := split_named(path.stem))
+        if path.name.endswith(".txt")
+        and path.parent.name in ("Main", "ImageSets")
+        and (split := split_named(path.stem))
     ]
     return sorted(lists, key=lambda entry: entry[1].stem != "trainval")
 

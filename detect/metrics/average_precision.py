@@ -6,6 +6,7 @@ import numpy as np
 
 from detect.core import geometry
 from detect.core.geometry import Flags, Floats, Ints
+from detect.core.parallel import ordered_map
 from detect.metrics.matching import (
     UNMATCHED,
     DetectionTable,
@@ -39,8 +40,11 @@ def coco_scores(truth: TruthTable, found: DetectionTable, pairs: Pairs, classes:
     rank = rank_within(found.photo * classes + found.label)
     of_class = [np.flatnonzero(found.label == label) for label in range(classes)]
     areas = geometry.area(found.xyxy)
-    precision, recall = {}, {}
-    for size, (smallest, largest) in _SIZES.items():
+    precision: dict[tuple[str, int | None], Floats] = {}
+    recall: dict[tuple[str, int | None], Floats] = {}
+
+    def score_size(size: str) -> None:
+        smallest, largest = _SIZES[size]
         ignored = truth.crowd | (truth.area < smallest) | (truth.area > largest)
         # Matching is best first, so a cap leaves the matches above it as they are: one matching serves all caps.
         matched = match_greedily(pairs, truth, len(rank), IOU_THRESHOLDS, ignored)
@@ -57,6 +61,7 @@ def coco_scores(truth: TruthTable, found: DetectionTable, pairs: Pairs, classes:
                     found_share[label, level] = len(recalls) / wanted[label]
             precision[size, cap], recall[size, cap] = ap, found_share
 
+    list(ordered_map(score_size, _SIZES))
     standard, uncapped = precision["", COCO_CAP], precision["", None]
     tables = {"ap": standard, "ap50": standard[:, 0], "ap75": standard[:, 5]}
     tables |= {f"ap{size}": precision[size, COCO_CAP] for size in _SIZES if size}

@@ -10,6 +10,7 @@ from detect.models.network import MIN_SCORE, Found
 from detect.models.pyramid import Grid
 
 _MAX_DETECTIONS = 2000
+_OVERHANG = 2048  # more than boxes reach beyond both edges
 _MAX_IOU = 0.7  # Ultralytics' own default
 
 
@@ -33,9 +34,10 @@ class YoloNetwork(nn.Module):
             distances = (distances.reshape(-1, 4, bins).softmax(2) * torch.arange(bins).float()).sum(2)
         centres, strides = grid.locate(rows)
         boxes = torch.cat([centres - distances[:, :2] * strides, centres + distances[:, 2:] * strides], dim=1)
-        boxes = box_ops.clipped(boxes, grid.limits)
-        proper = (box_ops.extents(boxes).amin(1) > 0).nonzero()[:, 0]
-        kept = proper[box_ops.suppress(boxes[proper], scores[proper], labels[proper], grid.limits, _MAX_IOU)]
+        # Within each class, and before clipping, as it was validated in training.
+        kept = box_ops.suppress(boxes, scores, labels, grid.limits + _OVERHANG, _MAX_IOU)
         capped = (scores[kept][_MAX_DETECTIONS:] > 0.1).long().sum(0, keepdim=True) > 0
         kept = kept[:_MAX_DETECTIONS]
-        return Found(torch.zeros_like(kept), boxes[kept], scores[kept], labels[kept], capped)
+        return Found(
+            torch.zeros_like(kept), box_ops.clipped(boxes[kept], grid.limits), scores[kept], labels[kept], capped
+        )

@@ -25,7 +25,8 @@ for layer in model.model.modules():
 with torch.no_grad():
     model.model.train()(torch.nn.functional.interpolate(torch.rand(4, 3, 6, 6), 128, mode="bicubic"))
     for level in model.model.model[-1].cv3:
-        level[-1].bias.fill_(-9)[:2] = -2
+        level[-1].weight.mul_(8)  # or near ties would decide what is suppressed
+        level[-1].bias.fill_(-30)[:2] = -4
 torch.save({"model": model.model.eval().half(), "train_args": {"imgsz": 128}}, "own.pt")
 print(json.dumps(YOLO("own.pt").predict("leaf.png", conf=0.02, verbose=False)[0].boxes.data[:5].tolist()))
 """
