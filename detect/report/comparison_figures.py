@@ -80,7 +80,7 @@ def _robustness(comparison: Comparison) -> Figure:
             axes.plot([entry.robustness[key] for key in keys], marker=".", **line_style(number))[0]
             for number, entry in tested
         ]
-        axes.set_xticks(range(len(keys)), ["none", *(label for _, label in keys[1:])], fontsize=7)
+        axes.set_xticks(range(len(keys)), ["none", *(label.replace(" ×", "\n×") for _, label in keys[1:])], fontsize=7)
         axes.set(title=kind, ylim=(0, 1.02))
     figure.supylabel(FIGURE_NAMES[comparison.figures[0]], fontsize=9)
     add_legend(figure, handles, [entry.name for _, entry in tested])

@@ -42,11 +42,11 @@ class Crops(Batches):
         self.proposals: dict[int, np.ndarray] = {}
         self.recolour = albumentations.Compose(
             [
-                albumentations.RandomBrightnessContrast(0.12, 0.35, p=0.7),
-                albumentations.MultiplicativeNoise((0.8, 1.2), per_channel=True, p=0.4),  # white balance
+                albumentations.RandomBrightnessContrast(0.12, 0.3, p=0.7),
+                albumentations.MultiplicativeNoise((0.8, 1.2), per_channel=True, p=0.3),  # white balance
                 albumentations.HueSaturationValue(4, 25, 0, p=0.3),
-                albumentations.GaussianBlur(sigma_limit=(0.4, 2.2), p=0.1),
-                albumentations.GaussNoise((0.01, 0.08), p=0.1),
+                albumentations.GaussianBlur(sigma_limit=(0.4, 2.2), p=0.08),
+                albumentations.GaussNoise((0.01, 0.08), p=0.06),
             ],
             p=self.augmentation == "standard",
         )
@@ -122,6 +122,4 @@ class Crops(Batches):
             return linear
         if rng.random() < 0.3:
             linear = linear @ geometry.turning(rng.uniform(-math.pi / 4, math.pi / 4))
-        if rng.random() < 0.12:  # a leaf from further away
-            linear = linear * 0.6
         return linear * np.exp(rng.uniform(-0.3, 0.3) + rng.uniform(-0.08, 0.08, 2))

@@ -145,7 +145,7 @@ def test_class_folders_have_no_boxes_and_are_not_taken_for_healthy(tmp_path):
         ("val", "Rust"),
     ]
     with pytest.raises(LesionError, match="needs boxes"):
-        train(data, out=tmp_path / "run")
+        train(data, "lite", out=tmp_path / "run")
 
 
 def test_limits(tmp_path, read, monkeypatch):
