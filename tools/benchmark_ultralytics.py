@@ -5,7 +5,7 @@
 
 `accuracy` writes our runs, results.csv, and a plot of AP against training time and latency.
 `speed` times folder in, CSV out, on PHOTOS and on 12 MP JPEGs made from them.
-Ultralytics (AGPL) is an optional extra: pip install ".[peer]".
+Ultralytics (AGPL) is an optional extra: pip install ".[yolo]".
 Give --peer-model yolo26n.pt for its COCO weights, which it then downloads; a .yaml name starts from random ones.
 """
 
@@ -32,11 +32,11 @@ PEER_RECIPES = {
 }
 
 
-def ask_peer(options: argparse.Namespace, folder: Path, verb: str, **arguments: Any) -> dict[str, Any]:
+def ask_peer(folder: Path, verb: str, **arguments: Any) -> dict[str, Any]:
     request = folder / "request.json"
     request.write_text(json.dumps({"verb": verb, **arguments}, default=str))
     worker = Path(__file__).with_name("ultralytics_worker.py")
-    subprocess.run([options.peer_python, worker, request], check=True, stdout=sys.stderr)
+    subprocess.run([sys.executable, worker, request], check=True, stdout=sys.stderr)
     return json.loads(request.read_text())
 
 
@@ -74,7 +74,6 @@ def accuracy(options: argparse.Namespace, folder: Path) -> None:
         for minutes in options.peer_minutes:
             size = options.peer_size
             trained = ask_peer(
-                options,
                 folder,
                 "train",
                 model=options.peer_model,
@@ -83,9 +82,9 @@ def accuracy(options: argparse.Namespace, folder: Path) -> None:
                 size=size,
                 recipe=PEER_RECIPES[recipe],
             )
-            exported = ask_peer(options, folder, "export", model=trained["weights"], size=size, batch=1)
+            exported = ask_peer(folder, "export", model=trained["weights"], size=size, batch=1)
             timed = ask_peer(
-                options, folder, "predict", **exported, source=photos, out=found, size=size, batch=1, min_score=0.001
+                folder, "predict", **exported, source=photos, out=found, size=size, batch=1, min_score=0.001
             )
             name = f"{Path(options.peer_model).stem} ({recipe}, {weights})"
             record(name, trained["seconds"], timed["seconds"], detect.evaluate(data, detections=found))
@@ -121,9 +120,8 @@ def speed(options: argparse.Namespace, folder: Path) -> None:
     for photos, size in ((options.photos, 320), (large, 640)):
         count, peer = len(list(photos.iterdir())), {}
         for batch in (1, 8):
-            exported = ask_peer(options, folder, "export", model=options.peer_model, size=size, batch=batch)
+            exported = ask_peer(folder, "export", model=options.peer_model, size=size, batch=batch)
             timed = ask_peer(
-                options,
                 folder,
                 "predict",
                 **exported,
@@ -159,7 +157,6 @@ def speed(options: argparse.Namespace, folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--peer-model", default="yolo26n.yaml")
-    parser.add_argument("--peer-python", default=sys.executable, help="an interpreter that has Ultralytics")
     verbs = parser.add_subparsers(required=True)
     verb = verbs.add_parser("accuracy")
     verb.set_defaults(run=accuracy)

@@ -2,43 +2,28 @@
 
     python tools/ultralytics_worker.py REQUEST.json
 
-It imports nothing of ours, so it can run in another environment. The answer replaces the request.
+Unlike our adapter, it predicts with Ultralytics' own code. The answer replaces the request.
 """
 
 import csv
 import json
 import os
-import shutil
 import sys
 import time
 from pathlib import Path
 from typing import Any
 
+from detect.core.machine import usable_cores
+from detect.yolo.offline import import_yolo
+
 REQUEST = Path(sys.argv[1]).resolve()
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-SETTINGS = REQUEST.parent / "settings"
-os.environ |= {
-    "YOLO_OFFLINE": "true",
-    "YOLO_AUTOINSTALL": "false",
-    "YOLO_VERBOSE": "false",
-    "YOLO_CONFIG_DIR": str(SETTINGS),
-    "OMP_NUM_THREADS": str(CORES),
-}
-SETTINGS.mkdir(exist_ok=True)
-sys.modules["openvino_telemetry"] = None  # OpenVINO then uses a stub that sends nothing
-
-import torch  # noqa: E402
-from matplotlib import font_manager  # noqa: E402
-from ultralytics import YOLO, settings, utils  # noqa: E402
-
-settings.update({"sync": False, "tensorboard": False})
-for font in ("Arial.ttf", "Arial.Unicode.ttf"):  # or it would download them
-    shutil.copy(font_manager.findfont("DejaVu Sans"), utils.USER_CONFIG_DIR / font)
+YOLO = import_yolo(REQUEST.parent)
+import torch  # noqa: E402  # after its threads are set
 
 
 def train(model: str, data: str, minutes: float, size: int, recipe: dict[str, Any]) -> dict[str, Any]:
     peer = YOLO(model)
-    peer.add_callback("on_train_start", lambda _: torch.set_num_threads(CORES))
+    peer.add_callback("on_train_start", lambda _: torch.set_num_threads(usable_cores()))
     started = time.perf_counter()
     peer.train(
         data=data,

@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 from detect.api.evaluate import evaluate
 from detect.api.predict import predict
@@ -41,4 +42,4 @@ def demo(out: StrPath | None = None, *, minutes: float = 1.25, device: str = "au
     config = load_config("lite").changed(weights="random")
     model = as_detector(train(leaves, config, minutes=minutes, out=folder / "run", device=device), device)
     predict(model, leaves / "test", folder / "pictures")
-    return Demo(model, evaluate(leaves, model), folder / "pictures")
+    return Demo(model, cast(Evaluation, evaluate(leaves, model)), folder / "pictures")

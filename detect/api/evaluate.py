@@ -99,7 +99,7 @@ def scored_model(
         scored = dataset.with_photos(photo for photo in dataset.photos if photo.name in names)
 
     notes = []
-    answers: Mapping[str, Any]
+    answers: Any
     if isinstance(detections, Mapping):
         answers = detections
     elif detections is not None:

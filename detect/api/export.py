@@ -5,6 +5,7 @@ from pathlib import Path
 from detect.core.errors import LesionError
 from detect.core.files import StrPath, write_bytes
 from detect.inference import onnx_graph
+from detect.inference.exporting import exported
 from detect.inference.loading import AnyModel, read_model_file
 from detect.model_file import find_model
 
@@ -19,5 +20,5 @@ def export(model: AnyModel | StrPath, out: StrPath) -> Path:
     model_file = read_model_file(source)
     if not model_file.graph:
         raise LesionError(f"{source}: the detector {model_file.info.config.model.detector} runs in PyTorch only")
-    write_bytes(out, onnx_graph.exported(onnx_graph.assemble(model_file), model_file.info))
+    write_bytes(out, exported(onnx_graph.assemble(model_file), model_file.info))
     return out

@@ -7,7 +7,8 @@ from typing import TypeVar
 
 from detect.core.machine import usable_cores
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 def worker_count() -> int:

@@ -161,4 +161,5 @@ def _read_coco(path: Path, scored: Dataset) -> _Listed:
     if len(broken := np.flatnonzero(~np.isfinite(values).all(axis=1))):
         raise ValueError(f"detection {broken[0] + 1} has a number that isn't finite")
     all_photos = dict.fromkeys([*(name for name, _ in photos.values()), *names])
-    return _Listed(list(all_photos), *(np.array(own, dtype=object)[kind].tolist() for own in (names, labels)), values)
+    references, row_labels = (np.array(own, dtype=object)[kind].tolist() for own in (names, labels))
+    return _Listed(list(all_photos), references, row_labels, values)

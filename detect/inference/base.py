@@ -19,7 +19,8 @@ from detect.images import UnreadablePhotoError, equalised, read_photo, resized, 
 from detect.inference.runtime import Runtime
 from detect.model_file import ModelInfo
 
-Answer, Result = TypeVar("Answer"), TypeVar("Result")
+Answer = TypeVar("Answer")
+Result = TypeVar("Result")
 AnyPhoto = StrPath | Pixels | Image.Image
 Scaled = tuple[Pixels, Size]  # pixels at the network's size, and the photo's full size
 _SMALL_PHOTOS_A_TASK = 4  # handing a task to a thread costs a tenth of a small photo's time

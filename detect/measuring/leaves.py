@@ -32,7 +32,7 @@ def leaf_mask(pixels: Pixels, boxes: Floats) -> Flags:
     if background[0] < -0.06 and background[1] > 0.1:
         raise NoLeafError("foliage reaches the photo's edges")
     # In a shadow, a coloured cloth keeps its hue but loses up to half of its tint.
-    share = (tint @ background / max(background @ background, 1e-6)).clip(0.6, 1)
+    share = (tint @ background / (background @ background + 1e-6)).clip(0.6, 1)
     offset = tint - share[..., None] * background
     distance = cv2.magnitude(offset[..., 0], offset[..., 1])
     if (distance[rim] < _SAME_TINT).mean() < 0.6:
@@ -49,7 +49,7 @@ def leaf_mask(pixels: Pixels, boxes: Floats) -> Flags:
     is_leaf = np.append(False, areas >= max(mask.size / 2000, areas.max(initial=0) / 20))
     if not is_leaf.any():
         raise NoLeafError("nothing stands out from the background")
-    leaves = is_leaf[regions]
+    leaves = is_leaf.take(np.asarray(regions, np.int32))
     touching = [leaves[window(box, 1)].any() for box in geometry.rescaled(boxes, size_of(pixels), size_of(small))]
     if sum(touching) < len(touching) / 2:
         raise NoLeafError("most lesions lie outside what looks like leaf")
@@ -62,9 +62,9 @@ def filled(mask: np.ndarray) -> np.ndarray:
     return cv2.drawContours(mask.copy(), outlines, -1, 1, cv2.FILLED)
 
 
-def window(box: Floats, margin: float = 0) -> tuple[slice, slice]:
+def window(box: Floats, margin: float | Floats = 0) -> tuple[slice, slice]:
     """The rows and columns of a box: at least one of each."""
-    left, top, right, bottom = np.rint(box + (-margin, -margin, margin, margin)).clip(min=0).astype(int).tolist()
+    left, top, right, bottom = np.rint(box + np.array([-1, -1, 1, 1]) * margin).clip(min=0).astype(int).tolist()
     return slice(min(top, max(bottom - 1, 0)), max(bottom, 1)), slice(min(left, max(right - 1, 0)), max(right, 1))
 
 

@@ -34,7 +34,7 @@ def lesion_map(pixels: Pixels, boxes: Floats, leaf: Flags) -> NDArray[np.int32]:
     boxed = np.zeros(owners.shape, bool)
     for box in boxes:
         boxed[window(box)] = True
-    middles = [colours(own := window(box))[_radii(boxed[own].shape) <= 1] for box in boxes]
+    middles = [own[_radii(own.shape) <= 1] for own in map(colours, map(window, boxes))]
     inside, off_leaf = _density(middles), ~leaf if leaf.any() else leaf
     rings = [window(box, 2 + 0.3 * np.sqrt(geometry.area(box))) for box in boxes]
 

@@ -60,7 +60,7 @@ def measure_photo(pixels: Pixels, size: Size, detections: Detections) -> Measure
         notes.append("the model reached its limit of boxes")
     pixel_area = size[0] * size[1] / lesions.size
 
-    def areas(numbers: np.ndarray, count: int) -> Floats:
+    def areas(numbers: np.ndarray, count: int) -> np.ndarray:
         return np.bincount(numbers.ravel(), minlength=count + 1)[1:] * pixel_area
 
     leaf_areas, diseased = (areas(own, int(is_leaf.sum())) for own in (leaves, leaves[lesions > 0]))

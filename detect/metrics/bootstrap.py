@@ -37,7 +37,7 @@ class Resamples(NamedTuple):
     """Each photo's unit, and how often each unit is drawn in each resample: (units, resamples)."""
 
     unit: Ints
-    draws: Floats
+    draws: np.ndarray
 
     @staticmethod
     def of(groups: Sequence[str | None], count: int = RESAMPLES) -> "Resamples":
@@ -81,7 +81,7 @@ def _resampled_ap(ranking: Ranking, wanted: Floats, resamples: Resamples) -> Ite
     if not hits:
         yield np.zeros(len(wanted))
         return
-    stretch = np.cumsum(ranking.hit) - ranking.hit  # the hit that ends each detection's stretch of the list
+    stretch: Ints = np.cumsum(ranking.hit) - ranking.hit  # the hit that ends each detection's stretch of the list
     listed = resamples.totals(ranking.photo, stretch, hits + 1)[:hits]
     hit_units, step = resamples.unit[ranking.photo[ranking.hit]], max(8, _CELLS_AT_ONCE // hits)
     for start in range(0, len(wanted), step):

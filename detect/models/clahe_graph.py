@@ -1,5 +1,7 @@
 """CLAHE as ONNX, for exported files alone: plain ONNX Runtime has no OpenCV. It follows `images.equalised`."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -27,7 +29,7 @@ _FROM_XYZ = _TO_XYZ.inverse()
 
 
 def _equalised(levels: Tensor) -> Tensor:
-    size = torch._shape_as_tensor(levels)
+    size: Any = torch._shape_as_tensor(levels)
     tile = size // CLAHE_TILES + (size % CLAHE_TILES > 0).any().long()
     rows, columns = (torch.arange(tile[axis] * CLAHE_TILES) for axis in (0, 1))
     padded = levels[size[0] - 1 - (size[0] - 1 - rows).abs()][:, size[1] - 1 - (size[1] - 1 - columns).abs()]

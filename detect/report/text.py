@@ -11,6 +11,7 @@ from detect.core.errors import counted
 from detect.data.check import Check, Suspect
 from detect.metrics.classification import ClassifierEvaluation
 from detect.metrics.evaluation import Evaluation
+from detect.report.files import confusion_names
 
 if TYPE_CHECKING:
     from detect.metrics.comparison import Comparison
@@ -49,7 +50,7 @@ def _classifier_sections(scores: ClassifierEvaluation) -> list[str]:
 
 
 def _confusion(scores: Evaluation | ClassifierEvaluation) -> str:
-    names = [f"{number} {own.name}" for number, own in enumerate(scores.classes, 1)]
+    names = [f"{number} {name}" for number, name in enumerate(confusion_names(scores)[: len(scores.classes)], 1)]
     rows: list[Sequence[object]] = [["", *range(1, len(names) + 1), "missed"][: len(scores.confusion) + 1]]
     rows += [[name, *row] for name, row in zip([*names, "background"], scores.confusion.tolist(), strict=False)]
     return _table("Confusion (rows: labelled, columns: detected)", rows)

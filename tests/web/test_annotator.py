@@ -173,12 +173,14 @@ def test_suggestions_are_no_labels_until_accepted_and_training_replaces_them(
     with annotating(folder, "--model", run, "--config", tiny_config, cwd=tmp_path) as server:
         editor = Editor(page := new_page(server.link))
         page.wait_for_selector(f"#accept:text('Accept all {len(expected)} ')")
+        editor.press(" ")  # which would call a photo without suggestions healthy
         assert editor.saved(folder, name) is None
         page.select_option("#order", "doubt")
         editor.click(*expected.xyxy[0].reshape(2, 2).mean(axis=0))
         assert editor.saved(folder, name) == [(expected.labels[0], *expected.xyxy[0].round())]
-        editor.press("Enter")
-        assert len(editor.saved(folder, name)) == len(expected)
+        page.mouse.move(*editor.at(*expected.xyxy[1].reshape(2, 2).mean(axis=0)))
+        editor.press("Delete", "Enter")
+        assert len(editor.saved(folder, name)) == len(expected) - 1
         page.fill("#minutes", "0.1"), page.click("#train")
         page.wait_for_selector("#model-text:text('Suggestions now come from')", timeout=180_000)
         assert call(f"{server.link}api/model")[1]["generation"] == 2

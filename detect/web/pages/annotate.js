@@ -11,7 +11,6 @@ const sheets = new Map();
 const classes = [];
 let sheet = null; // the open one, once it has loaded
 let activeClass = null;
-let unnamed = null; // corners that were drawn before there was any class
 
 const classKey = (name) => name.normalize("NFC").trim().toLowerCase().replace(/\s+/g, " ");
 const classNumbers = new Map();
@@ -26,7 +25,7 @@ const stage = new Stage($("stage"), $("photo"), $("boxes"), {
   accepted: (suggestion) => accept([suggestion]),
   drew(corners) {
     if (activeClass !== null) return add([{ corners, label: activeClass }]);
-    unnamed = corners;
+    stage.unnamed = corners;
     say("Type this lesion's class, then press Enter.");
     $("new-class").focus();
   },
@@ -67,11 +66,12 @@ function changed(own, event) {
 }
 
 async function open(number) {
-  if (number === undefined) return;
+  if (number === undefined) return say("No more photos that way.");
   const wanted = sheetOf(number);
   list.goTo(number);
   history.replaceState(null, "", `#${encodeURIComponent(project.photos[number])}`);
-  sheet = stage.picture = unnamed = null; // nothing may be edited until the photo is the one on the screen
+  localStorage.setItem(project.folder, location.hash);
+  sheet = stage.picture = stage.unnamed = null; // nothing may be edited until the photo is the one on the screen
   const [picture, labels] = await Promise.allSettled([wanted.picture(), wanted.refresh()]);
   if (list.current !== number) return;
   const fault = picture.reason ?? (wanted.unsaved ? null : labels.reason);
@@ -157,12 +157,22 @@ const actions = {
     boxes.length ? say("This photo has boxes. Delete them first if it is healthy.") : sheet.edit({ healthy: !healthy }),
   ),
   // As in labelImg, verifying a photo without boxes says that it is healthy.
-  verified: onSheet(({ healthy, verified }) => (say(""), sheet.edit({ verified: !verified, healthy: healthy || !verified }))),
+  verified: onSheet(({ boxes, healthy, verified }) => {
+    if (!boxes.length && stage.suggestions.length) return say("Nothing is boxed yet. Enter accepts the suggestions; H says healthy.");
+    say("");
+    sheet.edit({ verified: !verified, healthy: healthy || !verified });
+  }),
   difficult: onBox((box) => replace(box, { difficult: !box.difficult })),
   remove: onBox((box) => replace(box, null)),
   accept: onSheet(() => accept(stage.suggestions)),
   fit: () => stage.fit(),
 };
+function rejectOrRemove() {
+  if (!stage.hoveredSuggestion) return actions.remove();
+  stage.hoveredSuggestion.rejected = true;
+  render();
+}
+
 const keys = {
   a: actions.previous,
   d: actions.next,
@@ -170,8 +180,8 @@ const keys = {
   " ": actions.verified,
   x: actions.difficult,
   f: actions.fit,
-  delete: actions.remove,
-  backspace: actions.remove,
+  delete: rejectOrRemove,
+  backspace: rejectOrRemove,
   enter: actions.accept,
   "ctrl+z": actions.undo,
   "ctrl+y": actions.redo,
@@ -216,15 +226,16 @@ $("class-form").onsubmit = (event) => {
   if (!classKey(name)) return;
   addClasses([name]);
   choose(classes[classNumbers.get(classKey(name))]);
-  if (unnamed && sheet) add([{ corners: unnamed, label: activeClass }]);
-  unnamed = null;
+  if (stage.unnamed && sheet) add([{ corners: stage.unnamed, label: activeClass }]);
+  stage.unnamed = null;
   say("");
   Object.assign($("new-class"), { value: "" }).blur();
 };
 
 document.title = `Annotate ${project.folder}`;
 addClasses(project.classes);
-await open(Math.max(project.photos.map(encodeURIComponent).indexOf(location.hash.slice(1)), 0));
+const lastOpen = location.hash || localStorage.getItem(project.folder) || "";
+await open(Math.max(project.photos.map(encodeURIComponent).indexOf(lastOpen.slice(1)), 0));
 const stored = await json("/api/states");
 list.states = stored.states.map((state, number) => list.states[number] ?? state);
 list.arrange();

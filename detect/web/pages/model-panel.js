@@ -47,7 +47,7 @@ export class ModelPanel {
     for (const own of healthy || verified ? [] : (this.#candidates.get(sheet) ?? [])) {
       const covers = (limit) => (box) => overlap(box.corners, own.corners) > limit;
       if (own.score < $("score").valueAsNumber) break;
-      if (area(own.corners) && !boxes.some(covers(0.3)) && !kept.some(covers(0.7))) kept.push(own);
+      if (area(own.corners) && !own.rejected && !boxes.some(covers(0.3)) && !kept.some(covers(0.7))) kept.push(own);
     }
     $("score-text").value = $("score").valueAsNumber.toFixed(2);
     $("accept").textContent = `Accept all ${kept.length} (Enter)`;

@@ -12,6 +12,7 @@ export class Stage {
   selected = null; // one of the boxes
   armed = false; // the next drag draws, whatever lies under it
   hidden = false;
+  unnamed = null; // corners that were drawn before there was any class
   #view = { scale: 1, x: 0, y: 0 };
   #fitted = true;
   #drag = null;
@@ -52,6 +53,10 @@ export class Stage {
     const view = this.#view;
     const step = clamp(view.scale * factor, 100 / Math.max(...this.size), Math.max(MAX_SCALE, view.scale)) / view.scale;
     this.#look(view.scale * step, x - (x - view.x) * step, y - (y - view.y) * step);
+  }
+
+  get hoveredSuggestion() {
+    return this.#pointer && this.#under(this.#pointer).suggestion;
   }
 
   cancel() {
@@ -213,6 +218,7 @@ export class Stage {
     for (const box of this.suggestions) outline(box.corners, this.on.colour(box.label), [5, 4]);
     for (const box of this.boxes) outline(cornersOf(box), box.difficult ? "#999" : this.on.colour(box.label));
     if (drag?.corners && !drag.box) outline(drag.corners, "white");
+    if (this.unnamed) outline(this.unnamed, "white");
     if (this.selected) {
       const [left, top, right, bottom] = this.#screenBox(cornersOf(this.selected));
       Object.assign(context, { fillStyle: "white", strokeStyle: "black", lineWidth: 1 }).setLineDash([]);
@@ -223,7 +229,7 @@ export class Stage {
     }
     const { box, suggestion } = this.#pointer && !drag ? this.#under(this.#pointer) : {};
     if (box) tag(box, box.corners, box.label + (box.difficult ? " (difficult)" : ""));
-    else if (suggestion) tag(suggestion, suggestion.corners, `${suggestion.label} ${suggestion.score.toFixed(2)}: click to accept`);
+    else if (suggestion) tag(suggestion, suggestion.corners, `${suggestion.label} ${suggestion.score.toFixed(2)}: click accepts, Del rejects`);
     else if (this.#pointer && !drag?.box && !drag?.view) {
       context.fillStyle = this.armed ? "#fffc" : "#fff5";
       context.fillRect(this.#pointer[0], 0, 1, height);
