@@ -2,3 +2,4 @@
 model:
   backbone: resnet34d.ra2_in1k
   cbam: true
+  cbam_norm: true

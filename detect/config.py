@@ -25,6 +25,7 @@ class ModelSettings(Settings):
     backbone: NetworkName = "resnet34d.ra2_in1k"
     clahe: bool = False
     cbam: bool = True
+    cbam_norm: bool = False
     stem_downsampling: bool = True
     fixed_batch_norm: bool = False
     channels: int = Field(default=64, ge=16, le=512)

@@ -26,7 +26,7 @@ def leaf_mask(pixels: Pixels, boxes: Floats) -> Flags:
     # Chroma over lightness hardly changes in a shadow. The constant keeps black's noise from passing for colour.
     tint = (lab[..., 1:] - 128) / (lab[..., :1] / 2.55 + 30)
     rim = np.ones(small.shape[:2], bool)
-    down, across = (max(1, round(side * _RIM)) for side in rim.shape)
+    down, across = (max(1, round(side * _RIM)) for side in small.shape[:2])
     rim[down:-down, across:-across] = False
     background = np.median(tint[rim], axis=0)
     if background[0] < -0.06 and background[1] > 0.1:

@@ -50,7 +50,9 @@ class Backbone(_Pretrained):
     `weights` is `imagenet`, `random`, or the path of timm's safetensors file for `name`.
     """
 
-    def __init__(self, name: str, *, weights: str, cbam: bool, stem_downsampling: bool, fixed_batch_norm: bool) -> None:
+    def __init__(
+        self, name: str, *, weights: str, cbam: CBAM | None, stem_downsampling: bool, fixed_batch_norm: bool
+    ) -> None:
         super().__init__(name, weights, features_only=True, out_indices=(-4, -3, -2, -1))
         self.channels: list[int] = self.body.feature_info.channels()
         self.strides: list[int] = self.body.feature_info.reduction()
@@ -64,7 +66,7 @@ class Backbone(_Pretrained):
                 self.body.conv1[0].stride = (1, 1)
                 self.strides = [stride // 4 for stride in self.strides]
             pool = self.body.maxpool if stem_downsampling else nn.Identity()
-            self.body.maxpool = nn.Sequential(pool, *([CBAM(STEM_CHANNELS)] if cbam else []))
+            self.body.maxpool = nn.Sequential(pool, *([cbam] if cbam else []))
         elif cbam or not stem_downsampling:
             raise LesionError(
                 f"backbone '{name}' has no stem of three convolutions: set cbam to false and stem_downsampling to "
@@ -167,7 +169,7 @@ def _fix_batch_norms(body: nn.Module) -> None:
     for (conv_name, conv), (norm_name, norm) in zip(leaves, leaves[1:], strict=False):
         # In pre-activation networks the next batch norm belongs to another block.
         same_block = conv_name.startswith(norm_name.rpartition(".")[0])
-        if type(conv) is nn.Conv2d and isinstance(norm, nn.BatchNorm2d) and same_block:
+        if type(conv) is nn.Conv2d and isinstance(norm, nn.BatchNorm2d) and norm.affine and same_block:
             body.set_submodule(conv_name, ScaledConv(conv, norm))
             act = getattr(norm, "act", nn.Identity())  # timm keeps the activation inside
             body.set_submodule(norm_name, fast_ops.ReLU6() if isinstance(act, nn.ReLU6) else act)

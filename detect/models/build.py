@@ -9,7 +9,8 @@ from torch import nn
 from detect.model_file import ModelInfo
 from detect.models import classifiers
 from detect.models.anchor_faster_rcnn import AnchorFasterRCNN
-from detect.models.backbone import Backbone, Encoder
+from detect.models.backbone import STEM_CHANNELS, Backbone, Encoder
+from detect.models.cbam import CBAM
 from detect.models.fast_rcnn import FastRCNN
 from detect.models.faster_rcnn import FasterRCNN
 from detect.models.fusion import Fusion
@@ -27,7 +28,7 @@ def build_network(info: ModelInfo, *, weights: str) -> Network:
     backbone = Backbone(
         settings.backbone,
         weights=weights,
-        cbam=settings.cbam,
+        cbam=CBAM(STEM_CHANNELS, normalised=settings.cbam_norm) if settings.cbam else None,
         stem_downsampling=settings.stem_downsampling,
         fixed_batch_norm=fixed_batch_norm,
     )

@@ -51,7 +51,8 @@ def make_plan(train: Dataset, settings: TrainingSettings) -> Plan:
 def typical_shapes(shapes: Floats) -> tuple[tuple[float, float], ...]:
     """k-means on the logarithms of widths and heights, taken both ways round as training turns them."""
     points = np.log(np.vstack([shapes, shapes[:, ::-1]]).clip(min=2))
-    sides = np.linspace(*np.percentile(points.mean(axis=1), [3, 97]), _ANCHORS // 3)
+    smallest, largest = np.percentile(points.mean(axis=1), [3, 97]).tolist()
+    sides = np.linspace(smallest, largest, _ANCHORS // 3)
     starts = np.array([(side + stretch, side - stretch) for side in sides for stretch in (-0.25, 0, 0.25)])
     centres, _ = kmeans(points[:: math.ceil(len(points) / 20_000)], starts)
     return tuple(sorted((width, height) for width, height in np.exp(centres).round(1).tolist()))

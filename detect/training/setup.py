@@ -170,8 +170,12 @@ def _require_same_request(
 ) -> None:
     if record.data_digest != digest:
         raise LesionError(f"{run.path}: its photos or labels ({record.data}) differ from these; start a new run")
-    asked = {"config": config, **length}
-    if differing := [name for name, value in asked.items() if value is not None and value != getattr(record, name)]:
+    differing = [name for name, value in length.items() if value is not None and value != getattr(record, name)]
+    # Settings that are newer than the run don't count.
+    known = {section: getattr(record.config, section).model_fields_set for section in ("model", "training")}
+    if config is not None and config.model_dump(include=known) != record.config.model_dump(include=known):
+        differing.insert(0, "config")
+    if differing:
         raise LesionError(
             f"{run.path}: was started with another --{differing[0]}. Leave that out to resume, or start a new run"
         )

@@ -16,6 +16,7 @@ from detect.models import fast_ops
 from detect.models.anchors import FittedAnchors
 from detect.models.backbone import Backbone
 from detect.models.build import build_network, stored_tensors
+from detect.models.cbam import CBAM
 from detect.models.clahe_graph import clahe_graph
 from detect.models.network import Targets
 from detect.models.pyramid import sample
@@ -42,7 +43,13 @@ def timm_weights(name, path):
 )
 def test_pretrained_weights_keep_their_function(tmp_path, name, cbam, fixed):
     original = timm_weights(name, path := tmp_path / "w.safetensors")
-    ours = Backbone(name, weights=str(path), cbam=cbam, stem_downsampling=True, fixed_batch_norm=fixed).eval()
+    ours = Backbone(
+        name,
+        weights=str(path),
+        cbam=CBAM(64, normalised=True) if cbam else None,
+        stem_downsampling=True,
+        fixed_batch_norm=fixed,
+    ).eval()
     photos = torch.randint(0, 256, (2, 64, 96, 3), dtype=torch.uint8)
     with torch.no_grad():
         expected = original(((photos - ours.mean) / ours.std).permute(0, 3, 1, 2))
@@ -51,7 +58,9 @@ def test_pretrained_weights_keep_their_function(tmp_path, name, cbam, fixed):
 
 
 def test_the_stem_is_three_convolutions_of_64_whose_new_channels_and_cbam_learn():
-    backbone = Backbone("resnet34d", weights="random", cbam=True, stem_downsampling=False, fixed_batch_norm=False)
+    backbone = Backbone(
+        "resnet34d", weights="random", cbam=CBAM(64, normalised=True), stem_downsampling=False, fixed_batch_norm=False
+    )
     stem = [layer for layer in backbone.body.conv1 if isinstance(layer, torch.nn.Conv2d)]
     assert [(layer.out_channels, layer.kernel_size, layer.stride) for layer in stem] == [(64, (3, 3), (1, 1))] * 3
     maps = backbone(torch.randint(0, 256, (2, 32, 32, 3)))
@@ -68,7 +77,13 @@ def test_wrong_weights_are_refused_not_replaced_by_random_ones(tmp_path):
     timm_weights("mobilenetv2_035", path := tmp_path / "w.safetensors")
     for weights in (path, tmp_path / "absent"):
         with pytest.raises(LesionError, match=weights.name):
-            Backbone("resnet34d", weights=str(weights), cbam=True, stem_downsampling=True, fixed_batch_norm=False)
+            Backbone(
+                "resnet34d",
+                weights=str(weights),
+                cbam=CBAM(64, normalised=True),
+                stem_downsampling=True,
+                fixed_batch_norm=False,
+            )
 
 
 @pytest.mark.parametrize("name", DETECTORS)
@@ -112,7 +127,7 @@ def test_our_relu6_has_the_stock_gradient():
 def test_vgg_gets_its_weights_although_timm_renames_its_layers(tmp_path):
     whole = timm.create_model("vgg11")
     safetensors.torch.save_file({f"features.{k}": v for k, v in whole.features.state_dict().items()}, tmp_path / "w")
-    ours = Backbone("vgg11", weights=str(tmp_path / "w"), cbam=False, stem_downsampling=True, fixed_batch_norm=False)
+    ours = Backbone("vgg11", weights=str(tmp_path / "w"), cbam=None, stem_downsampling=True, fixed_batch_norm=False)
     photos = torch.randint(0, 256, (1, 64, 64, 3))
     torch.testing.assert_close(ours(photos)[-1], whole.features(ours.normalised(photos)))
 
