@@ -7,6 +7,13 @@ class LesionError(Exception):
     """Bad input or a failed step. The message names the file and says what to do."""
 
 
+class WriteError(LesionError):
+    """A file couldn't be written. What was there before is intact."""
+
+    def __init__(self, path: object, error: OSError, advice: str = "") -> None:
+        super().__init__(f"{path}: can't be written ({error.strerror or error}){advice}")
+
+
 def listing(headline: str, items: Iterable[object]) -> str:
     """A headline with one indented line per item."""
     return "\n  ".join([headline, *map(str, items)])

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import chardet
 
-from detect.core.errors import LesionError
+from detect.core.errors import LesionError, WriteError
 
 StrPath = str | os.PathLike[str]
 
@@ -110,7 +110,7 @@ def atomic_path(path: Path, *, durable: bool = True, suffix: str = ".part") -> I
         finally:
             temporary.unlink(missing_ok=True)
     except OSError as error:
-        raise LesionError(f"{path}: can't be written ({error.strerror or error})") from error
+        raise WriteError(path, error) from error
 
 
 @contextmanager
@@ -129,7 +129,7 @@ def atomic_folder(folder: Path) -> Iterator[Path]:
         else:
             temporary.rename(target)
     except OSError as error:
-        raise LesionError(f"{folder}: can't be written ({error.strerror or error})") from error
+        raise WriteError(folder, error) from error
     finally:
         shutil.rmtree(temporary, ignore_errors=True)
 

@@ -10,7 +10,6 @@ import numpy as np
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from torch import Tensor
-from torch.utils.tensorboard import SummaryWriter
 
 from detect.config import DEFAULT_CONFIG
 from detect.core.boxes import Detections
@@ -19,6 +18,7 @@ from detect.drawing import draw_detections
 from detect.images import read_photo, size_of
 from detect.inference.scaling import scaled_size
 from detect.training.budget import Budget
+from detect.training.curves import Curves
 from detect.training.verdict import Verdict
 
 log = logging.getLogger(__name__)
@@ -29,9 +29,7 @@ _LONG_RUN_SECONDS = 2 * 3600
 
 
 class Monitor:
-    def __init__(
-        self, writer: SummaryWriter, bar: Progress, budget: Budget, steps_per_epoch: float, config: str
-    ) -> None:
+    def __init__(self, writer: Curves, bar: Progress, budget: Budget, steps_per_epoch: float, config: str) -> None:
         self.writer, self.bar, self.budget, self.steps_per_epoch = writer, bar, budget, steps_per_epoch
         self.task = bar.add_task("Training", total=1, status="")
         faster = ", and --config lite trains several times as fast" if config == DEFAULT_CONFIG else ""
@@ -60,8 +58,8 @@ class Monitor:
             pixels, size = read_photo(photo.path, lambda size: scaled_size(size, 384))
             shown = found[photo.name].above(verdict.threshold).rescaled(size, size_of(pixels))
             picture = draw_detections(pixels, shown, photos.classes).reduce(2)
-            self.writer.add_image(f"predictions/{number}", np.asarray(picture), self.budget.step, dataformats="HWC")
-        self._say("".join(f", {name} {value:.3f}" for name, value in verdict.figures.items()))
+            self.writer.add_picture(f"predictions/{number}", np.asarray(picture), self.budget.step)
+        self._say("".join(f", {name} {value:.3f}" for name, value in list(verdict.figures.items())[:2]))
 
     def _say(self, news: str) -> None:
         log.info("%3.0f%%  %s%s", 100 * self.budget.progress, self._status(), news)
@@ -78,6 +76,5 @@ def monitoring(run: Path, budget: Budget, steps_per_epoch: float, config: str) -
     console = Console(stderr=True)
     columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TextColumn("{task.fields[status]}")
     bar = Progress(*columns, console=console, transient=True, refresh_per_second=2, disable=not console.is_terminal)
-    # purge_step hides the curves' tail from between the last checkpoint and a kill.
-    with SummaryWriter(str(run / "tensorboard"), purge_step=budget.step + 1, flush_secs=20) as writer, bar:
-        yield Monitor(writer, bar, budget, steps_per_epoch, config)
+    with bar:
+        yield Monitor(Curves(run / "tensorboard", budget.step + 1), bar, budget, steps_per_epoch, config)

@@ -11,7 +11,7 @@ import torch
 from pydantic import BaseModel, ValidationError
 
 from detect.config import Config
-from detect.core.errors import LesionError
+from detect.core.errors import LesionError, WriteError
 from detect.core.files import atomic_path, first_free_path, is_in_use, make_output_folder, read_bytes, write_text
 from detect.model_file import LAST
 
@@ -69,7 +69,7 @@ class RunFolder:
         except filelock.Timeout as error:
             raise LesionError(f"{self.path}: another training is running in this folder") from error
         except OSError as error:
-            raise LesionError(f"{self.path}: can't be written ({error.strerror})") from error
+            raise WriteError(self.path, error) from error
         try:
             yield
         finally:

@@ -12,7 +12,7 @@ import torch
 from detect.config import DEFAULT_CLASSIFIER, DEFAULT_CONFIG, Config, load_config
 from detect.core.dataset import Dataset
 from detect.core.diagnosis import merged_classes
-from detect.core.errors import LesionError, counted
+from detect.core.errors import LesionError, WriteError, counted
 from detect.core.machine import keep_freed_memory, process_rank
 from detect.data import duplicates
 from detect.data.split import with_training_splits, write_split_table
@@ -74,7 +74,12 @@ def run_training(
             write_split_table(dataset, run.path)
         if resume:
             trainer.resume()
-        trainer.train()
+        try:
+            trainer.train()
+        except WriteError as error:
+            raise LesionError(
+                f"{error}. Make room, then run the same command with --resume --out {run.path}"
+            ) from error
         if writes:
             run.finish(record)
     gathered(None)

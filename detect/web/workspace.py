@@ -11,7 +11,7 @@ from pathlib import Path
 import filelock
 
 from detect.core.boxes import class_key
-from detect.core.errors import LesionError
+from detect.core.errors import LesionError, WriteError
 from detect.core.files import read_text, walk_files
 from detect.formats import voc
 from detect.formats.documents import load_xml
@@ -98,9 +98,7 @@ class Workspace:
             with self._saving, filelock.FileLock(home / ".lesion-annotate.lock", timeout=10):
                 yield
         except OSError as error:
-            raise LesionError(
-                f"{home}: can't be written ({error.strerror or error}); --labels saves elsewhere"
-            ) from error
+            raise WriteError(home, error, "; --labels saves elsewhere") from error
 
     def _paired(self, files: Sequence[Path]) -> dict[Path, Path]:
         """As the dataset reader pairs them. A file is opened only where its own name doesn't settle its photo."""
