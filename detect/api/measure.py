@@ -137,6 +137,10 @@ def _write_agreement(
 ) -> tuple[Agreement, ...]:
     from detect.report.field_figures import write_agreement_figure
 
+    if unrated := [
+        own["filename"] for own in photos if not any(own["filename"] in values for values in reference.values())
+    ]:
+        log.warning("The reference has no value for %s, such as %s", counted(len(unrated), "photo"), unrated[0])
     pairs = [(agreement(*own), own[2], own[3]) for own in paired(photos, reference)]
     write_records(out / "agreement.csv", [own._asdict() for own, _, _ in pairs])
     for name in {own.measure for own, _, _ in pairs}:

@@ -3,12 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from datetime import date
+from contextlib import suppress
+from datetime import date, datetime
 from pathlib import Path
 from typing import NamedTuple
 
 from dateutil import parser
 
+from detect.core.boxes import class_key
 from detect.core.errors import LesionError, listing
 from detect.formats.pairing import PhotoIndex
 from detect.formats.raw import Reading
@@ -41,11 +43,13 @@ def read_plots(path: Path, names: Iterable[str]) -> dict[str, Visit]:
     names = list(names)
     index, reading, day_first = PhotoIndex(map(Path, names)), Reading(), _is_day_first(path, sheet)
     visits: dict[str, Visit] = {}
+    spellings: dict[str, str] = {}  # `Control` and `control` are one treatment
     for line, cells in sheet.rows:
         with reading.collecting(path, f"line {line}"):
             plot, treatment, day, name = (row_text(sheet, cells, own) for own in (*Visit._fields, "filename"))
             if not plot:
                 raise ValueError("the plot is missing")
+            plot, treatment = (spellings.setdefault(class_key(own), " ".join(own.split())) for own in (plot, treatment))
             visit = Visit(plot, treatment, _date(day, day_first) if day else None)
             key = (photo := index.find(name)) and photo.as_posix() if "filename" in sheet.columns else plot.casefold()
             if key and visits.setdefault(key, visit) != visit:
@@ -94,13 +98,14 @@ def _is_day_first(path: Path, sheet: Sheet) -> bool:
 
 def _date(text: str, day_first: bool) -> date:
     # A date that lacks a part would take it from the default, and so differ between two.
-    first, second = (
-        parser.parse(text, default=parser.isoparse(default), dayfirst=day_first and bool(_DAY_AND_MONTH.match(text)))
-        for default in ("2000-01-01", "2004-03-03")
-    )
-    if first.date() != second.date():
-        raise ValueError(f"'{text}' is not a whole date; write it like 2026-07-31")
-    return first.date()
+    with suppress(ValueError, OverflowError):
+        first, second = (
+            parser.parse(text, default=default, dayfirst=day_first and bool(_DAY_AND_MONTH.match(text))).date()
+            for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))
+        )
+        if first == second:
+            return first
+    raise ValueError(f"'{text}' is not a whole date; write it like 2026-07-31")
 
 
 def _require_no_faults(path: Path, reading: Reading) -> None:

@@ -23,7 +23,7 @@ class AmbiguousPhotoError(ValueError):
 
 
 class PhotoIndex:
-    """Photos by name. Letter case, Unicode composition and the kind of slash don't count."""
+    """Photos by name. Letter case, Unicode composition and the kinds of slash and space don't count."""
 
     def __init__(self, photos: Iterable[Path]) -> None:
         self._by_stem: dict[str, list[tuple[Parts, Path]]] = {}
@@ -85,7 +85,7 @@ def is_mask(path: Path) -> bool:
 
 
 def _parts(path: str) -> Parts:
-    text = unicodedata.normalize("NFC", path.strip()).casefold().replace("\\", "/")
+    text = unicodedata.normalize("NFKC", path.strip()).casefold().replace("\\", "/")
     return tuple([part for part in text.split("/") if part not in ("", ".")])
 
 

@@ -91,8 +91,8 @@ def test_an_unclear_table_of_plots_is_refused(rows, message, tmp_path):
 
 
 def test_a_reference_from_a_spreadsheet(tmp_path):
-    path = write(tmp_path / "r.csv", "Photo;Severity (%)\r\na.jpg;2,5 %\r\nb.jpg;NA\r\n".encode("utf-8-sig"))
-    assert read_reference(path, ["a.jpg", "b.jpg"]) == {("percent_leaf_area", ""): {"a.jpg": 2.5}}
+    path = write(tmp_path / "r.csv", "Photo;Severity (%)\r\na\xa01.jpg;2,5 %\r\nb.jpg;NA\r\n".encode("utf-8-sig"))
+    assert read_reference(path, ["a 1.jpg", "b.jpg"]) == {("percent_leaf_area", ""): {"a 1.jpg": 2.5}}
 
 
 @needs_shared
