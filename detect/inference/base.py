@@ -23,7 +23,7 @@ Answer = TypeVar("Answer")
 Result = TypeVar("Result")
 AnyPhoto = StrPath | Pixels | Image.Image
 Scaled = tuple[Pixels, Size]  # pixels at the network's size, and the photo's full size
-_SMALL_PHOTOS_A_TASK = 4  # handing a task to a thread costs a tenth of a small photo's time
+_SMALL_PHOTOS_A_TASK = 16  # doing each step for several in a row keeps its code and weights in the CPU's caches
 
 
 class Predictor(ABC, Generic[Answer]):

@@ -25,6 +25,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it reports its use over the network
 import onnxruntime  # noqa: E402
 
 _COMPILED_SHAPES = 8
+_PIXELS_A_TURN = 8 * 256**2
 _first_run, _has_run = threading.Lock(), threading.Event()
 
 
@@ -57,7 +58,10 @@ class CpuRuntime:
     def run(self, inputs: Sequence[Pixels]) -> list[Any]:
         # Two threads that enter OpenVINO's bindings for the first time at once can deadlock, so the first goes alone.
         with nullcontext() if _has_run.is_set() else _first_run:
-            outputs = [self._run_one(pixels) for pixels in inputs]
+            # Each runtime pushes the other out of the CPU's caches, so they take turns over several small photos.
+            step = max(1, _PIXELS_A_TURN // max((pixels.size // 3 for pixels in inputs), default=1))
+            turns = (list(map(self._convolve, inputs[at : at + step])) for at in range(0, len(inputs), step))
+            outputs = [self._close(*convolved) for turn in turns for convolved in turn]
             if outputs:
                 _has_run.set()
         return outputs
@@ -65,13 +69,17 @@ class CpuRuntime:
     def calibrate(self, inputs: Sequence[Pixels]) -> Int8:
         return int8.calibrate(self._core, self._convolutions, inputs)
 
-    def _run_one(self, pixels: Pixels) -> Any:
+    def _convolve(self, pixels: Pixels) -> tuple[Any, list[Any]]:
+        """A request that holds its output, and the list of idle ones to put it back into."""
         # The main thread has the cores to itself; in a pool each thread works on its own photo with one core.
         alone = threading.current_thread() is threading.main_thread()
         with self._compiling:
             compiled, idle = self._compiled(pixels.shape, alone)
             request = idle.pop() if idle else compiled.create_infer_request()
         request.infer(pixels[None], share_outputs=True)
+        return request, idle
+
+    def _close(self, request: Any, idle: list[Any]) -> Any:
         described = {name: request.get_output_tensor(i).data for i, name in enumerate(self._parts.middle)}
         outputs = self._boxes.run(None, described)
         idle.append(request)
