@@ -97,9 +97,11 @@ def annotate(options: argparse.Namespace, folder: Path) -> None:
 
     rng = np.random.default_rng(0)
     smooth = np.asarray(Image.fromarray(rng.integers(20, 236, (30, 40, 3), dtype=np.uint8)).resize((4000, 3000)))
-    Image.fromarray(smooth + rng.integers(0, 12, (3000, 4000, 1), dtype=np.uint8)).save(folder / ".jpg", quality=92)
+    Image.fromarray(smooth + rng.integers(0, 12, (3000, 4000, 1), dtype=np.uint8)).save(
+        folder / ".photo.jpg", quality=92
+    )
     for number in range(options.photos):
-        os.link(folder / ".jpg", folder / f"{number:05}.jpg")
+        os.link(folder / ".photo.jpg", folder / f"{number:05}.jpg")
         corners = [(1900, 1400), *rng.integers(0, 2800, (499 if number <= 10 else 7, 2)).tolist()]
         objects = "".join(OBJECT.format("spot", x, y, x + 150, y + 150) for x, y in corners)
         (folder / f"{number:05}.xml").write_text(f"<annotation>{objects}</annotation>")

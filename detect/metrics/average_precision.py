@@ -1,6 +1,7 @@
 """Average precision by the rules of COCO and of the Pascal VOC devkit. A figure without truth to rest on is NaN."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise, starmap
 
 import numpy as np
 
@@ -38,8 +39,12 @@ def mean_of_defined(values: Floats) -> float:
 def coco_scores(truth: TruthTable, found: DetectionTable, pairs: Pairs, classes: int) -> CocoScores:
     """COCO's figures, from the `pairs` that share a class."""
     rank = rank_within(found.photo * classes + found.label)
-    of_class = [np.flatnonzero(found.label == label) for label in range(classes)]
-    areas = geometry.area(found.xyxy)
+    # Renumbered by class, each class's detections are one slice, and still best first.
+    order = np.argsort(found.label.astype(np.min_scalar_type(classes)), kind="stable")
+    of_class = list(starmap(slice, pairwise(np.searchsorted(found.label[order], np.arange(classes + 1)))))
+    place = np.empty_like(order)
+    place[order] = np.arange(len(order))
+    pairs, rank, areas = replace(pairs, detection=place[pairs.detection]), rank[order], geometry.area(found.xyxy)[order]
     precision: dict[tuple[str, int | None], Floats] = {}
     recall: dict[tuple[str, int | None], Floats] = {}
 
@@ -54,9 +59,10 @@ def coco_scores(truth: TruthTable, found: DetectionTable, pairs: Pairs, classes:
         for cap in (COCO_CAP,) if size else (1, 10, COCO_CAP, None):
             ap, found_share = np.full((2, classes, len(IOU_THRESHOLDS)), np.nan)
             for label in np.flatnonzero(wanted):
-                rows = of_class[label] if cap is None else of_class[label][rank[of_class[label]] < cap]
+                rows = of_class[label]
+                within = rank[rows] < (cap or len(rank))
                 for level, (hits, keep) in enumerate(zip(hit[:, rows], counts[:, rows], strict=True)):
-                    recalls, precisions = envelope(hits[keep], wanted[label])
+                    recalls, precisions = envelope(hits[keep & within], wanted[label])
                     ap[label, level] = precisions_at(recalls, precisions, COCO_RECALLS).mean()
                     found_share[label, level] = len(recalls) / wanted[label]
             precision[size, cap], recall[size, cap] = ap, found_share

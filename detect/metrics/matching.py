@@ -9,6 +9,7 @@ import numpy as np
 from detect.core import geometry
 from detect.core.boxes import Boxes, Detections, Names, class_key
 from detect.core.geometry import Flags, Floats, Ints
+from detect.core.parallel import ordered_map
 
 UNMATCHED = -1
 _PAIRS_AT_ONCE = 500_000
@@ -94,8 +95,9 @@ def touching(truth: TruthTable, found: DetectionTable) -> Pairs:
     counts = np.searchsorted(truth.photo, found.photo, side="right") - first
     ends = np.cumsum(counts)
     cuts = np.searchsorted(ends, np.arange(_PAIRS_AT_ONCE, counts.sum(), _PAIRS_AT_ONCE))
-    detections, boxes = [], []
-    for start, stop in pairwise([0, *cuts, len(counts)]):
+
+    def near_pairs(span: tuple[int, int]) -> tuple[Ints, Ints]:
+        start, stop = span
         part = counts[start:stop]
         detection = np.repeat(np.arange(start, stop), part)
         box = np.arange(part.sum()) + np.repeat(first[start:stop] - (np.cumsum(part) - part), part)
@@ -104,9 +106,10 @@ def touching(truth: TruthTable, found: DetectionTable) -> Pairs:
                 truth.xyxy[box, low] < found.xyxy[detection, high] + 1
             )
             detection, box = detection[near], box[near]
-        detections.append(detection)
-        boxes.append(box)
-    detection, box = np.concatenate(detections), np.concatenate(boxes)
+        return detection, box
+
+    parts = ordered_map(near_pairs, pairwise([0, *cuts, len(counts)]))
+    detection, box = map(np.concatenate, zip(*parts, strict=True))
     ours, theirs = found.xyxy[detection], truth.xyxy[box]
     inside = geometry.intersection(ours, theirs) / np.maximum(geometry.area(ours), 1e-300)
     return Pairs(detection, box, np.where(truth.crowd[box], inside, geometry.iou(ours, theirs)))

@@ -1,31 +1,41 @@
 """The API behind `lesion serve`. Uploads are never kept."""
 
-import asyncio
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from fastapi import FastAPI, HTTPException, Query, Request, Response
 from fastapi.responses import FileResponse
 from pydantic import BaseModel
 from starlette.datastructures import UploadFile
 
-from detect.core.parallel import worker_count
+from detect.core.errors import LesionError
+from detect.core.geometry import Size
 from detect.formats.sheet import sheet_text
 from detect.images import UnreadablePhotoError, Upload, fit_within, is_plain_jpeg, read_photo
 from detect.inference.answers import Answers
+from detect.inference.base import Scaled
 from detect.inference.loading import AnyModel
 from detect.inference.measuring import measured
 from detect.inference.predictor import Model
 from detect.measuring.severity import Tables
 from detect.report.overlay import draw_overlay
 from detect.report.pages import data_address
+from detect.web.batching import Batcher
 from detect.web.server import PAGES, limited_body, new_app
 
 MAX_UPLOAD_BYTES = 50_000_000
 MAX_WAITING = 32
 _MAX_JPEG_PIXELS, _MAX_OTHER_PIXELS = 250_000_000, 50_000_000  # only a JPEG decodes at a reduced size
 _PICTURE_SIDE = 1280
+_SMALL_UPLOAD_BYTES = 300_000  # such photos share a batch; larger ones would keep it waiting
+
+
+class _Job(NamedTuple):
+    upload: Upload
+    answers: Answers
+    measure: bool
+    report: bool
 
 
 class Lesion(BaseModel):
@@ -91,7 +101,8 @@ _PREDICT_DOCS: dict[str, Any] = {
 def serving_app(model: AnyModel, name: str, default_score: float | None, tile: int | None) -> FastAPI:
     app = new_app("Lesion Detect", "serve.html", "Send a photo, and get its lesions or its class.")
     usual = Answers(model, default_score)
-    pool, waiting = ThreadPoolExecutor(worker_count()), 0
+    batcher: Batcher[_Job, str] = Batcher(partial(_answer_all, model, tile))
+    waiting = 0
 
     @app.post("/api/predict", **_PREDICT_DOCS)
     async def predict(
@@ -109,8 +120,9 @@ def serving_app(model: AnyModel, name: str, default_score: float | None, tile: i
         try:
             upload = await _upload(request, filename)
             answers = usual if min_score is None else Answers(model, min_score)
-            work = partial(_answer, answers, upload, tile, measure, report)
-            return Response(await asyncio.get_running_loop().run_in_executor(pool, work), media_type="application/json")
+            is_small = not (measure or report or tile) and len(upload.getvalue()) < _SMALL_UPLOAD_BYTES
+            answer = await batcher.run(_Job(upload, answers, measure, report), 1 / 8 if is_small else 1)
+            return Response(answer, media_type="application/json")
         finally:
             waiting -= 1
 
@@ -143,19 +155,38 @@ async def _upload(request: Request, filename: str) -> Upload:
     raise UnreadablePhotoError("the form holds no file")
 
 
-def _answer(answers: Answers, upload: Upload, tile: int | None, measure: bool, report: bool) -> str:
-    model, name = answers.model, upload.name
+def _answer_all(model: AnyModel, tile: int | None, jobs: Sequence[_Job]) -> list[str | Exception]:
+    """Each job's JSON, or its own error."""
 
-    def fit(size: tuple[int, int]) -> tuple[int, int]:
+    def attempt(step: Callable[..., Any], *arguments: object) -> Any:
+        try:
+            return step(*arguments)
+        except (LesionError, HTTPException) as error:
+            return error
+
+    loaded = [attempt(_scaled, model, job.upload, tile) for job in jobs]
+    found = iter(model.run_scaled([own for own in loaded if isinstance(own, tuple)]))
+    return [
+        own if isinstance(own, Exception) else attempt(_answer, job, own[1], next(found), tile)
+        for job, own in zip(jobs, loaded, strict=True)
+    ]
+
+
+def _scaled(model: AnyModel, upload: Upload, tile: int | None) -> Scaled:
+    def fit(size: Size) -> Size:
         if (pixels := size[0] * size[1]) > _MAX_OTHER_PIXELS and (
-            pixels > _MAX_JPEG_PIXELS or not is_plain_jpeg(Upload(upload.getvalue(), name))
+            pixels > _MAX_JPEG_PIXELS or not is_plain_jpeg(Upload(upload.getvalue(), upload.name))
         ):
-            raise HTTPException(413, f"{name}: over the limit of 50 megapixels, or of 250 for a JPEG")
+            raise HTTPException(413, f"{upload}: over the limit of 50 megapixels, or of 250 for a JPEG")
         return model.input_size(size, tile)
 
-    scaled = read_photo(upload, fit)
-    found: Any = answers.kept(model.run_scaled([scaled])[0])
-    content: dict[str, Any] = {"filename": name, "width": scaled[1][0], "height": scaled[1][1]}
+    return read_photo(upload, fit)
+
+
+def _answer(job: _Job, size: Size, candidates: Any, tile: int | None) -> str:
+    upload, answers, measure, report = job
+    model, name, found = answers.model, upload.name, answers.kept(candidates)
+    content: dict[str, Any] = {"filename": name, "width": size[0], "height": size[1]}
     pictures, tables = {}, {answers.file_name: (answers.columns, list(answers.rows(name, found)))}
     if isinstance(model, Model):
         rows = tables[answers.file_name][1] if len(found) else []
@@ -170,7 +201,7 @@ def _answer(answers: Answers, upload: Upload, tile: int | None, measure: bool, r
     else:
         content |= {"label": found.label, "probabilities": dict(zip(model.classes, found.probabilities, strict=True))}
     if report:
-        pixels, size = read_photo(upload, fit_within(_PICTURE_SIDE))
+        pixels, _ = read_photo(upload, fit_within(_PICTURE_SIDE))
         pictures["drawn"] = answers.drawn(
             pixels, found.rescaled(size, pixels.shape[1::-1]) if answers.has_boxes else found
         )
