@@ -35,7 +35,7 @@ class ModelSettings(Settings):
     pyramid: bool = False
     dense_head: bool = True
     healthy: str | None = Field(default=None, min_length=1)
-    second_backbone: NetworkName = "mobilenetv3_large_100.ra_in1k"
+    second_backbone: NetworkName | None = "mobilenetv3_large_100.ra_in1k"
     selection: Literal["aco-nca", "aco", "none"] = "aco-nca"
     selected_features: int = Field(default=200, ge=2)
     decision: Literal["lda", "linear-svm", "medium-gaussian-svm", "coarse-gaussian-svm", "fine-knn", "weighted-knn"] = (

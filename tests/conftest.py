@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import numpy as np
@@ -9,6 +10,8 @@ import detect
 from detect.data.synthetic import synthetic_leaf, write_synthetic_leaves
 from tests.support import write
 
+if "PYTEST_XDIST_WORKER" in os.environ:  # each has one core; this comes before torch is imported
+    os.environ["OMP_NUM_THREADS"] = "1"
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

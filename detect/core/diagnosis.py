@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 from detect.core.boxes import class_key
 from detect.core.dataset import Dataset
-from detect.core.errors import LesionError
 from detect.core.geometry import Floats
 
 HEALTHY, DISEASED = "healthy", "diseased"
@@ -33,7 +32,5 @@ def merged_classes(dataset: Dataset, healthy: str | None) -> Dataset:
         return dataset
     key = class_key(healthy)
     names = {name: HEALTHY if key in class_key(name).replace("un" + key, "") else DISEASED for name in dataset.classes}
-    if len(set(names.values())) < 2:
-        raise LesionError(f"{dataset.root}: model.healthy '{healthy}' must be in some class names, but not in all")
     photos = tuple(replace(photo, diagnosis=names[photo.diagnosis or ""]) for photo in dataset.photos)
-    return replace(dataset, photos=photos, classes=(DISEASED, HEALTHY))
+    return replace(dataset, photos=photos, classes=tuple(sorted(set(names.values()))))

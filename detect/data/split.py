@@ -11,6 +11,7 @@ from detect.core.dataset import Dataset, Photo
 from detect.data.duplicates import Signatures, copy_groups
 from detect.formats.sheet import write_sheet
 
+SPLIT_TABLE = "split.csv"
 SHARES = {"train": 0.7, "val": 0.15, "test": 0.15}
 _VALIDATION_FROM_TRAIN = {"train": 0.85, "val": 0.15}
 _ROBOFLOW_VARIANT = re.compile(r"([^/]+)\.rf\.[0-9a-zA-Z]{20,}\.\w+$")
@@ -71,5 +72,5 @@ def _group(photo: Photo) -> str | None:
 
 
 def write_split_table(dataset: Dataset, folder: Path) -> None:
-    with write_sheet(folder / "split.csv", ("filename", "split")) as add_rows:
+    with write_sheet(folder / SPLIT_TABLE, ("filename", "split")) as add_rows:
         add_rows((photo.name, photo.split) for photo in dataset.photos)

@@ -38,7 +38,7 @@ class Encoder(_Pretrained):
         self.features: int = self.body.head_hidden_size
         self.last_map = nn.Identity()  # for `explain` to watch
         if fixed_batch_norm:
-            _fix_batch_norms(self.body)
+            _fix_batch_norms(self.body, siblings_only=True)
 
     def forward(self, photos: Tensor) -> Tensor:
         return self.body.forward_head(self.last_map(self.body.forward_features(self.normalised(photos))), True)
@@ -163,12 +163,16 @@ def _widen_stem(stem: nn.Sequential) -> None:
                     values[: layer.num_features] = layer.state_dict()[key]
 
 
-def _fix_batch_norms(body: nn.Module) -> None:
-    """Fold each batch norm into the plain convolution before it."""
+def _fix_batch_norms(body: nn.Module, *, siblings_only: bool = False) -> None:
+    """Fold each batch norm into the plain convolution before it.
+
+    A whole network needs `siblings_only`: its last batch norm may follow a sum of blocks, and not one convolution.
+    """
     leaves = [(name, module) for name, module in body.named_modules() if isinstance(module, nn.Conv2d | nn.BatchNorm2d)]
     for (conv_name, conv), (norm_name, norm) in zip(leaves, leaves[1:], strict=False):
         # In pre-activation networks the next batch norm belongs to another block.
-        same_block = conv_name.startswith(norm_name.rpartition(".")[0])
+        block = norm_name.rpartition(".")[0]
+        same_block = conv_name.rpartition(".")[0] == block if siblings_only else conv_name.startswith(block)
         if type(conv) is nn.Conv2d and isinstance(norm, nn.BatchNorm2d) and norm.affine and same_block:
             body.set_submodule(conv_name, ScaledConv(conv, norm))
             act = getattr(norm, "act", nn.Identity())  # timm keeps the activation inside

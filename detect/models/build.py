@@ -62,8 +62,10 @@ def _classifier(info: ModelInfo, weights: str, fixed_batch_norm: bool) -> Networ
     if settings.classifier == "pretrained":
         return classifiers.pretrained_classifier(encoder, classes, dense_head=settings.dense_head)
     second_weights = "random" if weights == "random" else "imagenet"  # a file is that of the first
-    second = Encoder(settings.second_backbone, weights=second_weights, fixed_batch_norm=fixed_batch_norm)
-    return Fusion([encoder, second], classes, rule=settings.decision)
+    encoders = [encoder]
+    if settings.second_backbone:
+        encoders.append(Encoder(settings.second_backbone, weights=second_weights, fixed_batch_norm=fixed_batch_norm))
+    return Fusion(encoders, classes, rule=settings.decision)
 
 
 def restore_network(info: ModelInfo, tensors: Mapping[str, np.ndarray]) -> Network:

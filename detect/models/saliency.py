@@ -24,8 +24,9 @@ class Inspection:
         network.requires_grad_(True)
         convolutions = [own for own in network.backbone.modules() if isinstance(own, nn.Conv2d | ScaledConv)]
         self.filters: Floats = convolutions[0].weight.detach().cpu().double().numpy()
-        ends: list[Any] = [own.last_map for own in network.modules() if isinstance(own, Encoder)]
-        if not ends:
+        encoders = [own for own in network.modules() if isinstance(own, Encoder)]
+        ends: list[Any] = [own.last_map for own in encoders if getattr(own.body, "output_fmt", "NCHW") == "NCHW"]
+        if not encoders:
             ends = [network.backbone] if isinstance(network.backbone, Backbone) else convolutions[-1:]
         spatial = [own.spatial for own in network.modules() if isinstance(own, CBAM)]
         with _outputs(ends) as self._maps, _outputs(convolutions[:1]) as first, _outputs(spatial) as gates:

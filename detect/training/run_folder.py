@@ -13,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 from detect.config import Config
 from detect.core.errors import LesionError, WriteError
 from detect.core.files import atomic_path, first_free_path, is_in_use, make_output_folder, read_bytes, write_text
+from detect.data.split import SPLIT_TABLE
 from detect.model_file import LAST
 
 RUN_FORMAT_VERSION = 2
@@ -86,6 +87,10 @@ class RunFolder:
 
     def write_record(self, record: RunRecord) -> None:
         write_text(self.path / _RECORD, record.model_dump_json(indent=2) + "\n")
+
+    def forget_request(self) -> None:
+        for name in (_RECORD, SPLIT_TABLE):
+            (self.path / name).unlink()
 
     def finish(self, record: RunRecord) -> None:
         self.write_record(record.model_copy(update={"finished": True}))

@@ -60,7 +60,9 @@ def run_training(
     dataset.require_diagnoses() if record.config.model.classifier else dataset.require_boxes()
     dataset = with_training_splits(dataset, signatures, record.config.training.seed)
     if dataset.has_diagnoses:
-        dataset = merged_classes(dataset, record.config.model.healthy)
+        dataset = merged_classes(dataset, healthy := record.config.model.healthy)
+        if healthy and len(dataset.classes) < 2:
+            raise LesionError(f"{dataset.root}: model.healthy '{healthy}' must be in some class names, but not in all")
     # Whatever can fail is built first, so that a failure leaves no folder in the way of the next try.
     trainer = _build_trainer(dataset, signatures, record, run, pick_device(device), started, resume)
     gathered(None)

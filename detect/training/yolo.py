@@ -82,9 +82,14 @@ class YoloTrainer:
         self._write_data(folder / "data")
         options = self.options | {"data": str(folder / "data/data.yaml")}
         seconds = budget.seconds and max(1, budget.seconds - budget.spent - 3)
-        trained = ask(
-            "train", info=self.info.model_dump_json(), start=self.start, folder=folder, seconds=seconds, options=options
-        )
+        request = {"info": self.info.model_dump_json(), "start": self.start, "seconds": seconds, "options": options}
+        try:
+            trained = ask("train", folder=folder, **request)
+        except LesionError:
+            if not any(folder.rglob("*.pt")):  # with nothing learnt, the folder mustn't stand in the next try's way
+                shutil.rmtree(folder)
+                self.run.forget_request()
+            raise
         model = Model(trained.info, CpuRuntime(onnx_graph.assemble(trained), trained.info))
         verdict = judge(*run_on_dataset(model, self.validation), Network.min_threshold)
         record = {**trained.info.training, "seconds": round(budget.spent, 1), **verdict.figures}

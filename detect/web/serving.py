@@ -27,6 +27,7 @@ from detect.web.server import PAGES, limited_body, new_app
 MAX_UPLOAD_BYTES = 50_000_000
 MAX_WAITING = 32
 _MAX_JPEG_PIXELS, _MAX_OTHER_PIXELS = 250_000_000, 50_000_000  # only a JPEG decodes at a reduced size
+_MAX_ASPECT = 100
 _PICTURE_SIDE = 1280
 _SMALL_UPLOAD_BYTES = 300_000  # such photos share a batch; larger ones would keep it waiting
 
@@ -82,7 +83,7 @@ _PREDICT_DOCS: dict[str, Any] = {
     "response_model": Answer,
     "responses": {
         401: {"description": "The token is missing or wrong."},
-        413: {"description": "Over 50 MB; or over 50 megapixels, or 250 for a JPEG."},
+        413: {"description": "Over 50 MB; or over 50 megapixels, or 250 for a JPEG; or longer than 100 to 1."},
         422: {"description": "Not a photo, a damaged one, or a wrong parameter."},
         429: {"description": f"{MAX_WAITING} photos are waiting already. Try again in a second."},
     },
@@ -178,6 +179,8 @@ def _scaled(model: AnyModel, upload: Upload, tile: int | None) -> Scaled:
             pixels > _MAX_JPEG_PIXELS or not is_plain_jpeg(Upload(upload.getvalue(), upload.name))
         ):
             raise HTTPException(413, f"{upload}: over the limit of 50 megapixels, or of 250 for a JPEG")
+        if max(size) > _MAX_ASPECT * min(size):  # the network's input is never under 32 px wide
+            raise HTTPException(413, f"{upload}: over {_MAX_ASPECT} times as long as it is wide")
         return model.input_size(size, tile)
 
     return read_photo(upload, fit)

@@ -41,7 +41,7 @@ class Workspace:
         sources = files if self._folder is None else walk_files(self._folder) if self._folder.is_dir() else []
         self._stems = Counter(os.path.splitext(name)[0].casefold() for name in self.names)
         self._files = self._paired([path for path in sources if path.suffix.lower() == ".xml"])
-        self._homes = {photo.parent: file.parent for photo, file in self._files.items()}
+        self._homes = self._label_folders()
         if not self._files and (others := [own for own in files if own.suffix.lower() in (".txt", ".csv", ".json")]):
             log.warning("Only VOC XML is shown. If %s holds labels, first run: lesion convert --to voc", others[0])
         listed = classes or next(
@@ -60,7 +60,7 @@ class Workspace:
             return known
         mirrored = self._folder and self._folder / photo.parent.relative_to(self.root)
         has_namesake = self._stems[os.path.splitext(self.names[number])[0].casefold()] > 1
-        return (mirrored or self._homes.get(photo.parent, photo.parent)) / sidecar_name(photo, ".xml", has_namesake)
+        return (self._homes.get(photo.parent) or mirrored or photo.parent) / sidecar_name(photo, ".xml", has_namesake)
 
     def read(self, number: int) -> Labels:
         return read_labels(self.photos[number], self.label_file(number))
@@ -99,6 +99,13 @@ class Workspace:
                 yield
         except OSError as error:
             raise WriteError(home, error, "; --labels saves elsewhere") from error
+
+    def _label_folders(self) -> dict[Path, Path]:
+        """Where each folder's photos have their labels; not where those of two folders could get one name."""
+        homes = {photo.parent: file.parent for photo, file in self._files.items()}
+        shared = {home for home, count in Counter(homes.values()).items() if count > 1}
+        names_recur = len({stem.rpartition("/")[2] for stem in self._stems}) < len(self._stems)
+        return {folder: home for folder, home in homes.items() if not (names_recur and home in shared | {self._folder})}
 
     def _paired(self, files: Sequence[Path]) -> dict[Path, Path]:
         """As the dataset reader pairs them. A file is opened only where its own name doesn't settle its photo."""

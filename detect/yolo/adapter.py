@@ -26,7 +26,9 @@ def ask(verb: str, **arguments: Any) -> ModelFile:
     require_ultralytics()
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        (scratch / "request.json").write_text(json.dumps({"verb": verb, **arguments}, default=str))
+        (scratch / "request.json").write_text(
+            json.dumps({"verb": verb, "caller": os.getpid(), **arguments}, default=str)
+        )
         paths = os.pathsep.join(map(os.path.abspath, sys.path))
         command = [sys.executable, "-m", "detect.yolo.worker"]
         with subprocess.Popen(command, cwd=name, env=os.environ | {"PYTHONPATH": paths}, stdout=2) as worker:

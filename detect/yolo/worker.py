@@ -1,10 +1,15 @@
 """Trains or converts an Ultralytics model. It answers `request.json` with `model.safetensors` or `error.txt`."""
 
 import json
+import os
+import shutil
 import sys
+import threading
 import time
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from detect.config import load_config
 from detect.core.errors import LesionError
@@ -20,10 +25,10 @@ def train(yolo: Any, info: str, start: str, folder: str, seconds: float | None, 
 
     began, last = time.monotonic(), Path(folder, "run/weights/last.pt")
     try:
-        model = yolo(last if last.exists() else start)
-    except (OSError, RuntimeError) as error:
+        model = _opened(yolo, last if last.exists() else start)
+    except Exception as error:  # from its downloader, or from unpickling
         raise LesionError(
-            f"The YOLO weights '{Path(start).name}' could not be had ({type(error).__name__}). Connect and try again, "
+            f"The YOLO weights '{last if last.exists() else Path(start).name}' could not be had ({type(error).__name__}). Connect and try again, "
             "or set training.weights to such a file, or to random"
         ) from error
 
@@ -41,16 +46,18 @@ def train(yolo: Any, info: str, start: str, folder: str, seconds: float | None, 
     model.add_callback("on_train_batch_end", lambda _: steps.append(None))
     model.add_callback("on_model_save", report)
     if last.exists() and model.ckpt.get("epoch", -1) < 0:  # it had finished when the run was stopped
-        return _model_file(yolo(last.with_name("best.pt")), ModelInfo.model_validate_json(info), {})
+        return _model_file(_opened(yolo, last.with_name("best.pt")), ModelInfo.model_validate_json(info), {})
     resuming = {"resume": True} if last.exists() else {}
     model.train(project=folder, name="run", exist_ok=True, time=seconds and seconds / 3600, **resuming, **options)
     epochs = model.trainer.start_epoch + len(steps) / len(model.trainer.train_loader)
-    return _model_file(yolo(model.trainer.best), ModelInfo.model_validate_json(info), {"epochs": round(epochs, 2)})
+    return _model_file(
+        _opened(yolo, model.trainer.best), ModelInfo.model_validate_json(info), {"epochs": round(epochs, 2)}
+    )
 
 
 def convert(yolo: Any, checkpoint: str) -> ModelFile:
     try:
-        model = yolo(checkpoint)
+        model = _opened(yolo, checkpoint)
     except Exception as error:
         raise LesionError(f"{checkpoint}: not an Ultralytics model ({_first_line(error)})") from error
     if model.task != "detect" or type(model.model.model[-1]).__name__ not in ("Detect", "v10Detect"):
@@ -63,6 +70,11 @@ def convert(yolo: Any, checkpoint: str) -> ModelFile:
         classes=classes, config=config, input_size=side, by_long_side=True, large_lesion=side / 4, score_threshold=0.25
     )
     return _model_file(model, info, {})
+
+
+def _opened(yolo: Any, source: Path | str) -> Any:
+    """A file goes by a plain name: Ultralytics rewrites others (yolov5n.pt, apostrophes), and then looks online."""
+    return yolo(shutil.copyfile(source, "checkpoint.pt") if Path(source).is_file() else source)
 
 
 def _model_file(model: Any, info: ModelInfo, record: dict[str, float]) -> ModelFile:
@@ -89,6 +101,8 @@ def _first_line(error: Exception) -> str:
 def main() -> None:
     scratch = Path.cwd()
     request = json.loads((scratch / "request.json").read_text())
+    caller = psutil.Process(request.pop("caller"))  # if it is killed, nobody is left to take the answer
+    threading.Thread(target=lambda: (caller.wait(), os._exit(1)), daemon=True).start()
     verb: Any = {"train": train, "convert": convert}[request.pop("verb")]
     try:
         verb(import_yolo(scratch), **request).save(scratch / "model.safetensors")

@@ -14,7 +14,7 @@ from detect.inference.cpu_runtime import onnxruntime
 from detect.model_file import ModelInfo
 from detect.models import fast_ops
 from detect.models.anchors import FittedAnchors
-from detect.models.backbone import Backbone
+from detect.models.backbone import Backbone, Encoder
 from detect.models.build import build_network, stored_tensors
 from detect.models.cbam import CBAM
 from detect.models.clahe_graph import clahe_graph
@@ -164,3 +164,16 @@ def test_the_exported_clahe_is_opencv_s(size):
     assert (
         np.abs(equalised(pixels).astype(int) - theirs[0]).mean() < 1 < np.abs(pixels.astype(int) - theirs[0]).mean() / 5
     )
+
+
+@pytest.mark.parametrize("name", ["densenet121", "resnetv2_18", "test_vit", "mobilenetv3_small_050"])
+def test_any_timm_network_keeps_its_function_as_a_classifier_s_encoder(name, tmp_path):
+    original, side = timm.create_model(name, num_classes=0), 160
+    original(torch.randn(2, 3, side, side))
+    safetensors.torch.save_file(original.state_dict(), tmp_path / "w")
+    ours = Encoder(name, weights=str(tmp_path / "w"), fixed_batch_norm=True).eval()
+    photos = torch.randint(0, 256, (1, side, side, 3))
+    with torch.no_grad():
+        expected = original.eval()(ours.normalised(photos))
+        torch.testing.assert_close(ours(photos), expected, atol=2e-3, rtol=1e-3)
+    assert expected.shape == (1, ours.features)

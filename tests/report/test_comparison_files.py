@@ -60,3 +60,10 @@ def test_models_of_the_wrong_kind_are_refused(leaves, class_folders, model, clas
         detect.compare(leaves, [model, classifier])
     with pytest.raises(detect.LesionError, match="needs boxes"):
         detect.evaluate(class_folders, model)
+
+
+def test_a_report_on_healthy_photos_alone_has_no_ap(leaves, model, tmp_path):
+    data = detect.load_dataset(leaves)
+    healthy = data.with_photos(photo for photo in data.photos if not photo.boxes)
+    assert detect.evaluate(healthy, model, out=tmp_path).to_dict()["ap"] is None
+    assert read_frame_of_ours(tmp_path / "comparison.csv", ["model"])["ap50_low"].isna().all()

@@ -10,6 +10,7 @@ from lxml import etree
 from PIL import Image
 
 import detect
+from detect.web.workspace import Workspace
 from tests.support import call, content, photo, serving, voc, write
 
 RICH = """<annotation><filename>a.jpg</filename><plot>7</plot><!-- by the gate -->
@@ -216,3 +217,17 @@ def test_labels_go_where_the_dataset_reader_finds_them(start, tmp_path):
     shutil.move(broken, tmp_path / ".broken")
     assert content(detect.load_dataset(tmp_path)) == before | {"JPEGImages/a.jpg": [], "JPEGImages/b.jpg": []}
     assert len(list(tmp_path.glob("Annotations/*.xml"))) == 4
+
+
+def test_namesakes_in_two_folders_never_share_a_label_file(tmp_path):
+    for name in ("one/a.jpg", "one/same.jpg", "two/b.jpg", "two/same.jpg"):
+        photo(tmp_path / "photos" / name)
+    voc(tmp_path / "saved/a.xml"), voc(tmp_path / "saved/b.xml")
+    for _ in range(2):  # the second time, it finds them again
+        workspace = Workspace(tmp_path / "photos", tmp_path / "saved", None)
+        assert [workspace.label_file(n).relative_to(tmp_path).as_posix() for n in (0, 1, 3)] == [
+            "saved/a.xml",
+            "saved/one/same.xml",
+            "saved/two/same.xml",
+        ]
+        voc(workspace.label_file(1)), voc(workspace.label_file(3))

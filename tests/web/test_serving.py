@@ -54,6 +54,10 @@ def test_a_form_s_file_is_measured(link, leaf):
 
 def test_limits_answer_413_and_429(link, leaf):
     assert call(f"{link}api/predict", b"", content_length="50000001")[0] == 413
+    assert call(f"{link}api/predict", bytes(50_000_001))[0] == 413
+    assert call(f"{link}api/predict", iter([bytes(10**6)] * 51))[0] == 413  # in chunks, with no stated length
+    Image.new("1", (1, 10**6)).save(thin := io.BytesIO(), "PNG")
+    assert call(f"{link}api/predict", thin.getvalue())[0] == 413
     address = urlsplit(link)
     with ExitStack() as stack:
         for _ in range(MAX_WAITING):

@@ -79,3 +79,11 @@ def test_without_the_extra_the_message_gives_the_command(leaves, tmp_path, monke
     with pytest.raises(detect.LesionError, match=r"AGPL.*pip install .*\[yolo\]"):
         detect.train(leaves, "yolo", out=tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+@needs_ultralytics
+def test_weights_that_can_t_be_had_leave_the_run_folder_free(leaves, tmp_path):
+    config = detect.load_config("yolo").changed(weights=str(write(tmp_path / "cut.pt", "cut")))
+    with pytest.raises(detect.LesionError, match="cut.pt"):
+        detect.train(leaves, config, steps=1, out=tmp_path / "run")
+    assert not list((tmp_path / "run").glob("[!.]*"))
