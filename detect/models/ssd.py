@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 from torchvision.models.detection import ssd, ssdlite
 from torchvision.ops import box_iou
 
@@ -12,6 +13,7 @@ from detect.models.anchors import FittedAnchors, Shape
 from detect.models.backbone import Backbone
 from detect.models.network import MIN_SCORE, Found, Network, Targets
 
+_LENGTH = 10  # of each position's features, as SSD does for conv4_3
 _BACKGROUND_LOGIT = 4.0  # nearly all anchors are background; starting there saves a short run many steps
 
 
@@ -23,7 +25,6 @@ class SSD(Network):
     ) -> None:
         super().__init__()
         self.backbone, channels = backbone, backbone.channels[1:]
-        self.norms = nn.ModuleList(map(nn.BatchNorm2d, channels))  # in place of the L2 norm on VGG's conv4_3
         generator = FittedAnchors(anchors, backbone.strides[1:])
         layout = channels, generator.num_anchors_per_location(), classes + 1
         head = ssdlite.SSDLiteHead(*layout, nn.BatchNorm2d) if separable else ssd.SSDHead(*layout)
@@ -60,5 +61,5 @@ class SSD(Network):
         return losses
 
     def _run(self, photos: Tensor) -> tuple[dict[str, Tensor], list[Tensor]]:
-        maps = [norm(level) for norm, level in zip(self.norms, self.backbone(photos)[1:], strict=True)]
+        maps = [_LENGTH * functional.normalize(level) for level in self.backbone(photos)[1:]]
         return self.ssd.head(maps), self.ssd.anchor_generator(parts.image_list(photos), maps)

@@ -119,7 +119,7 @@ def _build_trainer(
     if config.model.is_yolo:
         steps_per_epoch = math.ceil(len(train) / batch_size)
         budget = _budget(record, steps_per_epoch, started)
-        epochs = math.ceil((budget.steps or 1) / steps_per_epoch)
+        epochs = math.ceil(budget.steps / steps_per_epoch) if budget.steps else None
         return YoloTrainer(train, validation, info, budget, run, batch_size, epochs, str(device))
 
     crops = f", crops of {plan.crop_size} px" if plan else ""

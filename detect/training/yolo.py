@@ -45,7 +45,7 @@ class YoloTrainer:
         budget: Budget,
         run: RunFolder,
         batch_size: int,
-        epochs: int,
+        epochs: int | None,
         device: str,
     ) -> None:
         require_ultralytics()
@@ -64,7 +64,7 @@ class YoloTrainer:
         self.options = {
             "imgsz": long_sides[len(long_sides) // 2],
             "batch": batch_size,
-            "epochs": epochs,
+            **({"epochs": epochs} if epochs else {}),
             "device": device,
             "seed": settings.seed,
             "amp": False,  # its check of mixed precision downloads a model

@@ -1,6 +1,7 @@
 """Trains or converts an Ultralytics model. It answers `request.json` with `model.safetensors` or `error.txt`."""
 
 import json
+import math
 import os
 import shutil
 import sys
@@ -24,11 +25,12 @@ def train(yolo: Any, info: str, start: str, folder: str, seconds: float | None, 
     import torch
 
     began, last = time.monotonic(), Path(folder, "run/weights/last.pt")
+    source = last if last.exists() else start
     try:
-        model = _opened(yolo, last if last.exists() else start)
+        model = _opened(yolo, source)
     except Exception as error:  # from its downloader, or from unpickling
         raise LesionError(
-            f"The YOLO weights '{last if last.exists() else Path(start).name}' could not be had ({type(error).__name__}). Connect and try again, "
+            f"The YOLO weights '{Path(source).name}' could not be had ({type(error).__name__}). Connect and try again, "
             "or set training.weights to such a file, or to random"
         ) from error
 
@@ -37,6 +39,9 @@ def train(yolo: Any, info: str, start: str, folder: str, seconds: float | None, 
         if seconds:  # its own clock starts only now
             trainer.args.time = max(1, seconds - (time.monotonic() - began) - _LAST_STEPS_SECONDS) / 3600
 
+    def keep_to_epochs(trainer: Any) -> None:
+        trainer.stop |= trainer.epoch + 1 >= options.get("epochs", math.inf)  # given a time, it would ignore them
+
     def report(trainer: Any) -> None:
         score = trainer.metrics.get("metrics/mAP50(B)", 0)
         print(f"epoch {trainer.epoch + 1}, Ultralytics' val AP50 {score:.3f}", file=sys.stderr, flush=True)
@@ -44,6 +49,7 @@ def train(yolo: Any, info: str, start: str, folder: str, seconds: float | None, 
     steps: list[None] = []
     model.add_callback("on_pretrain_routine_end", begin)
     model.add_callback("on_train_batch_end", lambda _: steps.append(None))
+    model.add_callback("on_train_epoch_end", keep_to_epochs)
     model.add_callback("on_model_save", report)
     if last.exists() and model.ckpt.get("epoch", -1) < 0:  # it had finished when the run was stopped
         return _model_file(_opened(yolo, last.with_name("best.pt")), ModelInfo.model_validate_json(info), {})

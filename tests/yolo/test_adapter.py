@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+import yaml
 
 import detect
 from detect.core import geometry
@@ -69,6 +70,8 @@ def test_training_from_random_weights_needs_no_network_and_keeps_to_its_time(lea
     assert result.returncode == 0, result.stderr
     assert not (tmp_path / "log").exists() and not (tmp_path / ".config/Ultralytics").exists()
     assert detect.load_model(tmp_path / "run").info.training["epochs"] < 30
+    arguments = yaml.safe_load((tmp_path / "run/ultralytics/run/args.yaml").read_text())
+    assert arguments["time"] > 0 and arguments["epochs"] > 1  # or it would stop after one, whatever the time
 
 
 def test_without_the_extra_the_message_gives_the_command(leaves, tmp_path, monkeypatch):
