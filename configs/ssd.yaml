@@ -3,8 +3,6 @@ base: faster-rcnn-vgg16
 model:
   detector: ssd
 training:
-  # Muon's steps are too large for heads that read 4,608 values each.
-  optimizer: adamw
-  learning_rate: 0.0002
-  backbone_rate: 0.5
+  learning_rate: 0.001
+  backbone_rate: 0.1
   frozen_share: 0.05
