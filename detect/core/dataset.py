@@ -107,9 +107,9 @@ class Dataset:
         details = [f"{per_split[split]:,} {split}" for split in self.splits]
         if self.splits and per_split[None]:
             details.append(f"{per_split[None]:,} in no split")
+        classes = counted(len(self.classes), "class")
+        if self.has_diagnoses:
+            return ", ".join([counted(len(self), "photo"), *details, classes])
         details.append(f"{sum(not photo.classes for photo in self.photos):,} healthy")
         boxes = sum(len(photo.boxes) for photo in self.photos)
-        return (
-            f"{counted(len(self), 'photo')} ({', '.join(details)}), "
-            f"{counted(boxes, 'box')}, {counted(len(self.classes), 'class')}"
-        )
+        return f"{counted(len(self), 'photo')} ({', '.join(details)}), {counted(boxes, 'box')}, {classes}"

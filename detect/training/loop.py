@@ -36,6 +36,7 @@ _VALIDATION_SHARE = 0.04  # of a time budget, at most
 _MAX_BAD_STEPS = 25
 _EXIT_SECONDS = 3
 _PLATEAU_CUT = 0.1
+_LUCK = 0.02  # a classifier's lead over its last, settled state that a few hundred photos give by chance
 _SELECTION_SECONDS = 12
 _MIN_SECONDS_FOR_INT8 = 180
 
@@ -186,7 +187,8 @@ class Trainer:
             info = self.info.model_copy(update={"score_threshold": verdict.threshold, "training": record})
             model_file = ModelFile(info, stored_tensors(stepper.network), self.graph)
             model_file.save(self.run.path / LAST)
-            if is_best:
+            settled = photos.has_diagnoses and self.budget.progress >= 1
+            if verdict.merit >= self.best_score - settled * _LUCK:
                 model_file.save(self.run.path / BEST)
                 if self.budget.progress < 1:  # or a resumed run could put a worse model in its place
                     self._checkpoint()
