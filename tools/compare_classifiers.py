@@ -1,6 +1,6 @@
 """The two ablations of the classifiers. Within one, every variant takes the same steps on the same batches.
 
-    python tools/compare_classifiers.py clahe DATA --out DIR [--steps 400]
+    python tools/compare_classifiers.py clahe DATA --out DIR [--steps 300]
     python tools/compare_classifiers.py fusion DATA --out DIR [--steps 100]
 
 Finished runs in DIR are kept, so it can be stopped and started again.
@@ -14,7 +14,7 @@ import detect
 ABLATIONS = {
     "clahe": (
         "mobilenetv2-clahe",
-        400,
+        300,
         {
             "all-three": {},
             "no-clahe": {"clahe": False},
