@@ -35,14 +35,19 @@ def leaf_mask(pixels: Pixels, boxes: Floats) -> Flags:
     share = (tint @ background / (background @ background + 1e-6)).clip(0.6, 1)
     offset = tint - share[..., None] * background
     distance = cv2.magnitude(offset[..., 0], offset[..., 1])
-    if (distance[rim] < _SAME_TINT).mean() < 0.6:
+    if (distance[rim] < _SAME_TINT).mean() < 0.7:
         raise NoLeafError("the background is not plain")
 
     levels = (np.minimum(distance / _FULL_CONTRAST, 1) * 255).astype(np.uint8)
     cut = max(cv2.threshold(levels, 0, 255, cv2.THRESH_OTSU)[0], 255 * _LEAST_CONTRAST / _FULL_CONTRAST)
     # Shadows lit by the sky turn blue or violet, which no leaf does.
     bluer = (offset[..., 1] < 0) & (offset[..., 0] > -_SAME_TINT) & (tint[..., 1] < 0)
-    mask = cv2.morphologyEx(((levels > cut) & ~bluer).astype(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
+    coloured = (levels > cut) & ~bluer
+    mask = cv2.morphologyEx(
+        (coloured & ~_is_tinted_shadow(lab[..., 0], distance, coloured, rim)).astype(np.uint8),
+        cv2.MORPH_OPEN,
+        np.ones((3, 3), np.uint8),
+    )
     mask = filled(cv2.morphologyEx(mask, cv2.MORPH_CLOSE, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))))
     _, regions, sizes, _ = cv2.connectedComponentsWithStats(mask, connectivity=4)
     areas = sizes[1:, cv2.CC_STAT_AREA]
@@ -54,6 +59,14 @@ def leaf_mask(pixels: Pixels, boxes: Floats) -> Flags:
     if sum(touching) < len(touching) / 2:
         raise NoLeafError("most lesions lie outside what looks like leaf")
     return np.asarray(cv2.resize(leaves.astype(np.uint8) * 255, size_of(pixels))) > 127
+
+
+def _is_tinted_shadow(lightness: np.ndarray, distance: np.ndarray, coloured: Flags, rim: Flags) -> np.ndarray:
+    """Light through a leaf colours its shadow on a pale background. That is paler, and far weaker in tint."""
+    if not coloured.any():
+        return coloured
+    leaf, background = np.median(lightness[coloured]), np.median(lightness[rim])
+    return (distance < 0.45 * np.median(distance[coloured])) & (lightness > leaf + 0.25 * abs(background - leaf))
 
 
 def filled(mask: np.ndarray) -> np.ndarray:

@@ -86,3 +86,9 @@ def test_concordance_punishes_an_offset_that_correlation_misses():
     theirs = np.array([1.0, 2, 3, 4, 5])
     result = agreement("", "", theirs + 2, theirs)
     assert (result.concordance, result.correlation, result.bias) == pytest.approx((2 * 2 / (2 + 2 + 4), 1, 2))
+
+
+def test_a_shadow_that_the_leaf_tints_is_no_leaf():
+    pixels, found = scene()
+    pixels[np.abs(pixels.astype(int) - 129).max(axis=2) < 15] = 180, 170, 135
+    assert row(pixels, found)["leaf_area_px"] == pytest.approx(np.pi * 150 * 90, rel=0.04)
