@@ -49,6 +49,6 @@ def mix_rows(rows: Tensor, index: Tensor, weights: Tensor) -> Tensor:
     if _trains_on_cpu(rows):
         return functional.embedding_bag(index, rows, per_sample_weights=weights, mode="sum")
     picked = rows.index_select(0, index.flatten()).reshape(-1, int(index.shape[1]), int(rows.shape[1]))
-    if torch.jit.is_tracing():  # ONNX Runtime takes four times as long over the broadcast
+    if torch.onnx.is_in_onnx_export():  # ONNX Runtime takes four times as long over the broadcast
         return (weights[:, None] @ picked)[:, 0]
     return (picked * weights[:, :, None]).sum(1)

@@ -29,7 +29,8 @@ class Batcher(Generic[Job, Result]):
         return await future
 
     def _take(self, loop: asyncio.AbstractEventLoop) -> None:
-        batch, room = [], 1.0
+        batch: list[tuple[Job, float, asyncio.Future[Result]]] = []
+        room = 1.0
         with self._taking:
             while self._waiting and (not batch or self._waiting[0][1] <= room):
                 batch.append(self._waiting.popleft())
