@@ -143,6 +143,7 @@ def read_mask(path: Path) -> NDArray[np.int32]:
 
 def upright_pixels(image: Image.Image) -> Pixels:
     """The pixels of an image that the caller opened, as `read_photo` would give them."""
+    _forget_xmp_orientation(image)
     return _rgb_pixels(ImageOps.exif_transpose(image))
 
 
@@ -215,6 +216,14 @@ def _frame(image: Image.Image) -> Frame:
     return Frame(image.size if already_upright else _swapped(image.size, orientation), orientation)
 
 
+def _forget_xmp_orientation(image: Image.Image) -> None:
+    """Pillow turns a photo by its XMP where EXIF is silent. Labelling tools (browsers, Qt, OpenCV) don't."""
+    if image.info.get("xmp"):
+        (stated := Image.Exif()).load(image.info.get("exif", b""))
+        if ExifTags.Base.Orientation not in getattr(image, "tag_v2", stated):
+            Image.Image.getexif(image).pop(ExifTags.Base.Orientation, None)
+
+
 @cache
 def _set_up_pillow() -> None:
     pillow_heif.register_heif_opener(thumbnails=False)
@@ -230,6 +239,7 @@ def _opened(path: PhotoSource) -> Iterator[Image.Image]:
         with Image.open(path, formats=_DECODERS) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
+            _forget_xmp_orientation(image)
             yield image
     except Image.DecompressionBombError as error:
         raise UnreadablePhotoError(f"{path}: more than the limit of {MAX_PIXELS // 10**6} megapixels") from error

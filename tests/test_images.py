@@ -33,6 +33,17 @@ def test_size_and_pixels_are_upright(tmp_path, suffix, orientation):
     assert distance(small, upright.reduce(4)) < 8
 
 
+@pytest.mark.parametrize("suffix", ["jpg", "webp", "tif"])
+@pytest.mark.parametrize("orientation", [None, 3])
+def test_an_orientation_in_xmp_is_ignored_as_labelling_tools_do(tmp_path, suffix, orientation):
+    xmp = b'<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:Description tiff:Orientation="6"/></x:xmpmeta>'
+    options = {"tiffinfo": {700: xmp, **({274: 3} if orientation else {})}} if suffix == "tif" else {"xmp": xmp}
+    path = photo(tmp_path / f"a.{suffix}", orientation=orientation, seed=0, **options)
+    plain = photo(tmp_path / f"b.{suffix}", orientation=orientation, seed=0)
+    assert read_frame(path) == read_frame(plain)
+    assert distance(read_photo(path)[0], read_photo(plain)[0]) == 0
+
+
 @pytest.mark.parametrize(
     ("mode", "name", "kind"),
     [

@@ -37,8 +37,8 @@ def read_text(path: Path) -> str:
     return decoded(read_bytes(path))
 
 
-def decoded(data: bytes) -> str:
-    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)
+def decoded(data: bytes, *declared: str) -> str:
+    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=(*_ENCODINGS, *declared))
     return data.decode(found["encoding"] or "utf-8", errors="replace")
 
 

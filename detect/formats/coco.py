@@ -20,9 +20,14 @@ from detect.formats.raw import (
 from detect.formats.shapes import corners_from_extent, enclosing
 
 
+def id_text(value: object) -> str:
+    """Ids are held as text, since tools mix `1`, `1.0` and `"1"`."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
 def class_names(content: dict[str, Any]) -> dict[str, str]:
-    """Class names by id. Ids are held as text, since tools mix `1` and `"1"`."""
-    return {str(category["id"]): label(category["name"]) for category in content["categories"]}
+    """Class names by id."""
+    return {id_text(category["id"]): label(category["name"]) for category in content["categories"]}
 
 
 def recognises(content: Any) -> bool:
@@ -41,7 +46,7 @@ def read_document(path: Path, content: Any, reading: Reading) -> None:
     photos: dict[str, RawPhoto] = {}
     # In order of id, as pycocotools takes them: it decides the order of tied scores.
     for image in sorted(content["images"], key=lambda image: (isinstance(image["id"], str), image["id"])):
-        if (image_id := str(image["id"])) in photos:
+        if (image_id := id_text(image["id"])) in photos:
             raise ValueError(f"two images have the id {image_id}")
         photos[image_id] = RawPhoto(
             path,
@@ -55,7 +60,7 @@ def read_document(path: Path, content: Any, reading: Reading) -> None:
     for position, annotation in enumerate(content["annotations"], 1):
         place = f"annotation {position}"
         with reading.collecting(path, place):
-            image_id, class_id = str(annotation["image_id"]), str(annotation["category_id"])
+            image_id, class_id = id_text(annotation["image_id"]), id_text(annotation["category_id"])
             if image_id not in photos:
                 raise ValueError(f"no image has the id {image_id}")
             if class_id not in classes:

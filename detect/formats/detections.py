@@ -141,7 +141,7 @@ def _read_coco(path: Path, scored: Dataset) -> _Listed:
     photos: dict[str, tuple[str, Mapping[str, str]]]
     if isinstance(content, _WholeFile):
         classes = coco.class_names({"categories": content.categories})
-        photos = {str(image["id"]): (image["file_name"], classes) for image in content.images}
+        photos = {coco.id_text(image["id"]): (image["file_name"], classes) for image in content.images}
         content = content.annotations
     else:
         photos = {p.coco_ids.image: (p.name, p.coco_ids.classes) for p in scored.photos if p.coco_ids}
@@ -152,9 +152,11 @@ def _read_coco(path: Path, scored: Dataset) -> _Listed:
             )
     kinds: dict[tuple[object, object], int] = {}
     kind = np.array([kinds.setdefault((own.image_id, own.category_id), len(kinds)) for own in content], np.int64)
-    of_kind = [photos.get(str(image)) or (f"image id {image}", {}) for image, _ in kinds]
+    of_kind = [photos.get(coco.id_text(image)) or (f"image id {image}", {}) for image, _ in kinds]
     names = [name for name, _ in of_kind]
-    labels = [own.get(str(key)) or f"category id {key}" for (_, own), (_, key) in zip(of_kind, kinds, strict=True)]
+    labels = [
+        own.get(coco.id_text(key)) or f"category id {key}" for (_, own), (_, key) in zip(of_kind, kinds, strict=True)
+    ]
     boxes = np.fromiter(chain.from_iterable(map(attrgetter("bbox"), content)), np.float64).reshape(-1, 4)
     scores = np.fromiter(map(attrgetter("score"), content), np.float64)
     values = np.column_stack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:], scores])

@@ -1,6 +1,7 @@
 """Parsing XML and JSON, once for all the formats that use them."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -15,6 +16,8 @@ _XML_PARSERS = {
     comments: etree.XMLParser(resolve_entities=False, no_network=True, load_dtd=False, remove_comments=not comments)
     for comments in (False, True)
 }
+# Those that we can't tell from the text alone.
+_DECLARED_CODE_PAGE = re.compile(rb"""(?i)encoding=["'](windows-125[0-8]|iso-8859-[2-9]|koi8-r|big5|euc-jp)["']""")
 
 
 def load_xml(path: Path) -> Element:
@@ -23,7 +26,9 @@ def load_xml(path: Path) -> Element:
 
 def parse_xml(path: Path, data: bytes, encoding: str | None = None, *, comments: bool = False) -> Element:
     # labelImg on Windows wrote the local code page, and editors leave a declaration that is no longer true.
-    text = data.decode(encoding or "ascii") if encoding or (data.isascii() and b"\0" not in data) else decoded(data)
+    declared = map(bytes.decode, _DECLARED_CODE_PAGE.findall(data[:100]))
+    is_plain = encoding or (data.isascii() and b"\0" not in data)
+    text = data.decode(encoding or "ascii") if is_plain else decoded(data, *declared)
     if text.lstrip().startswith("<?xml"):
         text = text.partition("?>")[2]
     try:

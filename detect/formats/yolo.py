@@ -60,6 +60,8 @@ def read(files: Sequence[Path]) -> Reading:
         )
         return None
 
+    # A pose's key points follow its box, and would pass for a polygon.
+    posed = any(_is_yaml(path) and "kpt_shape" in read_text(path) for paths in class_lists.values() for path in paths)
     for path in labels:
         photo = RawPhoto(path, "", sidecar=True, normalised=True)
         reading.photos.append(photo)
@@ -67,7 +69,7 @@ def read(files: Sequence[Path]) -> Reading:
         for line_number, line in enumerate(texts[path].splitlines(), 1):
             if names is not None and line.strip():
                 with reading.collecting(path, f"line {line_number}"):
-                    photo.boxes.append(_box(line, names, f"line {line_number}"))
+                    photo.boxes.append(_box(line.split()[: 5 if posed else None], names, f"line {line_number}"))
     for path in candidates:
         if (split := split_named(path.stem)) and path.parent.name != "Main" and path not in labels:
             reading.split_lists.append((split, path, texts[path].splitlines()))
@@ -119,8 +121,8 @@ def _yaml_splits(path: Path, files: Sequence[Path]) -> list[tuple[str, Path, lis
     return lists
 
 
-def _box(line: str, names: dict[int, str], place: str) -> RawBox:
-    class_id, *values = map(number, line.split())
+def _box(words: Sequence[str], names: dict[int, str], place: str) -> RawBox:
+    class_id, *values = map(number, words)
     if class_id not in names:
         raise ValueError(f"class {class_id:g} is not among the {len(names)} class names; add its name to the list")
     corners: Corners

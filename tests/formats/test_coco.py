@@ -34,7 +34,7 @@ def test_ids_differ_between_splits_and_perfect_results_score_one(tmp_path):
     assert (data.classes, data.splits) == (("spot",), ("train", "val"))
     assert list(content(load_dataset(tmp_path / "annotations/instances_val2017.json"))) == ["val2017/a.jpg"]
     results = write(
-        tmp_path / "r.json", json.dumps([{"image_id": 0, "category_id": 0, "bbox": [10, 20, 20, 20], "score": 1}])
+        tmp_path / "r.json", json.dumps([{"image_id": 0.0, "category_id": 0.0, "bbox": [10, 20, 20, 20], "score": 1}])
     )
     assert evaluate(tmp_path, detections=results).ap == 1
 

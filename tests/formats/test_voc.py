@@ -87,6 +87,15 @@ def test_entities_are_never_expanded(tmp_path):
         load_dataset(tmp_path)
 
 
+@pytest.mark.parametrize(("declared", "name"), [("Windows-1251", "Парша"), ("ISO-8859-2", "łodyg"), ("Big5", "早疫病")])
+@pytest.mark.parametrize("resaved", [None, "utf-8"])
+def test_a_declared_code_page_counts_while_it_is_true(tmp_path, declared, name, resaved):
+    photo(tmp_path / "a.jpg")
+    text = voc(tmp_path / "a.xml", [(name, 1, 1, 5, 5)]).read_text(encoding="utf-8")
+    write(tmp_path / "a.xml", f"<?xml version='1.0' encoding='{declared}'?>{text}".encode(resaved or declared))
+    assert load_dataset(tmp_path).classes == (name,)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("declaration", ["", '<?xml version="1.0" encoding="utf-8"?>'])
 def test_encodings(tmp_path, encoding, declaration):

@@ -27,6 +27,13 @@ def test_roboflow_layout_with_polygons_rounding_and_healthy_photos(tmp_path):
     assert load_dataset(tmp_path / "valid").classes == ("007",)
 
 
+def test_key_points_are_no_polygon(tmp_path):
+    write(tmp_path / "data.yaml", "kpt_shape: [1, 2]\nnames: [spot]")
+    photo(tmp_path / "a.jpg")
+    write(tmp_path / "a.txt", "0 0.2 0.375 0.2 0.25 0.15 0.3")
+    assert content(load_dataset(tmp_path)) == {"a.jpg": [("spot", 10, 20, 30, 40)]}
+
+
 def test_each_split_may_number_its_classes_differently(tmp_path):
     for split, names, class_id in (("train", "dog\nrust\nspot", 2), ("test", "spot\nrust", 0)):
         photo(tmp_path / f"images/{split}/a.jpg")
