@@ -11,6 +11,8 @@ class WriteError(LesionError):
     """A file couldn't be written. What was there before is intact."""
 
     def __init__(self, path: object, error: OSError, advice: str = "") -> None:
+        if not advice and isinstance(error, PermissionError):  # which is also how Windows refuses an open file
+            advice = "; close it if another program has it open, or choose another place"
         super().__init__(f"{path}: can't be written ({error.strerror or error}){advice}")
 
 

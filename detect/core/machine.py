@@ -12,6 +12,10 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def is_x86() -> bool:
+    return platform.machine().lower() in ("x86_64", "amd64")
+
+
 def process_rank() -> tuple[int, int]:
     """This process's rank, and the number of processes."""
     if "TORCHELASTIC_RUN_ID" not in os.environ:

@@ -15,6 +15,7 @@ import numpy as np
 import onnx
 
 from detect.core.detector import Pixels
+from detect.core.machine import is_x86
 from detect.core.parallel import worker_count
 from detect.inference import int8, onnx_graph
 from detect.inference.openvino_import import openvino
@@ -44,7 +45,8 @@ class CpuRuntime:
         self._convolutions = self._core.read_model(onnx_graph.convolutional_part(model))
         self._convolutions.reshape([1, *(info.photo_size[::-1] if info.config.model.classifier else (64, 64)), 3])
         shapes = [list(output.shape) for output in self._convolutions.outputs]
-        if (integers := info.int8) and integers.kernel_bits <= int8.safe_kernel_bits(self._core):
+        # On Arm, OpenVINO's int8 is experimental.
+        if is_x86() and (integers := info.int8) and integers.kernel_bits <= int8.safe_kernel_bits(self._core):
             int8.quantise(self._convolutions, integers)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1

@@ -89,9 +89,12 @@ def _assign(anchors: Tensor, grid: Grid, targets: Targets) -> tuple[Tensor, Tens
 
     # An anchor that several boxes want serves the one that it overlaps most, and of equals the last.
     flat = (photo * anchors.shape[1] + rows).flatten()
-    claims = (overlap.flatten() * 1e4).long() * len(flat) + torch.arange(len(flat), device=flat.device)
-    winners = claims.new_zeros(anchors.shape[0] * anchors.shape[1]).scatter_reduce(0, flat, claims, "amax")
-    won = (winners[flat] == claims).view_as(rows) & (fitness > 0)
+
+    def is_highest(claims: Tensor) -> Tensor:  # of floats, since Apple's MPS can't take the maximum of int64
+        return claims == claims.new_zeros(anchors[..., 0].numel()).scatter_reduce(0, flat, claims, "amax")[flat]
+
+    order = torch.arange(1, len(flat) + 1, device=flat.device).float()
+    won = is_highest(order * is_highest((overlap.flatten() * 1e4).floor())).view_as(rows) & (fitness > 0)
     fitness, overlap = fitness * won, overlap * won
     quality = fitness / fitness.amax(1, keepdim=True).clamp(min=1e-30) * overlap.amax(1, keepdim=True)
     box, slot = won.nonzero(as_tuple=True)

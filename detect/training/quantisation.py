@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from detect.core.dataset import Dataset
+from detect.core.machine import is_x86
 from detect.inference import onnx_graph
 from detect.inference.predictor import Model
 from detect.inference.scoring import run_on_dataset
@@ -21,7 +22,8 @@ _MIN_BOXES = 100  # fewer can't show so small a loss
 
 
 def can_judge_int8(validation: Dataset) -> bool:
-    return validation.splits == ("val",) and sum(len(photo.boxes) for photo in validation.photos) >= _MIN_BOXES
+    boxes = sum(len(photo.boxes) for photo in validation.photos)
+    return is_x86() and validation.splits == ("val",) and boxes >= _MIN_BOXES
 
 
 def try_int8(path: Path, batches: Batches, validation: Dataset) -> ModelFile | None:
