@@ -91,8 +91,13 @@ def touching(truth: TruthTable, found: DetectionTable) -> Pairs:
 
     Against a crowd box, IoU is the share of the detection inside it, as in COCO.
     """
-    first = np.searchsorted(truth.photo, found.photo)
-    counts = np.searchsorted(truth.photo, found.photo, side="right") - first
+    # With the photos side by side and the boxes in order from the left, a detection's candidates lie in one run.
+    width = truth.xyxy[:, 2].max(initial=0) + 3
+    boxes = truth.xyxy[:, ::2].clip(min=0) + (width * truth.photo)[:, None]
+    reach = (found.xyxy[:, ::2] + (-1, 1)).clip(0, width - 2) + (width * found.photo)[:, None]
+    order = np.argsort(boxes[:, 0], kind="stable")
+    first = np.searchsorted(np.maximum.accumulate(boxes[order, 1]), reach[:, 0])
+    counts = (np.searchsorted(boxes[order, 0], reach[:, 1], side="right") - first).clip(min=0)
     ends = np.cumsum(counts)
     cuts = np.searchsorted(ends, np.arange(_PAIRS_AT_ONCE, counts.sum(), _PAIRS_AT_ONCE))
 
@@ -100,8 +105,8 @@ def touching(truth: TruthTable, found: DetectionTable) -> Pairs:
         start, stop = span
         part = counts[start:stop]
         detection = np.repeat(np.arange(start, stop), part)
-        box = np.arange(part.sum()) + np.repeat(first[start:stop] - (np.cumsum(part) - part), part)
-        for low, high in ((0, 2), (1, 3)):
+        box = order[np.arange(part.sum()) + np.repeat(first[start:stop] - (np.cumsum(part) - part), part)]
+        for low, high in ((1, 3), (0, 2)):
             near = (found.xyxy[detection, low] < truth.xyxy[box, high] + 1) & (
                 truth.xyxy[box, low] < found.xyxy[detection, high] + 1
             )
