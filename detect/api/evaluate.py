@@ -23,7 +23,6 @@ from detect.inference.loading import AnyModel, load_model
 from detect.inference.scoring import run_on_dataset
 from detect.metrics.classification import ClassifierEvaluation, score_diagnoses
 from detect.metrics.evaluation import Evaluation, score_detections
-from detect.report.files import write_evaluation
 
 log = logging.getLogger(__name__)
 
@@ -139,12 +138,11 @@ def _write(
     from detect.metrics.comparison import Candidate, compared
     from detect.report.comparison_files import write_comparison
 
-    write_evaluation(scores, out)
     candidate = Candidate("detections", scores)
     if isinstance(model, AnyModel):
         distorted = under_distortions(model, scored, tile) if robustness else {}
         candidate = Candidate(model.info.config.name, scores, resources_of(model, scored, tile), distorted)
-    write_comparison(compared(scored, [candidate]), out)
+    write_comparison(compared(scored, [candidate]), out, with_scores=True)
 
 
 def _with_splits_of_training(dataset: Dataset, seen: Mapping[str, tuple[str, ...]]) -> Dataset:

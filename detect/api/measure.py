@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 from detect.api.sources import PhotoBatch
 from detect.core.boxes import Detections
 from detect.core.errors import LesionError, counted
-from detect.core.files import StrPath, make_output_folder
+from detect.core.files import StrPath
+from detect.core.results import Claim, results_in
 from detect.formats.field_tables import Visit, read_plots, read_reference
 from detect.formats.sheet import read_frame_of_ours, write_records, write_sheet
 from detect.images import write_photo
@@ -85,29 +86,31 @@ def measure(
             write_photo(pictures[path], draw_overlay(pixels, own, detector.classes, record))
         return found, record, tables.leaves(name, own), tables.lesions(name, own)
 
-    make_output_folder(out)
     photos, sampled = [], []
-    with (
-        write_sheet(out / "leaves.csv", tables.columns("leaves")) as add_leaves,
-        write_sheet(out / "lesions.csv", tables.columns("lesions")) as add_lesions,
-    ):
-        for found, record, leaves, lesions in batch.readable(
-            detector.run_files(batch.paths, finish, tile=tile), "Measuring"
+    with results_in(out, "measurements") as claim:
+        photos_csv, leaves_csv, lesions_csv = (claim(f"{name}.csv") for name in ("photos", "leaves", "lesions"))
+        with (
+            write_sheet(leaves_csv, tables.columns("leaves")) as add_leaves,
+            write_sheet(lesions_csv, tables.columns("lesions")) as add_lesions,
         ):
-            batch.note_cap(record["filename"], found)
-            add_leaves(list(own.values()) for own in leaves)
-            add_lesions(list(own.values()) for own in lesions)
-            if visits is not None:
-                if visit := visits.get(record["filename"]):
-                    visit = visit._replace(date=visit.date or (record["taken"] and record["taken"].date()))
-                    sampled += [(visit, leaf) for leaf in leaves or [record]]
-                record |= visit._asdict() if visit else dict.fromkeys(Visit._fields)
-            photos.append(record)
-        if not photos:
-            raise LesionError(f"None of the photos can be read. {batch.unreadable[0]}")
-        write_records(out / "photos.csv", photos)
-    if visits is not None:
-        _write_plots(photos, plot_rows(sampled), out)
+            for found, record, leaves, lesions in batch.readable(
+                detector.run_files(batch.paths, finish, tile=tile), "Measuring"
+            ):
+                batch.note_cap(record["filename"], found)
+                add_leaves(list(own.values()) for own in leaves)
+                add_lesions(list(own.values()) for own in lesions)
+                if visits is not None:
+                    if visit := visits.get(record["filename"]):
+                        visit = visit._replace(date=visit.date or (record["taken"] and record["taken"].date()))
+                        sampled += [(visit, leaf) for leaf in leaves or [record]]
+                    record |= visit._asdict() if visit else dict.fromkeys(Visit._fields)
+                photos.append(record)
+            if not photos:
+                raise LesionError(f"None of the photos can be read. {batch.unreadable[0]}")
+            write_records(photos_csv, photos)
+        if visits is not None:
+            _write_plots(photos, plot_rows(sampled), claim)
+        agreements = _write_agreement(photos, rated, claim) if rated else ()
     percents = [own["percent_leaf_area"] for own in photos if own["percent_leaf_area"] is not None]
     return Measurements(
         out,
@@ -115,25 +118,26 @@ def measure(
         sum(own["lesions"] for own in photos),
         sum(percents) / len(percents) if percents else None,
         tuple(own["filename"] for own in photos if own["percent_leaf_area"] is None),
-        _write_agreement(photos, rated, out) if rated else (),
+        agreements,
         tuple(batch.unreadable),
     )
 
 
-def _write_plots(photos: Sequence[Record], plots: Sequence[Record], out: Path) -> None:
+def _write_plots(photos: Sequence[Record], plots: Sequence[Record], claim: Claim) -> None:
     from detect.report.field_figures import write_progress_figure
 
     for column, fate in (("plot", "in no plot"), ("date", "without a date, and outside AUDPC")):
         if lacking := [own["filename"] for own in photos if not own[column] and (column == "plot" or own["plot"])]:
             log.warning("%s %s, such as %s", counted(len(lacking), "photo"), fate, lacking[0])
-    write_records(out / "plots.csv", plots)
+    if plots:
+        write_records(claim("plots.csv"), plots)
     if areas := audpc_rows(plots):
-        write_records(out / "audpc.csv", areas)
-        write_progress_figure(plots, out / "figures/progress")
+        write_records(claim("audpc.csv"), areas)
+        write_progress_figure(plots, claim)
 
 
 def _write_agreement(
-    photos: Sequence[Record], reference: Mapping[tuple[str, str], Mapping[str, float]], out: Path
+    photos: Sequence[Record], reference: Mapping[tuple[str, str], Mapping[str, float]], claim: Claim
 ) -> tuple[Agreement, ...]:
     from detect.report.field_figures import write_agreement_figure
 
@@ -142,7 +146,8 @@ def _write_agreement(
     ]:
         log.warning("The reference has no value for %s, such as %s", counted(len(unrated), "photo"), unrated[0])
     pairs = [(agreement(*own), own[2], own[3]) for own in paired(photos, reference)]
-    write_records(out / "agreement.csv", [own._asdict() for own, _, _ in pairs])
+    if pairs:
+        write_records(claim("agreement.csv"), [own._asdict() for own, _, _ in pairs])
     for name in {own.measure for own, _, _ in pairs}:
-        write_agreement_figure([pair for pair in pairs if pair[0].measure == name], out / f"figures/agreement-{name}")
+        write_agreement_figure([pair for pair in pairs if pair[0].measure == name], claim)
     return tuple(own for own, _, _ in pairs)

@@ -10,8 +10,8 @@ import numpy as np
 from detect.core import geometry
 from detect.core.boxes import Detections
 from detect.core.dataset import Photo
-from detect.core.files import make_output_folder
 from detect.core.parallel import ordered_map
+from detect.core.results import Claim, results_in
 from detect.drawing import draw_detections
 from detect.formats.sheet import write_records
 from detect.images import UnreadablePhotoError, fit_within, read_photo, size_of
@@ -20,7 +20,7 @@ from detect.metrics.comparison import Comparison, Entry
 from detect.metrics.error_kinds import KINDS
 from detect.metrics.evaluation import Evaluation
 from detect.report.comparison_figures import comparison_figures
-from detect.report.files import confusion_names
+from detect.report.files import confusion_names, write_evaluation
 from detect.report.pages import data_address, write_page
 from detect.report.plotting import figure_style, save_figure
 from detect.report.text import FIGURE_NAMES, scored_on
@@ -29,18 +29,26 @@ _WORST_PHOTOS = 6
 Records = list[dict[str, Any]]
 
 
-def write_comparison(comparison: Comparison, folder: Path) -> None:
-    make_output_folder(folder)
+def write_comparison(comparison: Comparison, folder: Path, *, with_scores: bool = False) -> None:
+    """`with_scores` adds the files of its only entry's evaluation."""
+    with results_in(folder, "report") as claim:
+        page = claim("report.html")
+        if with_scores:
+            write_evaluation(comparison.entries[0].scores, claim)
+        _write_report(comparison, claim, page)
+
+
+def _write_report(comparison: Comparison, claim: Claim, page: Path) -> None:
     tables = _tables(comparison)
     for name, records in tables.items():
-        write_records(folder / f"{name}.csv", records)
+        if records:
+            write_records(claim(f"{name}.csv"), records)
     with figure_style():
         figures = {
-            name: data_address(save_figure(figure, folder / "figures" / name))
-            for name, figure in comparison_figures(comparison)
+            name: data_address(save_figure(figure, claim, name)) for name, figure in comparison_figures(comparison)
         }
     write_page(
-        folder / "report.html",
+        page,
         "report.html",
         comparison=comparison,
         scored_on=scored_on(comparison.entries[0].scores),

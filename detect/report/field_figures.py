@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 from statistics import fmean
 
 from matplotlib import dates
 
 from detect.core.geometry import Floats
+from detect.core.results import Claim
 from detect.measuring.agreement import Agreement
 from detect.measuring.plots import progress_curves
 from detect.measuring.severity import Record
@@ -15,7 +15,7 @@ from detect.report.plotting import add_legend, figure_style, line_style, new_axe
 
 
 @figure_style()
-def write_progress_figure(plots: Sequence[Record], stem: Path) -> None:
+def write_progress_figure(plots: Sequence[Record], claim: Claim) -> None:
     """Each plot as a thin line, and the mean of each treatment's plots as a thick one."""
     figure, axes = new_axes()
     curves, handles = progress_curves(plots), []
@@ -31,11 +31,11 @@ def write_progress_figure(plots: Sequence[Record], stem: Path) -> None:
     axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(axes.xaxis.get_major_locator()))
     axes.set(ylabel="Leaf area diseased, %", ylim=(0, None))
     add_legend(figure, handles, [treatment or "all plots" for treatment in treatments])
-    save_figure(figure, stem)
+    save_figure(figure, claim, "progress")
 
 
 @figure_style()
-def write_agreement_figure(pairs: Sequence[tuple[Agreement, Floats, Floats]], stem: Path) -> None:
+def write_agreement_figure(pairs: Sequence[tuple[Agreement, Floats, Floats]], claim: Claim) -> None:
     """Ours against each rater's, for one measure."""
     figure, axes = new_axes(4, 4)
     handles = [
@@ -45,4 +45,4 @@ def write_agreement_figure(pairs: Sequence[tuple[Agreement, Floats, Floats]], st
     axes.axline((0, 0), slope=1, color="grey", linewidth=0.8)
     axes.set(xlabel="Reference", ylabel="Measured", title=pairs[0][0].measure.replace("_", " "))
     add_legend(figure, handles, [f"{short(own.rater)[:12]} concordance {own.concordance:.3f}" for own, _, _ in pairs])
-    save_figure(figure, stem)
+    save_figure(figure, claim, f"agreement-{pairs[0][0].measure}")

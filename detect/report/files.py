@@ -2,24 +2,23 @@
 
 import json
 from dataclasses import astuple, fields
-from pathlib import Path
 
-from detect.core.files import make_output_folder, write_text
+from detect.core.files import write_text
+from detect.core.results import Claim
 from detect.formats.sheet import write_sheet
 from detect.metrics.classification import ClassifierEvaluation
 from detect.metrics.evaluation import ClassScores, Evaluation
 
 
-def write_evaluation(scores: Evaluation | ClassifierEvaluation, folder: Path) -> None:
+def write_evaluation(scores: Evaluation | ClassifierEvaluation, claim: Claim) -> None:
     """Write `scores.json`, `classes.csv` and `confusion.csv`."""
-    make_output_folder(folder)
-    write_text(folder / "scores.json", json.dumps(scores.to_dict(), indent=2) + "\n")
+    write_text(claim("scores.json"), json.dumps(scores.to_dict(), indent=2) + "\n")
     with write_sheet(
-        folder / "classes.csv", [column.name for column in fields(scores.classes[0] if scores.classes else ClassScores)]
+        claim("classes.csv"), [column.name for column in fields(scores.classes[0] if scores.classes else ClassScores)]
     ) as add_rows:
         add_rows(map(astuple, scores.classes))
     names = confusion_names(scores)
-    with write_sheet(folder / "confusion.csv", ["labelled \\ detected", *names]) as add_rows:
+    with write_sheet(claim("confusion.csv"), ["labelled \\ detected", *names]) as add_rows:
         add_rows((name, *row) for name, row in zip(names, scores.confusion.tolist(), strict=True))
 
 

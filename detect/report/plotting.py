@@ -4,7 +4,6 @@ import io
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import matplotlib
@@ -12,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from detect.core.files import write_bytes
+from detect.core.results import Claim
 
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")  # Okabe and Ito's
 _STYLE: Any = {
@@ -52,10 +52,10 @@ def add_legend(figure: Figure, handles: Sequence[Any], names: Sequence[str]) -> 
         figure.legend(handles, list(map(short, names)), loc="outside lower center", ncols=2, frameon=False)
 
 
-def save_figure(figure: Figure, stem: Path) -> bytes:
+def save_figure(figure: Figure, claim: Claim, name: str) -> bytes:
     """Write it as PDF, SVG and 300 dpi PNG, and return the SVG."""
     for kind in ("pdf", "png", "svg"):
         figure.savefig(buffer := io.BytesIO(), format=kind, dpi=300)
         figure.set_layout_engine("none")  # laid out once
-        write_bytes(stem.with_name(f"{stem.name}.{kind}"), buffer.getvalue())
+        write_bytes(claim(f"figures/{name}.{kind}"), buffer.getvalue())
     return buffer.getvalue()

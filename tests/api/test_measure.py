@@ -61,6 +61,20 @@ def test_the_user_s_table_is_never_overwritten(trial, model, tmp_path):
         detect.measure(model, trial, tmp_path, plots=write(tmp_path / "plots.csv", "plot,treatment\nA,x"))
 
 
+def test_a_second_run_replaces_its_own_tables_and_no_others(trial, model, tmp_path):
+    groups = write(tmp_path / "leaves.csv", "filename,leaf\n")
+    with pytest.raises(detect.LesionError, match="leaves.csv: would be overwritten"):
+        detect.measure(model, trial, tmp_path, draw=False)
+    assert groups.read_text() == "filename,leaf\n"
+    groups.unlink()
+    detect.measure(model, trial, tmp_path, draw=False, plots=write(tmp_path / "p.csv", "plot,treatment\nA,x\nB,y"))
+    assert (tmp_path / "audpc.csv").exists()
+    write(tmp_path / "agreement.csv", "the user's")
+    detect.measure(model, trial, tmp_path, draw=False)
+    left = {path.name for path in tmp_path.rglob("[!.]*.*") if path.suffix != ".jpg"}
+    assert left == {"photos.csv", "leaves.csv", "lesions.csv", "p.csv", "agreement.csv"}
+
+
 @pytest.mark.parametrize(
     "dates",
     [
