@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 COLOURS = ("#ff4fd8", "#00e5ff", "#ffee00", "#ff6b6b", "#ffffff", "#7aa2ff", "#ffa31a", "#c792ff", "#ffc2e2", "#a8f0ff")
 _SMALLEST_PICTURE = 768  # smaller photos are enlarged, so that text fits beside a small spot
 _LONGEST_NAME = 48
+_MOST_LABELS = 1000  # no picture has room for more, and each is checked against all boxes
 Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
 
 
@@ -64,7 +65,7 @@ def draw_detections(
     for row, name in enumerate(name for name in classes if counts[name]):
         blocking = boxes[:0]
         place([_lettered(name, text_size), (f": {counts[name]}", plain)], colours[name], [(0, row * tag_height)])
-    for row in np.argsort(-detections.scores):
+    for row in np.argsort(-detections.scores)[:_MOST_LABELS]:
         (left, top, _, bottom), name = boxes[row], detections.labels[row]
         # A box around this one doesn't block its label.
         around = geometry.intersection(boxes[row], taken) >= 0.9 * geometry.area(boxes[row])

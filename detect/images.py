@@ -243,6 +243,8 @@ def _opened(path: PhotoSource) -> Iterator[Image.Image]:
             yield image
     except Image.DecompressionBombError as error:
         raise UnreadablePhotoError(f"{path}: more than the limit of {MAX_PIXELS // 10**6} megapixels") from error
+    except MemoryError as error:
+        raise UnreadablePhotoError(f"{path}: too large for the free memory; scale it down") from error
     except UnidentifiedImageError as error:
         raise UnreadablePhotoError(f"{path}: empty, or not a photo") from error
     except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
