@@ -72,16 +72,17 @@ class CpuRuntime:
         return int8.calibrate(self._core, self._convolutions, inputs)
 
     def _convolve(self, pixels: Pixels) -> tuple[Any, list[Any]]:
-        """A request that holds its output, and the list of idle ones to put it back into."""
+        """A request that is under way, and the list of idle ones to put it back into."""
         # The main thread has the cores to itself; in a pool each thread works on its own photo with one core.
         alone = threading.current_thread() is threading.main_thread()
         with self._compiling:
             compiled, idle = self._compiled(pixels.shape, alone)
             request = idle.pop() if idle else compiled.create_infer_request()
-        request.infer(pixels[None], share_outputs=True)
+        request.start_async(pixels[None])  # OpenVINO goes from photo to photo without waiting for Python
         return request, idle
 
     def _close(self, request: Any, idle: list[Any]) -> Any:
+        request.wait()
         described = {name: request.get_output_tensor(i).data for i, name in enumerate(self._parts.middle)}
         outputs = self._boxes.run(None, described)
         idle.append(request)
