@@ -3,8 +3,11 @@ model:
   backbone: mobilenetv2_100.ra_in1k
   cbam: false
   fixed_batch_norm: true
+  inner_share: 0.5
+  channels: 48
   separable: true
+  region_samples: 4
 training:
   optimizer: muon
-  backbone_rate: 0.3
+  backbone_rate: 0.8
   frozen_share: 0.03

@@ -2,3 +2,6 @@
 base: lite
 model:
   detector: ssd
+  inner_share: 1
+training:
+  backbone_rate: 0.3

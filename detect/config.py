@@ -28,8 +28,10 @@ class ModelSettings(Settings):
     cbam_norm: bool = False
     stem_downsampling: bool = True
     fixed_batch_norm: bool = False
+    inner_share: float = Field(default=1, gt=0, le=1)
     channels: int = Field(default=64, ge=16, le=512)
     separable: bool = False
+    region_samples: int = Field(default=5, ge=2, le=14)
     matched_iou: float = Field(default=0.5, gt=0, lt=1)
     background_iou: float = Field(default=0.2, gt=0, lt=1)
     pyramid: bool = False

@@ -16,7 +16,7 @@ from detect.core.errors import LesionError
 from detect.core.files import StrPath, packaged_folder, write_bytes
 from detect.core.geometry import Size
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 METADATA_KEY = "lesion_detect"
 BEST, LAST = "best.safetensors", "last.safetensors"
 _GRAPH = "onnx_graph"

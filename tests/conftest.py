@@ -17,7 +17,7 @@ settings.load_profile("seeded")
 
 TINY = """
 base: lite
-model: {backbone: mobilenetv2_035, channels: 32}
+model: {backbone: mobilenetv2_035, inner_share: 1, channels: 32}
 training: {weights: random, batch_size: 8, learning_rate: 0.006}
 """
 

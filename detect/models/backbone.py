@@ -1,6 +1,7 @@
 """ImageNet backbones from timm, with the three-convolution stem and CBAM as settings."""
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 from detect.core.errors import LesionError
 from detect.models import fast_ops
 from detect.models.cbam import CBAM
+from detect.models.slimming import slim
 
 STEM_CHANNELS = 64
 
@@ -47,11 +49,20 @@ class Encoder(_Pretrained):
 class Backbone(_Pretrained):
     """Photos (N, H, W, 3) in 0 to 255 → four feature maps (N, `channels[i]`, H / `strides[i]`, W / `strides[i]`).
 
-    `weights` is `imagenet`, `random`, or the path of timm's safetensors file for `name`.
+    `weights` is `imagenet`, `random`, or the path of timm's safetensors file for `name`. `sample` gives the photos that
+    decide which `inner_share` of a MobileNetV2's channels stays.
     """
 
     def __init__(
-        self, name: str, *, weights: str, cbam: CBAM | None, stem_downsampling: bool, fixed_batch_norm: bool
+        self,
+        name: str,
+        *,
+        weights: str,
+        cbam: CBAM | None,
+        stem_downsampling: bool,
+        fixed_batch_norm: bool,
+        inner_share: float = 1,
+        sample: Callable[[], Tensor] | None = None,
     ) -> None:
         super().__init__(name, weights, features_only=True, out_indices=(-4, -3, -2, -1))
         self.channels: list[int] = self.body.feature_info.channels()
@@ -72,6 +83,8 @@ class Backbone(_Pretrained):
                 f"backbone '{name}' has no stem of three convolutions: set cbam to false and stem_downsampling to "
                 "true, or take a ResNet-D such as resnet34d.ra2_in1k"
             )
+        if inner_share < 1:
+            slim(self.body, inner_share, self.normalised(sample()) if sample and weights != "random" else None)
         if fixed_batch_norm:
             _fix_batch_norms(self.body)
 

@@ -1,6 +1,6 @@
 """From settings to a network."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import torch
@@ -19,8 +19,11 @@ from detect.models.ssd import SSD
 from detect.models.torchvision_parts import RegionPyramid
 
 
-def build_network(info: ModelInfo, *, weights: str) -> Network:
-    """A new network whose backbone starts from `weights`: `imagenet`, `random` or a file."""
+def build_network(info: ModelInfo, *, weights: str, sample: Callable[[], torch.Tensor] | None = None) -> Network:
+    """A new network whose backbone starts from `weights`: `imagenet`, `random` or a file.
+
+    `sample` gives training photos, for a backbone that is thinned to suit them.
+    """
     settings, classes = info.config.model, len(info.classes)
     fixed_batch_norm = settings.fixed_batch_norm and info.config.training.weights != "random"  # no statistics to fix
     if settings.classifier:
@@ -31,6 +34,8 @@ def build_network(info: ModelInfo, *, weights: str) -> Network:
         cbam=CBAM(STEM_CHANNELS, normalised=settings.cbam_norm) if settings.cbam else None,
         stem_downsampling=settings.stem_downsampling,
         fixed_batch_norm=fixed_batch_norm,
+        inner_share=settings.inner_share,
+        sample=sample,
     )
     match settings.detector:
         case "anchor-faster-rcnn":
@@ -49,7 +54,13 @@ def build_network(info: ModelInfo, *, weights: str) -> Network:
             return SSD(
                 backbone, classes, anchors=info.anchors, separable=settings.separable, matched_iou=settings.matched_iou
             )
-    return FasterRCNN(backbone, classes, channels=settings.channels, separable=settings.separable)
+    return FasterRCNN(
+        backbone,
+        classes,
+        channels=settings.channels,
+        separable=settings.separable,
+        region_samples=settings.region_samples,
+    )
 
 
 def _classifier(info: ModelInfo, weights: str, fixed_batch_norm: bool) -> Network:

@@ -21,14 +21,16 @@ _TRAINING_PROPOSALS = 48
 class FasterRCNN(Network):
     min_threshold = 0.25
 
-    def __init__(self, backbone: Backbone, classes: int, *, channels: int, separable: bool) -> None:
+    def __init__(
+        self, backbone: Backbone, classes: int, *, channels: int, separable: bool, region_samples: int
+    ) -> None:
         super().__init__()
         if tuple(backbone.strides) != STRIDES:
             raise LesionError("stem_downsampling: false needs the detector anchor-faster-rcnn, as in the config paper")
         self.backbone = backbone
         self.pyramid = Pyramid(backbone.channels, channels, separable=separable)
         self.proposal_head = rpn.ProposalHead(channels, separable=separable)
-        self.roi_head = roi_head.RoIHead(channels, classes)
+        self.roi_head = roi_head.RoIHead(channels, classes, region_samples)
 
     def forward(self, photos: Tensor) -> Found:
         return self.find(*self.describe(photos))

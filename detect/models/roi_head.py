@@ -10,7 +10,6 @@ from detect.models import box_ops
 from detect.models.network import Targets
 from detect.models.pyramid import CONTEXT_CHANNELS, STRIDES, Grid, sample
 
-_BINS = 5
 _MARGIN = 1.4  # the rim around a lesion shows where it ends
 _HIDDEN = 256
 _LEVEL_SIDES = (32, 64, 128)  # a box moves up one level of the pyramid at each
@@ -23,9 +22,10 @@ class Refined(NamedTuple):
 
 
 class RoIHead(nn.Module):
-    def __init__(self, channels: int, classes: int) -> None:
+    def __init__(self, channels: int, classes: int, samples: int) -> None:
         super().__init__()
-        self.region = nn.Linear(_BINS * _BINS * channels, _HIDDEN)
+        self.samples = samples  # along each side of a region
+        self.region = nn.Linear(samples**2 * channels, _HIDDEN)
         self.surroundings = nn.Linear(CONTEXT_CHANNELS + 2, _HIDDEN, bias=False)
         self.hidden = nn.Sequential(nn.LayerNorm(_HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, _HIDDEN), nn.ReLU())
         self.output = nn.Linear(_HIDDEN, 5 + classes)
@@ -38,7 +38,7 @@ class RoIHead(nn.Module):
         """`features` is (N, positions, C) and `context` (N, h, w, C); R `boxes` lie on the photos `photo`."""
         centre, extent = box_ops.centres(boxes), box_ops.extents(boxes).clamp(min=1)
         level = (extent[:, :1] * extent[:, 1:] >= boxes.new_tensor(_LEVEL_SIDES) ** 2).long().sum(1)
-        lattice = ((torch.arange(_BINS, device=boxes.device) + 0.5) / _BINS - 0.5) * _MARGIN
+        lattice = ((torch.arange(self.samples, device=boxes.device) + 0.5) / self.samples - 0.5) * _MARGIN
         points = (centre[:, :, None] + extent[:, :, None] * lattice) / grid.strides[level][:, None, None]
         starts = photo * features.shape[1] + grid.starts[level]
         region = sample(features.flatten(0, 1), starts, grid.sizes[level], points[:, 0], points[:, 1])

@@ -1,5 +1,6 @@
 """Training batches. A batch depends only on the seed and its number, so runs resume exactly."""
 
+import math
 import os
 import signal
 import sys
@@ -55,6 +56,12 @@ class Batches(torch.utils.data.Dataset[Batch], ABC):
         positions = range(number * self.batch_size, (number + 1) * self.batch_size)
         pixels, targets = self._samples(positions, np.random.default_rng([self.seed, number]))
         return Batch(torch.from_numpy(np.stack(pixels)), targets, list(self.unreadable.values()))
+
+    def sample(self, pixels: int) -> torch.Tensor:
+        """The photos of the first batches, until they have `pixels` in all."""
+        first = self[0].photos
+        more = range(1, math.ceil(3 * pixels / first.numel()))
+        return torch.cat([first, *(self[number].photos for number in more)])
 
     @abstractmethod
     def _samples(self, positions: range, rng: Generator) -> tuple[Sequence[Pixels], Targets]:

@@ -24,21 +24,15 @@ Piece = tuple[Pixels, Floats, Ints]
 
 
 class Crops(Batches):
-    """With `propose`, each photo's fixed proposals are found once, and move with its boxes."""
+    """Given `propose`, each photo's fixed proposals are found once, and move with its boxes."""
 
-    def __init__(
-        self,
-        train: Dataset,
-        plan: Plan,
-        config: Config,
-        batch_size: int,
-        propose: Callable[[Pixels], Floats] | None = None,
-    ) -> None:
+    propose: Callable[[Pixels], Floats] | None = None
+
+    def __init__(self, train: Dataset, plan: Plan, config: Config, batch_size: int) -> None:
         super().__init__(train, batch_size, config.training.seed)
         self.plan, self.clahe, self.augmentation = plan, config.model.clahe, config.training.augmentation
         self.samples_per_photo = plan.crops_per_photo
         self.labels = [np.array([self.numbers[name] for name in own.boxes.labels], np.int64) for own in self.photos]
-        self.propose = propose
         self.proposals: dict[int, np.ndarray] = {}
         self.recolour = albumentations.Compose(
             [

@@ -15,7 +15,7 @@ from detect.training.batches import Batches
 
 log = logging.getLogger(__name__)
 
-_CALIBRATION_CROPS = 32
+_CALIBRATION_PIXELS = 24 * 256**2
 # Half of the 0.01 that we promise, since other photos will lose a little more or less.
 _MAX_LOSS = 0.005
 _MIN_BOXES = 100  # fewer can't show so small a loss
@@ -32,10 +32,7 @@ def try_int8(path: Path, batches: Batches, validation: Dataset) -> ModelFile | N
 
     model_file = ModelFile.load(path)
     info, graph = model_file.info, onnx_graph.assemble(model_file)
-    numbers = range(max(1, _CALIBRATION_CROPS // batches.batch_size))
-    integers = CpuRuntime(graph, info).calibrate(
-        [crop.numpy() for number in numbers for crop in batches[number].photos]
-    )
+    integers = CpuRuntime(graph, info).calibrate(list(batches.sample(_CALIBRATION_PIXELS).numpy()))
     rounded = info.model_copy(update={"int8": integers})
     scores = score_detections(*run_on_dataset(Model(rounded, CpuRuntime(graph, rounded)), validation))
     loss = max(

@@ -16,7 +16,7 @@ from detect.core.files import atomic_path, first_free_path, is_in_use, make_outp
 from detect.data.split import SPLIT_TABLE
 from detect.model_file import LAST
 
-RUN_FORMAT_VERSION = 2
+RUN_FORMAT_VERSION = 3
 RUNS = Path("runs")
 _RECORD, _CHECKPOINT, _LOCK = "run.json", "checkpoint.pt", ".lock"
 

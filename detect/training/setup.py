@@ -24,7 +24,7 @@ from detect.training.budget import Budget
 from detect.training.crops import Crops
 from detect.training.loop import Trainer
 from detect.training.plan import make_plan
-from detect.training.run_folder import RunFolder, RunRecord
+from detect.training.run_folder import RUN_FORMAT_VERSION, RunFolder, RunRecord
 from detect.training.stepper import Stepper
 from detect.training.whole_photos import WholePhotos
 from detect.training.yolo import YoloTrainer
@@ -32,6 +32,7 @@ from detect.training.yolo import YoloTrainer
 log = logging.getLogger(__name__)
 
 _MAX_VALIDATION_PHOTOS = 256
+_SLIMMING_PIXELS = 48 * 256**2
 Length = dict[str, float | None]  # minutes, epochs, steps
 
 
@@ -125,8 +126,11 @@ def _build_trainer(
     crops = f", crops of {plan.crop_size} px" if plan else ""
     log.info("Photos scaled to %d px%s, batches of %d", info.input_size, crops, batch_size)
     torch.manual_seed(settings.seed)
-    network = build_network(info, weights="random" if resume and run.has_checkpoint() else settings.weights)
-    batches = Crops(train, plan, config, batch_size, network.propose) if plan else WholePhotos(train, info, batch_size)
+    batches = Crops(train, plan, config, batch_size) if plan else WholePhotos(train, info, batch_size)
+    weights = "random" if resume and run.has_checkpoint() else settings.weights
+    network = build_network(info, weights=weights, sample=lambda: batches.sample(_SLIMMING_PIXELS))
+    if isinstance(batches, Crops):
+        batches.propose = network.propose
     if settings.weights == "random":  # nothing is gained by holding on to random features
         settings = settings.model_copy(update={"frozen_share": 0, "frozen_layers": 0, "backbone_rate": 1})
     budget = _budget(record, batches.steps_per_epoch, started)
@@ -178,10 +182,11 @@ def _require_same_request(
     if record.data_digest != digest:
         raise LesionError(f"{run.path}: its photos or labels ({record.data}) differ from these; start a new run")
     differing = [name for name, value in length.items() if value is not None and value != getattr(record, name)]
-    # Settings that are newer than the run don't count.
-    known = {section: getattr(record.config, section).model_fields_set for section in ("model", "training")}
-    if config is not None and config.model_dump(include=known) != record.config.model_dump(include=known):
-        differing.insert(0, "config")
+    if config is not None and config.model_dump(exclude={"name"}) != record.config.model_dump(exclude={"name"}):
+        if record.format_version < RUN_FORMAT_VERSION and config.name == record.config.name:
+            log.info("%s keeps the settings that %s had in the release that started it", run.path, config.name)
+        else:
+            differing.insert(0, "config")
     if differing:
         raise LesionError(
             f"{run.path}: was started with another --{differing[0]}. Leave that out to resume, or start a new run"

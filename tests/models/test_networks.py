@@ -57,6 +57,38 @@ def test_pretrained_weights_keep_their_function(tmp_path, name, cbam, fixed):
             torch.testing.assert_close(found, wanted, atol=2e-3, rtol=1e-3)
 
 
+def test_thinning_keeps_the_channels_that_matter_and_makes_up_for_their_copies(tmp_path):
+    original = timm_weights("mobilenetv2_100", path := tmp_path / "w.safetensors")
+    state = original.state_dict()
+    for key, values in state.items():  # each block's inner channels come in equal fours, next to each other
+        block, layer = key.rsplit(".", 2)[:2] if key.startswith("blocks") else ("", "")
+        if f"{block}.conv_pwl.weight" in state and layer in ("conv_pw", "bn1", "conv_dw", "bn2") and values.ndim:
+            values.copy_(values[::4].repeat_interleave(4, 0))
+    for module in original.modules():
+        module.momentum = 1
+    rng = np.random.default_rng(0)
+    photos = torch.from_numpy(np.stack([synthetic_leaf(rng, 96, 5)[0] for _ in range(24)]))
+    original.train()((photos.permute(0, 3, 1, 2) - 115.0) / 58)
+    safetensors.torch.save_file(state, path)
+    options = {"weights": str(path), "cbam": None, "stem_downsampling": True, "fixed_batch_norm": True}
+    whole, fitted, blind = (
+        Backbone("mobilenetv2_100", inner_share=share, sample=sample, **options).eval()
+        for share, sample in ((1, None), (0.5, lambda: photos[4:]), (0.5, None))
+    )
+    assert sum(map(torch.numel, fitted.parameters())) < 0.55 * sum(map(torch.numel, whole.parameters()))
+    with torch.no_grad():
+        wanted = whole(photos[:4])[1]
+        errors = [float((own(photos[:4])[1] - wanted).square().mean() / wanted.var()) for own in (fitted, blind)]
+    assert errors[0] < 0.05 < 0.3 < errors[1]
+
+
+@pytest.mark.parametrize("name", ["mobilenetv3_large_100", "mobilenetv4_conv_small", "resnet18"])
+def test_other_backbones_are_not_thinned(name):
+    options = {"weights": "random", "cbam": None, "stem_downsampling": True, "fixed_batch_norm": False}
+    whole, asked = (Backbone(name, inner_share=share, **options) for share in (1, 0.5))
+    assert [own.shape for own in whole.parameters()] == [own.shape for own in asked.parameters()]
+
+
 def test_the_stem_is_three_convolutions_of_64_whose_new_channels_and_cbam_learn():
     backbone = Backbone(
         "resnet34d", weights="random", cbam=CBAM(64, normalised=True), stem_downsampling=False, fixed_batch_norm=False

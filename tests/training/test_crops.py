@@ -77,7 +77,8 @@ def test_fixed_proposals_are_found_once_and_move_with_the_boxes(leaves):
         calls.append(pixels.shape)
         return data.photos[0].boxes.xyxy
 
-    batches = Crops(data, make_plan(data, TrainingSettings()), load_config("fast-rcnn"), 4, propose)
+    batches = Crops(data, make_plan(data, TrainingSettings()), load_config("fast-rcnn"), 4)
+    batches.propose = propose
     for number in range(3):
         targets = batches[number].targets
         assert len(targets.boxes) and targets.boxes[targets.labels < 0].equal(targets.boxes[targets.labels >= 0])
