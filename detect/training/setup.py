@@ -183,8 +183,9 @@ def _require_same_request(
         raise LesionError(f"{run.path}: its photos or labels ({record.data}) differ from these; start a new run")
     differing = [name for name, value in length.items() if value is not None and value != getattr(record, name)]
     if config is not None and config.model_dump(exclude={"name"}) != record.config.model_dump(exclude={"name"}):
-        if record.format_version < RUN_FORMAT_VERSION and config.name == record.config.name:
-            log.info("%s keeps the settings that %s had in the release that started it", run.path, config.name)
+        # Our named configs change between releases.
+        if record.format_version < RUN_FORMAT_VERSION and config.model.backbone == record.config.model.backbone:
+            log.warning("%s was started by an earlier release, and keeps the settings in its run.json", run.path)
         else:
             differing.insert(0, "config")
     if differing:
