@@ -67,12 +67,12 @@ def dataset_of(*all_boxes: Boxes, size=(1000, 1000)):
     return Dataset(Path(), tuple(sorted({label for boxes in all_boxes for label in boxes.labels})), photos)
 
 
-def python(*arguments, env=None, **options):
+def python(*arguments, env=None, under=(), **options):
     paths = os.pathsep.join(
         filter(None, [(env or {}).get("PYTHONPATH"), str(REPOSITORY), os.environ.get("PYTHONPATH")])
     )
     environment = {**os.environ, **(env or {}), "PYTHONPATH": paths}
-    command = [sys.executable, *map(str, arguments)]
+    command = [*under, sys.executable, *map(str, arguments)]
     return subprocess.Popen(
         command, env=environment, text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options
     )

@@ -106,7 +106,7 @@ def test_a_failed_download_is_an_error_and_leaves_no_run(leaves, tmp_path):
         ("predict bad.yaml good --out out", ["bad.yaml", "damaged"]),
         ("predict coffee-lesions gone.jpg --out out", ["gone.jpg", "no such photo"]),
         ("predict coffee-lesions bad.yaml --out out", ["bad.yaml", "not a photo"]),
-        ("predict coffee-lesions good --out bad.yaml", ["bad.yaml", "can't be created"]),
+        ("predict coffee-lesions good --out bad.yaml", ["bad.yaml", "can't be written"]),
         ("evaluate good", ["--model", "--detections"]),
         ("evaluate good --detections gone.csv", ["gone.csv"]),
         ("evaluate good --model coffee-lesions --split test", ["no split 'test'"]),

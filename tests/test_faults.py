@@ -1,5 +1,6 @@
 """Kills and full disks in the middle of each kind of write, and damaged input for each reader."""
 
+import os
 import shutil
 import sys
 from contextlib import suppress
@@ -12,7 +13,7 @@ import detect
 from detect.formats.field_tables import read_plots, read_reference
 from detect.formats.voc_editing import read_labels
 from detect.video import write_video
-from tests.support import REPOSITORY, finished, photo, python, write
+from tests.support import REPOSITORY, finished, lesion, photo, python, write
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs resource limits")
 COMMANDS = {
@@ -66,6 +67,26 @@ def test_a_disk_that_fills_in_mid_run_leaves_a_run_to_resume(leaves, tiny_config
     assert result.returncode == 1 and "Traceback" not in result.stderr, result.stderr
     assert "--resume" in result.stderr.splitlines()[-1]
     assert detect.train(leaves, out=tmp_path, resume=True).path.exists()
+
+
+def test_read_only_data_is_enough_and_a_read_only_out_is_named(leaves, tiny_config, tmp_path):
+    under = ["setpriv", "--bounding-set=-dac_override"] * (os.geteuid() == 0)  # or root could write anyway
+    if under and not (shutil.which("setpriv") and finished(python("-c", "", under=under)).returncode == 0):
+        pytest.skip("root can't give up its rights here")
+    data = shutil.copytree(leaves, tmp_path / "data")
+    for path in [*data.rglob("*"), data]:
+        path.chmod(0o555)
+    train = "train", data, "--config", tiny_config, "--steps", 2, "--out"
+    assert lesion(*train, tmp_path / "run", under=under).returncode == 0
+    result = lesion(*train, data / "run", under=under)
+    assert result.returncode == 1 and "run: can't be written (Permission denied); " in result.stderr.splitlines()[-1]
+
+
+def test_a_photo_that_does_not_fit_in_memory_is_named(tmp_path, monkeypatch):
+    path = photo(tmp_path / "a.png")
+    monkeypatch.setattr("detect.images._rgb_pixels", lambda _: bytes(1 << 60))
+    with pytest.raises(detect.LesionError, match="a.png: too large for the free memory"):
+        detect.read_photo(path)
 
 
 def test_a_photo_that_is_damaged_in_mid_run_is_named(leaves, tiny_config, tmp_path, monkeypatch, caplog):

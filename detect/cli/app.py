@@ -55,3 +55,6 @@ def main() -> None:
     except (LesionError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(EXIT_ERROR)
+    except MemoryError:
+        print("Error: out of memory. Close other programs, or give smaller photos or files", file=sys.stderr)
+        sys.exit(EXIT_ERROR)

@@ -12,7 +12,7 @@ class WriteError(LesionError):
 
     def __init__(self, path: object, error: OSError, advice: str = "") -> None:
         if not advice and isinstance(error, PermissionError):  # which is also how Windows refuses an open file
-            advice = "; close it if another program has it open, or choose another place"
+            advice = "; choose another place, or close it if a program has it open"
         super().__init__(f"{path}: can't be written ({error.strerror or error}){advice}")
 
 

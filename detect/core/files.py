@@ -89,7 +89,7 @@ def make_output_folder(folder: Path) -> None:
         if not any(folder.iterdir()):
             (folder / OUTPUT_MARK).touch()
     except OSError as error:
-        raise LesionError(f"{folder}: can't be created ({error.strerror})") from error
+        raise WriteError(folder, error) from error
 
 
 @contextmanager
