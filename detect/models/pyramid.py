@@ -33,7 +33,8 @@ class Grid(NamedTuple):
 
     def locate(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """The centres (..., 2) in pixels and the strides (..., 1) of `rows`."""
-        level = (rows[..., None] >= self.starts[1:]).long().sum(-1)
+        # Not sum(-1): given no rows, ONNX Runtime before 1.32 passes over a negative axis.
+        level = (rows[..., None] >= self.starts[1:]).long().sum(rows.ndim)
         within, columns = rows - self.starts[level], self.sizes[:, 0][level]
         line = torch.div(within, columns, rounding_mode="trunc")
         stride = self.strides[level][..., None].float()
