@@ -9,5 +9,6 @@ model:
   region_samples: 4
 training:
   optimizer: muon
-  backbone_rate: 0.8
+  learning_rate: 0.005
+  backbone_rate: 0.5
   frozen_share: 0.03

@@ -4,4 +4,5 @@ model:
   detector: ssd
   inner_share: 1
 training:
+  learning_rate: 0.003
   backbone_rate: 0.3

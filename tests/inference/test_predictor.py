@@ -5,6 +5,7 @@ import shutil
 import sys
 
 import numpy as np
+import onnx
 import pytest
 import safetensors.numpy
 from PIL import Image
@@ -14,7 +15,7 @@ from detect.core import geometry
 from detect.data.synthetic import synthetic_leaf
 from detect.inference import onnx_graph
 from detect.inference.cpu_runtime import CpuRuntime
-from detect.model_file import ModelFile, shipped_models
+from detect.model_file import ModelFile, find_model, shipped_models
 from tests.support import dataset_of, write
 
 
@@ -97,6 +98,14 @@ def test_damaged_foreign_and_newer_model_files(run, tmp_path):
     for name, message in messages.items():
         with pytest.raises(detect.LesionError, match=f"{name}: .*{message}"):
             detect.load_model(tmp_path / name)
+
+
+def test_no_sum_has_a_negative_axis_which_older_onnx_runtimes_misread_on_a_healthy_photo(model):
+    for path in [model.path, *map(find_model, shipped_models())]:
+        nodes = onnx.load_from_string(ModelFile.load(path).graph).graph.node
+        constants = {node.output[0]: node.attribute[0].t for node in nodes if node.op_type == "Constant"}
+        axes = [onnx.numpy_helper.to_array(constants[node.input[1]]) for node in nodes if node.op_type == "ReduceSum"]
+        assert np.min(axes) >= 0
 
 
 def test_one_file_is_enough(leaves, run, model, tmp_path):
