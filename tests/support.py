@@ -19,6 +19,7 @@ from detect.core.dataset import Dataset, Photo
 REPOSITORY = Path(__file__).resolve().parent.parent
 SHARED = REPOSITORY.parent / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the real data is absent")
+needs_posix = pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals, limits or file names")
 
 
 def write(path, content):

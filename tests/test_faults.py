@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import sys
 from contextlib import suppress
 
 import pytest
@@ -13,9 +12,9 @@ import detect
 from detect.formats.field_tables import read_plots, read_reference
 from detect.formats.voc_editing import read_labels
 from detect.video import write_video
-from tests.support import REPOSITORY, finished, lesion, photo, python, write
+from tests.support import REPOSITORY, finished, lesion, needs_posix, photo, python, write
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs resource limits")
+pytestmark = needs_posix
 COMMANDS = {
     "predict": "predict {run} {leaves}/test --out out --labels voc",
     "video": "predict {run} clip.mp4 --out out",

@@ -59,6 +59,8 @@ def train_since(
     if epochs and steps:
         raise LesionError("give epochs or steps, not both")
     settings = None if config is None else load_config(config)
+    if settings and not resume:  # before the seconds that importing torch takes
+        dataset.require_diagnoses() if settings.model.classifier else dataset.require_boxes()
     from detect.training.setup import run_training
 
     run, skipped = run_training(dataset, settings, length, None if out is None else Path(out), resume, device, started)

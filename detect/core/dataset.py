@@ -44,6 +44,7 @@ class Photo:
     diagnosis: str | None = None  # the class of the whole photo, in class folders
     source: Path | None = field(default=None, repr=False)  # its label file
     coco_ids: CocoIds | None = field(default=None, repr=False)
+    by_model: bool = field(default=False, repr=False)  # its boxes are a pre-label that nobody has verified
 
     @property
     def classes(self) -> set[str]:

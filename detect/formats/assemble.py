@@ -64,6 +64,7 @@ class Assembler:
                             diagnosis,
                             raw.source,
                             raw.coco_ids,
+                            raw.by_model,
                         )
                     )
                 else:

@@ -41,9 +41,9 @@ class Prelabels:
             write_text(self.folder / _NOTICE, f"{voc.MODEL_MARK}. Check each box before you train or score on it.\n")
         # labelImg holds whole pixels.
         boxes = Boxes(detections.xyxy.round() if self.suffix == ".xml" else detections.xyxy, detections.labels)
-        photo = Photo(str(name), path, read_frame(path).size, boxes)
+        photo = Photo(str(name), path, read_frame(path).size, boxes, by_model=True)
         if self.suffix == ".xml":
-            write_bytes(target, voc.serialised(voc.annotation(photo, name, voc.MODEL_MARK)))
+            write_bytes(target, voc.serialised(voc.annotation(photo, name)))
         else:
             if not (class_list := target.with_name("classes.txt")).exists():  # labelImg looks beside each label file
                 write_text(class_list, "".join(f"{own}\n" for own in self.classes))

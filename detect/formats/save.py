@@ -35,7 +35,9 @@ def losses(dataset: Dataset, format: str, *, one_file: bool) -> list[str]:
     boxes = [photo.boxes for photo in dataset.photos]
     difficult, crowd = (sum(int(getattr(own, flag).sum()) for own in boxes) for flag in ("difficult", "crowd"))
     areas = sum(int((~np.isclose(own.areas, geometry.area(own.xyxy), rtol=0.01)).sum()) for own in boxes if own)
+    by_model = sum(photo.by_model for photo in dataset.photos)
     lost = {
+        f"the mark of a model's labels on {counted(by_model, 'photo')}": by_model and format != "voc",
         f"the 'difficult' flag of {counted(difficult, 'box')}": difficult and format != "voc",
         f"the 'crowd' flag of {counted(crowd, 'box')}": crowd and format != "coco",
         f"the mask area of {counted(areas, 'box')}": areas and format != "coco",

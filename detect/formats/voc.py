@@ -81,14 +81,14 @@ def is_model_labelled(root: Element) -> bool:
     return root.findtext("source/database") == MODEL_MARK and root.get("verified") != "yes"
 
 
-def annotation(photo: Photo, target: PurePosixPath, source: str = "Unknown") -> Element:
+def annotation(photo: Photo, target: PurePosixPath) -> Element:
     try:
-        return _annotation(photo, target, source)
+        return _annotation(photo, target)
     except ValueError as error:
         raise LesionError(f"{photo.path}: its name or a class has a character that XML can't hold") from error
 
 
-def _annotation(photo: Photo, target: PurePosixPath, source: str) -> Element:
+def _annotation(photo: Photo, target: PurePosixPath) -> Element:
     objects = [
         E.object(
             E.name(label),
@@ -105,7 +105,7 @@ def _annotation(photo: Photo, target: PurePosixPath, source: str) -> Element:
         E.folder(target.parent.name),
         E.filename(target.name),
         E.path(target.name),
-        E.source(E.database(source)),
+        E.source(E.database(MODEL_MARK if photo.by_model else "Unknown")),
         E.size(E.width(str(photo.size[0])), E.height(str(photo.size[1])), E.depth("3")),
         E.segmented("0"),
         *objects,

@@ -96,12 +96,14 @@ def check_text(result: Check) -> str:
     for own in result.classes:
         counts = own.boxes if own.box_sides else own.photos
         rows.append([own.name, *counts.values(), *(map(round, own.box_sides) if own.box_sides else [""] * 3)])
+    if dataset.has_diagnoses:
+        rows = [row[:-3] for row in (*rows[:2], *rows[3:])]
     sizes = ", ".join(f"{size} ({count:,})" for size, count in list(result.photo_sizes.items())[:4])
     more = f" and {len(result.photo_sizes) - 4:,} more" if len(result.photo_sizes) > 4 else ""
     sections = [
         f"{dataset.root} ({dataset.format}): {dataset.summary()}\nPhoto sizes: {sizes}{more}",
         _table(
-            "Photos by class and split"
+            "No boxes were found, so each folder is taken as a class. Photos by class and split"
             if dataset.has_diagnoses
             else "Boxes by class and split, and their sides in pixels",
             rows,

@@ -32,6 +32,7 @@ from detect.training.yolo import YoloTrainer
 log = logging.getLogger(__name__)
 
 _MAX_VALIDATION_PHOTOS = 256
+_MANY_PHOTOS = 2000
 _SLIMMING_PIXELS = 48 * 256**2
 Length = dict[str, float | None]  # minutes, epochs, steps
 
@@ -43,6 +44,8 @@ def run_training(
     keep_freed_memory()
     join_processes()
     writes = process_rank()[0] == 0
+    if len(dataset) >= _MANY_PHOTOS:
+        log.info("Looking for damaged photos and copies")
     dataset, signatures = duplicates.signed(dataset)
     digest = _digest(dataset)
     if resume:
@@ -58,7 +61,6 @@ def run_training(
         run.require_empty()
         record = RunRecord(data=str(dataset.root), data_digest=digest, config=config, **length)  # type: ignore[arg-type]
 
-    dataset.require_diagnoses() if record.config.model.classifier else dataset.require_boxes()
     dataset = with_training_splits(dataset, signatures, record.config.training.seed)
     if dataset.has_diagnoses:
         dataset = merged_classes(dataset, healthy := record.config.model.healthy)

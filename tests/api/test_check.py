@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 import detect
-from tests.support import SHARED, lesion, needs_shared, photo, voc, write
+from tests.support import SHARED, lesion, needs_posix, needs_shared, photo, voc, write
 
 
 def test_every_problem_is_listed_at_once_and_fails_ci(tmp_path):
@@ -40,6 +40,7 @@ def test_labels_without_any_photo_are_reported_not_a_crash(tmp_path):
     assert result.returncode == 1 and "a.jpg" in result.stdout and not result.stderr
 
 
+@needs_posix
 def test_the_page_is_self_contained_and_keeps_names_as_text(tmp_path):
     photo(tmp_path / 'in/"><i>.jpg')
     write(tmp_path / "in/l.csv", '"""><i>.jpg",1,1,9,9,<script>alert(1)</script>')

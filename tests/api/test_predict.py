@@ -63,6 +63,9 @@ def test_prelabels_load_are_marked_and_replace_nothing(format, leaves, model, tm
         rows = table[table["filename"] == own.name]
         assert own.boxes.xyxy == pytest.approx(rows[["xmin", "ymin", "xmax", "ymax"]].to_numpy(), abs=0.51)
     assert (photos / "MODEL-LABELLED.md").exists() and (format == "yolo" or "nobody has verified" in str(data.notes))
+    if format == "voc":
+        assert "nobody has verified" in str(detect.load_dataset(detect.split(data, tmp_path / "split").path).notes)
+        assert "a model's labels on 3 photos" in str(detect.convert(data, tmp_path / "labels.csv", "csv").notes)
 
     corrected = write(next((tmp_path / "out/labels").glob("healthy.*")), "corrected")
     detect.predict(model, shutil.copy(photos / "healthy.jpg", tmp_path), tmp_path / "out", labels=format, draw=False)

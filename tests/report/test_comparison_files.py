@@ -5,11 +5,12 @@ import pytest
 
 import detect
 from detect.formats.sheet import read_frame_of_ours
-from tests.support import lesion, photo, write
+from tests.support import lesion, needs_posix, photo, write
 
 NAMES = ["<script>alert(1)</script>", "=1+1", "$x_{$"]
 
 
+@needs_posix
 def test_names_stay_text_in_the_page_the_tables_and_our_reader(tmp_path, new_page):
     for name in ("<img src=x onerror=alert(2)>.jpg", "=2+2.jpg"):
         photo(tmp_path / "data" / name)

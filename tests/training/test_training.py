@@ -17,7 +17,7 @@ from detect.training.plan import make_plan
 from detect.training.quantisation import try_int8
 from detect.training.run_folder import RunFolder
 from tests.conftest import TINY
-from tests.support import finished, lesion, python, write
+from tests.support import finished, lesion, needs_posix, python, write
 
 
 def test_a_run_learns_and_leaves_its_files(leaves, run, model):
@@ -49,6 +49,7 @@ def test_a_run_folder_is_never_overwritten_or_shared(leaves, run, tiny_config, t
         detect.train(leaves, tiny_config, steps=1, out=tmp_path)
 
 
+@needs_posix
 def test_a_killed_and_then_interrupted_run_ends_with_the_weights_of_an_unbroken_one(leaves, tmp_path):
     config = write(tmp_path / "c.yaml", TINY.replace("weights: random", "weights: random, checkpoint_seconds: 0"))
     command = ["-m", "detect", "train", leaves, "--config", config, "--steps", 40, "--device", "cpu", "--out"]
