@@ -13,7 +13,8 @@ from detect.models.pyramid import Grid, flattened, level_blocks
 _ANCHOR_STRIDES = 4  # an anchor's side, in strides
 _WINDOW = 5  # a box's candidates: so many positions squared around its centre, on each level
 _POSITIVES = 10
-_PRIOR = 0.01
+# About the share of positions on a lesion. From higher up, all weights first turn negative, and then none can rise.
+_PRIOR = 0.001
 
 
 class ProposalHead(nn.Module):
@@ -23,7 +24,8 @@ class ProposalHead(nn.Module):
         super().__init__()
         self.towers = level_blocks(channels, separable=separable)
         self.output = nn.Conv2d(channels, 5, 1)
-        nn.init.normal_(self.output.weight, std=0.01)
+        nn.init.normal_(self.output.weight[:1], std=0.1)
+        nn.init.normal_(self.output.weight[1:], std=0.01)
         self.output.bias = nn.Parameter(torch.tensor([math.log(_PRIOR / (1 - _PRIOR)), 0, 0, 0, 0]))
 
     def forward(self, levels: list[Tensor]) -> Tensor:
