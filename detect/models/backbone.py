@@ -71,7 +71,11 @@ class Backbone(_Pretrained):
             raise LesionError(f"backbone '{name}' has features at strides {self.strides}, not at 4, 8, 16 and 32")
 
         stem = getattr(self.body, "conv1", None)
-        if isinstance(stem, nn.Sequential) and hasattr(self.body, "maxpool"):
+        if (
+            isinstance(stem, nn.Sequential)
+            and hasattr(self.body, "maxpool")
+            and self.body.bn1.num_features == STEM_CHANNELS
+        ):
             _widen_stem(stem)
             if not stem_downsampling:
                 self.body.conv1[0].stride = (1, 1)
@@ -80,8 +84,8 @@ class Backbone(_Pretrained):
             self.body.maxpool = nn.Sequential(pool, *([cbam] if cbam else []))
         elif cbam or not stem_downsampling:
             raise LesionError(
-                f"backbone '{name}' has no stem of three convolutions: set cbam to false and stem_downsampling to "
-                "true, or take a ResNet-D such as resnet34d.ra2_in1k"
+                f"backbone '{name}' has no stem of three convolutions and 64 channels: set cbam to false and "
+                "stem_downsampling to true, or take a ResNet-D such as resnet34d.ra2_in1k"
             )
         if inner_share < 1:
             slim(self.body, inner_share, self.normalised(sample()) if sample and weights != "random" else None)

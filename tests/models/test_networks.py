@@ -89,6 +89,13 @@ def test_other_backbones_are_not_thinned(name):
     assert [own.shape for own in whole.parameters()] == [own.shape for own in asked.parameters()]
 
 
+def test_a_stem_of_another_width_is_left_alone_or_refused():
+    options = {"weights": "random", "stem_downsampling": True, "fixed_batch_norm": False}
+    assert len(Backbone("test_resnet", cbam=None, **options)(torch.zeros(2, 64, 64, 3))) == 4
+    with pytest.raises(LesionError, match="64 channels"):
+        Backbone("test_resnet", cbam=CBAM(64, normalised=True), **options)
+
+
 def test_the_stem_is_three_convolutions_of_64_whose_new_channels_and_cbam_learn():
     backbone = Backbone(
         "resnet34d", weights="random", cbam=CBAM(64, normalised=True), stem_downsampling=False, fixed_batch_norm=False
