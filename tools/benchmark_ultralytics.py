@@ -11,11 +11,13 @@ Give --peer-model yolo26n.pt for its COCO weights, which it then downloads; a .y
 
 import argparse
 import json
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +28,7 @@ from PIL import Image
 
 import detect
 
+ROUNDS = 3  # of taking turns, since a machine's speed drifts
 PEER_RECIPES = {
     "defaults": {},
     "tuned": {"batch": 8, "nbs": 8, "warmup_epochs": 0.5, "mosaic": 0, "flipud": 0.5, "scale": 0.25, "hsv_s": 0.2},
@@ -118,26 +121,22 @@ def speed(options: argparse.Namespace, folder: Path) -> None:
     print(f"12 MP files: {statistics.mean(path.stat().st_size for path in large.iterdir()) / 1e6:.1f} MB each")
 
     for photos, size in ((options.photos, 320), (large, 640)):
-        count, peer = len(list(photos.iterdir())), {}
-        for batch in (1, 8):
-            exported = ask_peer(folder, "export", model=options.peer_model, size=size, batch=batch)
-            timed = ask_peer(
-                folder,
-                "predict",
-                **exported,
-                source=photos,
-                out=folder / "found.csv",
-                size=size,
-                batch=batch,
-                min_score=0.25,
-            )
-            peer[batch] = count / timed["seconds"]
-        print(
-            f"{photos.name}: peer at {size} px, photos/s by batch size: { {k: round(v, 1) for k, v in peer.items()} }"
-        )
-        for name in (options.model, *options.also):
-            rate = count / our_seconds(detect.load_model(name, device="cpu"), photos, folder / "out")
-            print(f"{photos.name}: {name} {rate:.1f} photos/s, {rate / max(peer.values()):.2f} times the peer's best")
+        count, seconds = len(list(photos.iterdir())), defaultdict(list)
+        exports = {}
+        for batch in (1, 8):  # each export has the same name
+            exported = ask_peer(folder, "export", model=options.peer_model, size=size, batch=batch)["model"]
+            exports[batch] = shutil.move(folder / exported, folder / f"{size}-{batch}_openvino_model")
+        for _ in range(ROUNDS):
+            for batch, exported in exports.items():
+                settings = {"out": folder / "found.csv", "size": size, "batch": batch, "min_score": 0.25}
+                seconds[batch].append(ask_peer(folder, "predict", model=exported, source=photos, **settings)["seconds"])
+            for name in (options.model, *options.also):
+                seconds[name].append(our_seconds(detect.load_model(name, device="cpu"), photos, folder / "out"))
+        rates = {name: count / statistics.median(own) for name, own in seconds.items()}
+        for name, own in seconds.items():
+            label = f"the peer at {size} px, batch {name}" if name in exports else name
+            rate = f"{rates[name]:.1f} photos/s ({count / max(own):.0f} to {count / min(own):.0f})"
+            print(f"{photos.name}: {label} {rate}, {rates[name] / max(rates[1], rates[8]):.2f} times the peer's best")
 
     photo = next(options.photos.iterdir())
     for name in (options.model, *options.also):
