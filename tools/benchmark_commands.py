@@ -3,7 +3,8 @@
     python tools/benchmark_commands.py sizes MODEL DATA [--photos 100]
     python tools/benchmark_commands.py large [--photos 10000]
 
-`sizes` runs each on so many photos of DATA, and on ten times as many; DATA's photos recur if it has fewer.
+`sizes` runs each on so many photos of DATA, and on ten times as many; DATA's photos recur if it has fewer. Its last column
+is the same as calls in one Python process.
 `large` trains on photos of 12 MP with spots of 20 px, which are 50 synthetic ones linked over and over.
 """
 
@@ -14,7 +15,9 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -33,7 +36,7 @@ def cost(*arguments: object) -> str:
 
 
 def sizes(options: argparse.Namespace, folder: Path) -> None:
-    source, model, rows = detect.load_dataset(options.data), options.model, {}
+    source, model, rows, warm = detect.load_dataset(options.data), options.model, {}, {}
     for count in (options.photos, 10 * options.photos):
         photos = (replace(own, split=None) for own in itertools.islice(itertools.cycle(source.photos), count))
         data = detect.convert(source.with_photos(photos), folder / str(count), "voc").path
@@ -47,11 +50,24 @@ def sizes(options: argparse.Namespace, folder: Path) -> None:
             "evaluate": ["evaluate", data, "--model", model, "--split", "all"],
             "compare, 2 models": ["compare", data, model, model, "--split", "all", "--out"],
         }
+        calls = {
+            "check --out": partial(detect.check, data),
+            "split": partial(detect.split, data),
+            "convert": partial(detect.convert, data, to="coco"),
+            "train --steps 20": partial(detect.train, data, "lite", steps=20),
+            "predict": partial(detect.predict, model, data),
+            "measure": partial(detect.measure, model, data),
+            "evaluate": lambda out, data=data: detect.evaluate(data, model, split="all"),
+            "compare, 2 models": partial(detect.compare, data, [model, model], split="all"),
+        }
         for number, (name, arguments) in enumerate(commands.items()):
             out = [folder / f"out-{count}-{number}"] * (name != "evaluate")
             rows.setdefault(name, []).append(cost(*arguments, *out))
+            warm.setdefault(name, []).append(partial(calls[name], out=folder / f"python-{count}-{number}"))
     rows["explain, 1 photo"] = [cost("explain", model, source.photos[0].path, "--out", folder / "maps")]
     rows["export"] = [cost("export", model, "--out", folder / "model.onnx")]
+    for name, both in warm.items():  # last, since a child's peak memory starts from its parent's
+        rows[name].append(", ".join(f"{timeit.timeit(call, 'gc.enable()', number=1):.1f}" for call in both) + " s")
     for name, cells in rows.items():
         print(f"| `{name}` | {' | '.join(cells)} |")
 
