@@ -3,8 +3,8 @@
     python tools/benchmark_commands.py sizes MODEL DATA [--photos 100]
     python tools/benchmark_commands.py large [--photos 10000]
 
-`sizes` runs each on so many photos of DATA, and on ten times as many; DATA's photos recur if it has fewer. Its last column
-is the same as calls in one Python process.
+`sizes` runs each on so many photos of DATA, and on ten times as many; DATA's photos recur if it has fewer.
+Its last column is the same work as calls in one Python process.
 `large` trains on photos of 12 MP with spots of 20 px, which are 50 synthetic ones linked over and over.
 """
 
