@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import psutil
 
 from detect.core.boxes import Detections
 from detect.core.errors import LesionError
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 _LOWEST_SCORE, _MOST_SUGGESTIONS = 0.03, 2000
 _FEWEST_PHOTOS = 3
+_LOW_PRIORITY = getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 10)  # Windows' name, or a POSIX niceness
 
 
 class Assistant:
@@ -81,8 +83,8 @@ class Assistant:
             command = [sys.executable, "-m", "detect", "train", *map(str, arguments), "--out", str(folder / "run")]
             with open(folder / "log.txt", "wb") as log:
                 self._training = subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | {"PYTHONUTF8": "1"})
-            with suppress(AttributeError, OSError):  # Windows has no such call
-                os.setpriority(os.PRIO_PROCESS, self._training.pid, 10)
+            with suppress(psutil.Error):
+                psutil.Process(self._training.pid).nice(_LOW_PRIORITY)
             self._span, self.message = (time.monotonic(), 60 * minutes), ""
             threading.Thread(target=self._await_training, args=(self._training, folder), daemon=True).start()
 
