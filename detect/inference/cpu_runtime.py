@@ -68,8 +68,8 @@ class CpuRuntime:
                 _has_run.set()
         return outputs
 
-    def calibrate(self, inputs: Sequence[Pixels]) -> Int8:
-        return int8.calibrate(self._core, self._convolutions, inputs)
+    def calibrate(self, inputs: Sequence[Pixels], fewest_channels: int = 1) -> Int8:
+        return int8.calibrate(self._core, self._convolutions, inputs, fewest_channels)
 
     def _convolve(self, pixels: Pixels) -> tuple[Any, list[Any]]:
         """A request that is under way, and the list of idle ones to put it back into."""

@@ -10,8 +10,7 @@ from detect.inference.openvino_import import openvino, opset13, passes
 from detect.model_file import Int8
 
 _CONVOLUTIONS = ("Convolution", "GroupConvolution")
-# Narrower layers are the first ones, bottlenecks, and those that give boxes or attention: rounding shows most there.
-_FEWEST_INPUTS, _FEWEST_OUTPUTS = 48, 16
+_FEWEST_OUTPUTS = 16  # narrower layers give boxes or attention, which rounding would blur
 
 
 def safe_kernel_bits(core: openvino.Core) -> Literal[7, 8]:
@@ -19,9 +18,9 @@ def safe_kernel_bits(core: openvino.Core) -> Literal[7, 8]:
     return 8 if "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES") else 7
 
 
-def calibrate(core: openvino.Core, model: openvino.Model, inputs: Sequence[Pixels]) -> Int8:
-    """The typical extremes of each tensor that a convolution reads."""
-    sources = {name: node.input_value(0) for name, node in _convolutions(model)}
+def calibrate(core: openvino.Core, model: openvino.Model, inputs: Sequence[Pixels], fewest_channels: int) -> Int8:
+    """The typical extremes of each tensor that a convolution reads, if it has `fewest_channels`."""
+    sources = {name: node.input_value(0) for name, node in _convolutions(model, fewest_channels)}
     probe = openvino.Model(list(sources.values()), model.get_parameters()).clone()
     probe.reshape([1, -1, -1, 3])
     request = core.compile_model(probe, "CPU", {"INFERENCE_PRECISION_HINT": "f32"}).create_infer_request()
@@ -65,10 +64,10 @@ def _rounding(source: Any, low: Any, high: Any, levels: int) -> Any:
     return opset13.fake_quantize(source, *(opset13.constant(value) for value in (low, high, low, high)), levels)
 
 
-def _convolutions(model: openvino.Model) -> Iterator[tuple[str, Any]]:
+def _convolutions(model: openvino.Model, fewest_inputs: int = 1) -> Iterator[tuple[str, Any]]:
     """Each convolution but the narrow ones, with the name of the tensor that it reads."""
     for node in model.get_ordered_ops():
         if node.get_type_name() in _CONVOLUTIONS and node.input_value(0).get_names():
             inputs, outputs = node.get_input_partial_shape(0)[1], node.get_output_partial_shape(0)[1]
-            if inputs.get_length() >= _FEWEST_INPUTS and outputs.get_length() >= _FEWEST_OUTPUTS:
+            if inputs.get_length() >= fewest_inputs and outputs.get_length() >= _FEWEST_OUTPUTS:
                 yield min(node.input_value(0).get_names()), node

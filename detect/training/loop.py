@@ -141,7 +141,7 @@ class Trainer:
     def _reserve(self, step_seconds: float) -> float:
         """Seconds to keep for one more step, the last validation, trying int8 or selecting features, and leaving."""
         validation = self._validation_estimate()
-        afterwards = self.tries_int8 * (2 * validation + 6)
+        afterwards = self.tries_int8 * (3 * validation + 8)
         if isinstance(self.stepper.network, Fusion):
             photos = min(self.steps_per_epoch * self.batches.batch_size, MAX_FUSED_PHOTOS)
             afterwards = validation * (1 + 1.2 * photos / len(self.validation)) + _SELECTION_SECONDS
