@@ -26,9 +26,10 @@ def load_xml(path: Path) -> Element:
 
 def parse_xml(path: Path, data: bytes, encoding: str | None = None, *, comments: bool = False) -> Element:
     # labelImg on Windows wrote the local code page, and editors leave a declaration that is no longer true.
-    declared = map(bytes.decode, _DECLARED_CODE_PAGE.findall(data[:100]))
-    is_plain = encoding or (data.isascii() and b"\0" not in data)
-    text = data.decode(encoding or "ascii") if is_plain else decoded(data, *declared)
+    if encoding or (data.isascii() and b"\0" not in data):
+        text = data.decode(encoding or "ascii")
+    else:
+        text = decoded(data, *map(bytes.decode, _DECLARED_CODE_PAGE.findall(data[:100])))
     if text.lstrip().startswith("<?xml"):
         text = text.partition("?>")[2]
     try:
