@@ -14,15 +14,17 @@ _NAMES = {
     "api.explain": ("Explanations", "explain"),
     "api.export": ("export",),
     "api.measure": ("Measurements", "measure"),
-    "api.pages": ("annotate", "serve"),
+    "api.annotate": ("annotate",),
+    "api.serve": ("serve",),
     "api.predict": ("predict",),
     "api.train": ("train",),
     "config": ("Config", "load_config"),
-    "core.boxes": ("Boxes", "Detections"),
+    "core.instances": ("Boxes", "Detections"),
     "core.dataset": ("Dataset", "Photo"),
     "core.detector": ("Detector",),
     "core.diagnosis": ("Diagnosis",),
     "core.errors": ("LesionError",),
+    "core.outline": ("Outline",),
     "data.check": ("Check",),
     "formats.load": ("load_dataset",),
     "images": ("read_photo",),
@@ -38,6 +40,7 @@ _MODULES = {name: module for module, names in _NAMES.items() for name in names}
 __all__ = sorted(_MODULES)  # noqa: PLE0605
 
 if TYPE_CHECKING:
+    from detect.api.annotate import annotate as annotate
     from detect.api.check import check as check
     from detect.api.compare import compare as compare
     from detect.api.convert import Written as Written
@@ -51,19 +54,19 @@ if TYPE_CHECKING:
     from detect.api.export import export as export
     from detect.api.measure import Measurements as Measurements
     from detect.api.measure import measure as measure
-    from detect.api.pages import annotate as annotate
-    from detect.api.pages import serve as serve
     from detect.api.predict import predict as predict
+    from detect.api.serve import serve as serve
     from detect.api.train import train as train
     from detect.config import Config as Config
     from detect.config import load_config as load_config
-    from detect.core.boxes import Boxes as Boxes
-    from detect.core.boxes import Detections as Detections
     from detect.core.dataset import Dataset as Dataset
     from detect.core.dataset import Photo as Photo
     from detect.core.detector import Detector as Detector
     from detect.core.diagnosis import Diagnosis as Diagnosis
     from detect.core.errors import LesionError as LesionError
+    from detect.core.instances import Boxes as Boxes
+    from detect.core.instances import Detections as Detections
+    from detect.core.outline import Outline as Outline
     from detect.data.check import Check as Check
     from detect.formats.load import load_dataset as load_dataset
     from detect.images import read_photo as read_photo

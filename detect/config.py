@@ -7,7 +7,8 @@ import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from detect.core.errors import LesionError
-from detect.core.files import StrPath, packaged_folder, read_text
+from detect.core.paths import StrPath, packaged_folder
+from detect.core.text import read_text
 
 DEFAULT_CONFIG, DEFAULT_CLASSIFIER = "resnet34-cbam", "mobilenetv2-clahe"
 NetworkName = Annotated[str, Field(pattern=r"^\w[\w-]*(\.[\w-]+)?$")]
@@ -20,8 +21,12 @@ class Settings(BaseModel):
 class ModelSettings(Settings):
     """The network. docs/configs.md describes every setting."""
 
-    detector: Literal["faster-rcnn", "anchor-faster-rcnn", "fast-rcnn", "ssd", "yolo"] = "faster-rcnn"
-    classifier: Literal["pretrained", "dcdm", "compact-cnn", "fusion"] | None = None  # in place of the detector
+    detector: Literal["faster-rcnn", "anchor-faster-rcnn", "fast-rcnn", "ssd", "yolo"] = (
+        "faster-rcnn"
+    )
+    classifier: Literal["pretrained", "dcdm", "compact-cnn", "fusion"] | None = (
+        None  # in place of the detector
+    )
     backbone: NetworkName = "resnet34d.ra2_in1k"
     clahe: bool = False
     cbam: bool = True
@@ -40,9 +45,14 @@ class ModelSettings(Settings):
     second_backbone: NetworkName | None = "mobilenetv3_large_100.ra_in1k"
     selection: Literal["aco-nca", "aco", "none"] = "aco-nca"
     selected_features: int = Field(default=200, ge=2)
-    decision: Literal["lda", "linear-svm", "medium-gaussian-svm", "coarse-gaussian-svm", "fine-knn", "weighted-knn"] = (
-        "lda"
-    )
+    decision: Literal[
+        "lda",
+        "linear-svm",
+        "medium-gaussian-svm",
+        "coarse-gaussian-svm",
+        "fine-knn",
+        "weighted-knn",
+    ] = "lda"
 
     @property
     def is_yolo(self) -> bool:
@@ -80,8 +90,13 @@ class Config(Settings):
 
     def changed(self, **settings: Any) -> "Config":
         """A copy with other values for some settings of either section."""
-        model = {name: settings.pop(name) for name in ModelSettings.model_fields if name in settings}
-        content = {"model": self.model.model_dump() | model, "training": self.training.model_dump() | settings}
+        model = {
+            name: settings.pop(name) for name in ModelSettings.model_fields if name in settings
+        }
+        content = {
+            "model": self.model.model_dump() | model,
+            "training": self.training.model_dump() | settings,
+        }
         return _validated(Path(self.name), {"name": self.name, **content})
 
 
@@ -96,7 +111,9 @@ def load_config(config: StrPath | Config) -> Config:
     if str(config) in config_names():
         path = packaged_folder("configs") / f"{config}.yaml"
     elif not (path := Path(config)).is_file():
-        raise LesionError(f"{config}: no such config. Give a YAML file, or one of: {', '.join(config_names())}")
+        raise LesionError(
+            f"{config}: no such config. Give a YAML file, or one of: {', '.join(config_names())}"
+        )
     content = _read(path)
     if str(config) in config_names() and "base" not in content:
         return _validated(path, content)

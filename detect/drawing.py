@@ -11,15 +11,26 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from detect.core import geometry
-from detect.core.boxes import Detections
 from detect.core.detector import Pixels
 from detect.core.diagnosis import Diagnosis
 from detect.core.geometry import Floats
+from detect.core.instances import Detections
 
 log = logging.getLogger(__name__)
 
 # No greens and no browns: those are the leaf's and the lesion's. All are light enough to carry black text.
-COLOURS = ("#ff4fd8", "#00e5ff", "#ffee00", "#ff6b6b", "#ffffff", "#7aa2ff", "#ffa31a", "#c792ff", "#ffc2e2", "#a8f0ff")
+COLOURS = (
+    "#ff4fd8",
+    "#00e5ff",
+    "#ffee00",
+    "#ff6b6b",
+    "#ffffff",
+    "#7aa2ff",
+    "#ffa31a",
+    "#c792ff",
+    "#ffc2e2",
+    "#a8f0ff",
+)
 _SMALLEST_PICTURE = 768  # smaller photos are enlarged, so that text fits beside a small spot
 _LONGEST_NAME = 48
 _MOST_LABELS = 1000  # no picture has room for more, and each is checked against all boxes
@@ -36,7 +47,9 @@ def draw_detections(
     image, zoom, line, text_size = canvas(pixels)
     draw = ImageDraw.Draw(image)
     colours = {name: COLOURS[position % len(COLOURS)] for position, name in enumerate(classes)}
-    boxes = detections.xyxy * zoom + np.array([-line, -line, line, line])  # outside the lesion, to leave it in view
+    boxes = detections.xyxy * zoom + np.array(
+        [-line, -line, line, line]
+    )  # outside the lesion, to leave it in view
     for box, label in zip(boxes, detections.labels, strict=True):
         draw.rectangle((box + (-1, -1, 1, 1)).tolist(), outline="black", width=line + 2)
         draw.rectangle(box.tolist(), outline=colours[label], width=line)
@@ -46,14 +59,19 @@ def draw_detections(
 
     taken = boxes
 
-    def place(parts: Sequence[tuple[str, Font]], colour: str, corners: Sequence[tuple[float, float]]) -> bool:
+    def place(
+        parts: Sequence[tuple[str, Font]], colour: str, corners: Sequence[tuple[float, float]]
+    ) -> bool:
         """Put a tag at the first free corner."""
         nonlocal taken
         width = _width(parts, line)
         for left, top in corners:
             left = max(0, min(left, image.width - width))
             tag = np.array([left, top, left + width, top + tag_height])
-            if 0 <= top <= image.height - tag_height and not (geometry.intersection(tag, blocking) > 0).any():
+            if (
+                0 <= top <= image.height - tag_height
+                and not (geometry.intersection(tag, blocking) > 0).any()
+            ):
                 _draw_tag(draw, parts, colour, tag.tolist(), line)
                 taken = np.vstack([taken, tag])
                 return True
@@ -64,7 +82,11 @@ def draw_detections(
     counts = Counter(detections.labels)
     for row, name in enumerate(name for name in classes if counts[name]):
         blocking = boxes[:0]
-        place([_lettered(name, text_size), (f": {counts[name]}", plain)], colours[name], [(0, row * tag_height)])
+        place(
+            [_lettered(name, text_size), (f": {counts[name]}", plain)],
+            colours[name],
+            [(0, row * tag_height)],
+        )
     for row in np.argsort(-detections.scores)[:_MOST_LABELS]:
         (left, top, _, bottom), name = boxes[row], detections.labels[row]
         # A box around this one doesn't block its label.
@@ -72,7 +94,11 @@ def draw_detections(
         blocking = taken[~around | (np.arange(len(taken)) >= len(boxes))]
         score = f"{detections.scores[row]:.2f}"
         roomy = bool(geometry.area(boxes[row]) > (6 * tag_height) ** 2)
-        corners = [(left, top - tag_height), (left, bottom), *([(left, top), (left, bottom - tag_height)] * roomy)]
+        corners = [
+            (left, top - tag_height),
+            (left, bottom),
+            *([(left, top), (left, bottom - tag_height)] * roomy),
+        ]
         if not place([_lettered(name, text_size), (f" {score}", plain)], colours[name], corners):
             place([(score, plain)], colours[name], corners)
     return image
@@ -89,16 +115,26 @@ def captioned(pixels: Pixels, name: str, remark: str = "") -> Image.Image:
     return image
 
 
-def write_tag(image: Image.Image, corner: tuple[float, float], name: str, remark: str, size: int, margin: int) -> None:
+def write_tag(
+    image: Image.Image, corner: tuple[float, float], name: str, remark: str, size: int, margin: int
+) -> None:
     draw, parts = ImageDraw.Draw(image), [_lettered(name, size), (remark, _font(None, size))]
-    _draw_tag(draw, parts, "white", (*corner, corner[0] + _width(parts, margin), corner[1] + 1.3 * size), margin)
+    _draw_tag(
+        draw,
+        parts,
+        "white",
+        (*corner, corner[0] + _width(parts, margin), corner[1] + 1.3 * size),
+        margin,
+    )
 
 
 def canvas(pixels: Pixels) -> tuple[Image.Image, int, int, int]:
     """An image to draw on, how much it was enlarged, and the line width and text size that suit it."""
     zoom = math.ceil(_SMALLEST_PICTURE / max(pixels.shape[:2]))
     if zoom > 1:
-        pixels = np.asarray(cv2.resize(pixels, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC))
+        pixels = np.asarray(
+            cv2.resize(pixels, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
+        )
     unit = math.sqrt(pixels.shape[0] * pixels.shape[1])
     return Image.fromarray(pixels), zoom, max(3, round(unit / 320)), max(15, round(unit / 52))
 
@@ -152,7 +188,8 @@ def _text_and_font_file(name: str) -> tuple[str, str | None]:
 
     bundled = font_manager.findfont("DejaVu Sans")
     by_plainness = sorted(
-        font_manager.findSystemFonts(), key=lambda path: ("sans" not in path.lower(), len(path), path)
+        font_manager.findSystemFonts(),
+        key=lambda path: ("sans" not in path.lower(), len(path), path),
     )
     for path in [str(bundled), *by_plainness]:
         try:
@@ -163,6 +200,8 @@ def _text_and_font_file(name: str) -> tuple[str, str | None]:
         if "lastresort" not in path.lower() and all(ord(letter) in letters for letter in text):
             return text, path
     log.warning(
-        "No installed font has the letters of '%s', so it is drawn as '%s'. Noto has them", text, anyascii(text)
+        "No installed font has the letters of '%s', so it is drawn as '%s'. Noto has them",
+        text,
+        anyascii(text),
     )
     return anyascii(text), None

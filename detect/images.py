@@ -17,13 +17,27 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from PIL.PngImagePlugin import PngInfo
 
+from detect.core.atomic import atomic_path
 from detect.core.detector import Pixels
 from detect.core.errors import LesionError
-from detect.core.files import atomic_path
 from detect.core.geometry import Floats, Size
 
 PHOTO_SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".tif", ".tiff", ".bmp", ".webp", ".heic", ".heif", ".avif"}
+    {
+        ".jpg",
+        ".jpeg",
+        ".jpe",
+        ".jfif",
+        ".mpo",
+        ".png",
+        ".tif",
+        ".tiff",
+        ".bmp",
+        ".webp",
+        ".heic",
+        ".heif",
+        ".avif",
+    }
 )
 _SUFFIX_TUPLE = tuple(PHOTO_SUFFIXES)
 MAX_PIXELS = 500_000_000
@@ -109,18 +123,28 @@ def read_capture(path: PhotoSource) -> Capture:
         exif = Image.Image.getexif(image)
         try:
             details, gps = exif.get_ifd(ExifTags.IFD.Exif), exif.get_ifd(ExifTags.IFD.GPSInfo)
-        except (ValueError, TypeError, KeyError, SyntaxError, OSError):  # broken tags don't spoil the photo
+        except (
+            ValueError,
+            TypeError,
+            KeyError,
+            SyntaxError,
+            OSError,
+        ):  # broken tags don't spoil the photo
             return Capture()
     taken = place = None
     with suppress(ValueError):
-        taken = datetime.strptime(str(details.get(ExifTags.Base.DateTimeOriginal))[:19], "%Y:%m:%d %H:%M:%S")
+        taken = datetime.strptime(
+            str(details.get(ExifTags.Base.DateTimeOriginal))[:19], "%Y:%m:%d %H:%M:%S"
+        )
     with suppress(KeyError, TypeError, ValueError, ZeroDivisionError):
         latitude, longitude = (
             sum(float(part) / 60**power for power, part in enumerate(gps[tag + 1]))
             * (-1 if gps[tag][:1] in "SW" else 1)
             for tag in (ExifTags.GPS.GPSLatitudeRef, ExifTags.GPS.GPSLongitudeRef)
         )
-        if (latitude or longitude) and abs(latitude) <= 90 and abs(longitude) <= 180:  # phones without a fix write 0
+        if (
+            (latitude or longitude) and abs(latitude) <= 90 and abs(longitude) <= 180
+        ):  # phones without a fix write 0
             place = round(latitude, 7), round(longitude, 7)
     return Capture(taken, *(place or ()))
 
@@ -138,7 +162,9 @@ def read_mask(path: Path) -> NDArray[np.int32]:
         if len(image.getbands()) == 1:
             return np.asarray(image).astype(np.int32)
         red, green, blue = np.moveaxis(np.asarray(image.convert("RGB")).astype(np.int32), 2, 0)
-        return np.where((red == green) & (red == blue), red, 1 << 24 | red << 16 | green << 8 | blue)
+        return np.where(
+            (red == green) & (red == blue), red, 1 << 24 | red << 16 | green << 8 | blue
+        )
 
 
 def upright_pixels(image: Image.Image) -> Pixels:
@@ -166,12 +192,16 @@ def resized(pixels: Pixels, size: Size) -> Pixels:
     return pixels if size_of(pixels) == size else np.asarray(cv2.resize(pixels, size))
 
 
-def warped(pixels: Pixels, linear: Floats, shift: Floats, size: Size, fill: int | None = None) -> Pixels:
+def warped(
+    pixels: Pixels, linear: Floats, shift: Floats, size: Size, fill: int | None = None
+) -> Pixels:
     """A photo under the affine map of `geometry.mapped`. Beyond its edge lies the grey `fill`, or the edge's colour."""
     # OpenCV puts pixel centres at whole numbers; our boxes put pixel edges there.
     matrix = np.column_stack([linear, shift + linear.sum(axis=1) / 2 - 0.5])
     mode = cv2.BORDER_REPLICATE if fill is None else cv2.BORDER_CONSTANT
-    return np.asarray(cv2.warpAffine(pixels, matrix, size, borderMode=mode, borderValue=[float(fill or 0)] * 3))
+    return np.asarray(
+        cv2.warpAffine(pixels, matrix, size, borderMode=mode, borderValue=[float(fill or 0)] * 3)
+    )
 
 
 def equalised(pixels: Pixels) -> Pixels:
@@ -242,10 +272,16 @@ def _opened(path: PhotoSource) -> Iterator[Image.Image]:
             _forget_xmp_orientation(image)
             yield image
     except Image.DecompressionBombError as error:
-        raise UnreadablePhotoError(f"{path}: more than the limit of {MAX_PIXELS // 10**6} megapixels") from error
+        raise UnreadablePhotoError(
+            f"{path}: more than the limit of {MAX_PIXELS // 10**6} megapixels"
+        ) from error
     except MemoryError as error:
-        raise UnreadablePhotoError(f"{path}: too large for the free memory; scale it down") from error
+        raise UnreadablePhotoError(
+            f"{path}: too large for the free memory; scale it down"
+        ) from error
     except UnidentifiedImageError as error:
         raise UnreadablePhotoError(f"{path}: empty, or not a photo") from error
     except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
-        raise UnreadablePhotoError(f"{path}: can't be read ({getattr(error, 'strerror', None) or error})") from error
+        raise UnreadablePhotoError(
+            f"{path}: can't be read ({getattr(error, 'strerror', None) or error})"
+        ) from error

@@ -12,9 +12,10 @@ import safetensors.numpy
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationError
 
 from detect.config import Config
+from detect.core.atomic import write_bytes
 from detect.core.errors import LesionError
-from detect.core.files import StrPath, packaged_folder, write_bytes
 from detect.core.geometry import Size
+from detect.core.paths import StrPath, packaged_folder
 
 FORMAT_VERSION = 3
 METADATA_KEY = "lesion_detect"
@@ -38,15 +39,38 @@ class ModelInfo(BaseModel):
     format_version: int = FORMAT_VERSION
     classes: tuple[str, ...] = Field(min_length=1)
     config: Config
-    input_size: int = Field(ge=32, le=16384)  # photos are scaled to the area of a square of this side
-    by_long_side: bool = False  # or else until their long side is that, as a user's own YOLO expects
-    large_lesion: float = Field(default=1, gt=0)  # the long side of a large training lesion, in pixels of the input
-    anchors: tuple[tuple[PositiveFloat, PositiveFloat], ...] = ()  # the typical widths and heights of training boxes
+    organs: tuple[str, ...] = ()  # those of the classes that are no lesions
+    has_outlines: bool = False
+    # The median root of a leaf's area on the training photos, in pixels of the input.
+    leaf_size: PositiveFloat | None = None
+    appearance: tuple[float, ...] = Field(default=(), repr=False)  # of the training photos
+    input_size: int = Field(
+        ge=32, le=16384
+    )  # photos are scaled to the area of a square of this side
+    by_long_side: bool = (
+        False  # or else until their long side is that, as a user's own YOLO expects
+    )
+    large_lesion: float = Field(
+        default=1, gt=0
+    )  # the long side of a large training lesion, in pixels of the input
+    anchors: tuple[
+        tuple[PositiveFloat, PositiveFloat], ...
+    ] = ()  # the typical widths and heights of training boxes
     score_threshold: float = Field(default=0.5, ge=0, le=1)
-    int8: Int8 | None = Field(default=None, repr=False)  # set if it cost next to nothing on the validation photos
+    int8: Int8 | None = Field(
+        default=None, repr=False
+    )  # set if it cost next to nothing on the validation photos
     training: dict[str, int | float | str] = {}
-    # Signatures of the photos of each split, so that `evaluate` knows what the model has seen.
+    # Hashes of the photos of each split, so that `evaluate` knows what the model has seen.
     photos: dict[str, tuple[Signature, ...]] = Field(default={}, repr=False)
+
+    @property
+    def task(self) -> Literal["detection", "classification"]:
+        return "classification" if self.config.model.classifier else "detection"
+
+    @property
+    def clahe(self) -> bool:
+        return self.config.model.clahe
 
     @property
     def photo_size(self) -> Size:
@@ -65,7 +89,9 @@ class ModelFile:
 
     def save(self, path: Path) -> None:
         tensors = {**self.tensors, _GRAPH: np.frombuffer(self.graph, np.uint8)}
-        write_bytes(path, safetensors.numpy.save(tensors, {METADATA_KEY: self.info.model_dump_json()}))
+        write_bytes(
+            path, safetensors.numpy.save(tensors, {METADATA_KEY: self.info.model_dump_json()})
+        )
 
     @staticmethod
     def load(path: Path) -> "ModelFile":
@@ -109,4 +135,6 @@ def find_model(model: StrPath) -> Path:
         return packaged_folder("weights") / f"{model}.safetensors"
     if path.is_dir():
         raise LesionError(f"{model}: holds no trained model ({BEST})")
-    raise LesionError(f"{model}: no such run folder or model file. Shipped models: {', '.join(shipped_models())}")
+    raise LesionError(
+        f"{model}: no such run folder or model file. Shipped models: {', '.join(shipped_models())}"
+    )

@@ -12,12 +12,14 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from detect.core.atomic import atomic_path
 from detect.core.detector import Pixels
 from detect.core.errors import LesionError
-from detect.core.files import atomic_path
 from detect.images import size_of
 
-VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".wmv", ".3gp"})
+VIDEO_SUFFIXES = frozenset(
+    {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".wmv", ".3gp"}
+)
 _CAMERA = re.compile(r"camera(?::(\d{1,2}))?")
 
 
@@ -29,7 +31,11 @@ class VideoFrame(NamedTuple):
 
 def is_video(source: Path) -> bool:
     """A video file, or `camera` or `camera:N`."""
-    return (source.suffix.lower() in VIDEO_SUFFIXES and source.is_file()) if source.exists() else _is_camera(source)
+    return (
+        (source.suffix.lower() in VIDEO_SUFFIXES and source.is_file())
+        if source.exists()
+        else _is_camera(source)
+    )
 
 
 def _is_camera(source: Path) -> bool:
@@ -48,7 +54,11 @@ class Video:
         else:
             self._capture = cv2.VideoCapture(f"file:{source.resolve()}", cv2.CAP_FFMPEG)
         if not self._capture.isOpened():
-            reason = "no such camera, or it is in use or not permitted" if self.live else "damaged, or not a video"
+            reason = (
+                "no such camera, or it is in use or not permitted"
+                if self.live
+                else "damaged, or not a video"
+            )
             raise LesionError(f"{source}: {reason}")
         self._capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
         rate = self._capture.get(cv2.CAP_PROP_FPS)
@@ -65,7 +75,11 @@ class Video:
         try:
             while not stop.is_set() and (frame := self._capture.read()[1]) is not None:
                 started = started or time.monotonic()
-                at = time.monotonic() - started if self.live else self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+                at = (
+                    time.monotonic() - started
+                    if self.live
+                    else self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+                )
                 if at >= seconds:
                     break
                 yield VideoFrame(number, at, np.asarray(cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)))
@@ -108,7 +122,12 @@ def write_video(path: Path, rate: float) -> Iterator[Callable[[Pixels, int], Non
 
         def add(pixels: Pixels, frames: int) -> None:
             nonlocal written
-            if not (written or writer.open(str(temporary), cv2.VideoWriter.fourcc(*"mp4v"), rate, size_of(pixels))):
+            if not (
+                written
+                or writer.open(
+                    str(temporary), cv2.VideoWriter.fourcc(*"mp4v"), rate, size_of(pixels)
+                )
+            ):
                 raise OSError("the encoder refused it")
             picture = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
             for _ in range(frames):

@@ -54,7 +54,11 @@ def class_folders(tmp_path_factory):
     """Synthetic leaves of 64 px in a folder a class, with splits."""
     folder, rng = tmp_path_factory.mktemp("classes"), np.random.default_rng(0)
     for split, count in {"train": 24, "val": 6, "test": 6}.items():
-        for name, colour in {"leaf healthy": None, "black": (20, 15, 10), "rust": (230, 120, 20)}.items():
+        for name, colour in {
+            "leaf healthy": None,
+            "black": (20, 15, 10),
+            "rust": (230, 120, 20),
+        }.items():
             for number in range(count // 2 if split == "train" and not colour else count):
                 image = Image.fromarray(synthetic_leaf(rng, 64, 0)[0])
                 for x, y in rng.integers(14, 38, (3 * bool(colour), 2)).tolist():
@@ -67,13 +71,19 @@ def class_folders(tmp_path_factory):
 @pytest.fixture(scope="session")
 def classifier(class_folders, tmp_path_factory):
     config = detect.load_config("compact-cnn").changed(input_size=64, batch_size=16)
-    return detect.train(class_folders, config, steps=120, out=tmp_path_factory.mktemp("classifier"), device="cpu")
+    return detect.train(
+        class_folders, config, steps=120, out=tmp_path_factory.mktemp("classifier"), device="cpu"
+    )
 
 
 @pytest.fixture(scope="session")
 def browser():
     playwright = pytest.importorskip("playwright.sync_api")
-    if not (path := next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)):
+    if not (
+        path := next(
+            filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
+        )
+    ):
         pytest.skip("needs Chromium")
     with playwright.sync_playwright() as driver:
         yield driver.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
@@ -85,13 +95,23 @@ def new_page(browser):
     contexts, faults = [], []
 
     def opened(link, **options):
-        contexts.append(browser.new_context(**{"viewport": {"width": 1280, "height": 800}, **options}))
+        contexts.append(
+            browser.new_context(**{"viewport": {"width": 1280, "height": 800}, **options})
+        )
         page = contexts[-1].new_page()
         page.set_default_timeout(20_000)
         page.on("pageerror", faults.append)
-        page.on("dialog", lambda dialog: (dialog.type == "beforeunload" or faults.append(dialog), dialog.accept()))
+        page.on(
+            "dialog",
+            lambda dialog: (
+                dialog.type == "beforeunload" or faults.append(dialog),
+                dialog.accept(),
+            ),
+        )
         own = ("data:", "blob:", "file:", "/".join(link.split("/")[:3]))
-        page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
+        page.on(
+            "request", lambda request: request.url.startswith(own) or faults.append(request.url)
+        )
         page.goto(link)
         return page
 

@@ -13,13 +13,15 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from detect.core.boxes import Boxes
 from detect.core.dataset import Dataset, Photo
+from detect.core.instances import Boxes
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 SHARED = REPOSITORY.parent / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the real data is absent")
-needs_posix = pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals, limits or file names")
+needs_posix = pytest.mark.skipif(
+    os.name == "nt", reason="needs POSIX signals, limits or file names"
+)
 
 
 def write(path, content):
@@ -31,7 +33,9 @@ def write(path, content):
 def photo(path, size=(100, 80), orientation=None, seed=None, **options):
     """A photo of smooth random colours, whose stored size is `size`."""
     rng = np.random.default_rng(list(str(path.parts[-3:]).encode()) if seed is None else seed)
-    image = Image.fromarray(rng.integers(0, 256, (6, 6, 3), dtype=np.uint8)).resize(size, Image.Resampling.BICUBIC)
+    image = Image.fromarray(rng.integers(0, 256, (6, 6, 3), dtype=np.uint8)).resize(
+        size, Image.Resampling.BICUBIC
+    )
     if orientation:
         options["exif"] = Image.Exif()
         options["exif"][0x0112] = orientation
@@ -48,7 +52,8 @@ def voc(path, boxes=(("spot", 10, 20, 30, 40),), size=(100, 80), filename=None):
     )
     stated = f"<size><width>{size[0]}</width><height>{size[1]}</height></size>" if size else ""
     return write(
-        path, f"<annotation><filename>{filename or path.stem + '.jpg'}</filename>{stated}{objects}</annotation>"
+        path,
+        f"<annotation><filename>{filename or path.stem + '.jpg'}</filename>{stated}{objects}</annotation>",
     )
 
 
@@ -56,7 +61,10 @@ def content(dataset):
     """Photo name → its boxes, as plain values."""
     return {
         photo.name: [
-            (label, *box) for label, box in zip(photo.boxes.labels, photo.boxes.xyxy.round(3).tolist(), strict=True)
+            (label, *box)
+            for label, box in zip(
+                photo.boxes.labels, photo.boxes.xyxy.round(3).tolist(), strict=True
+            )
         ]
         for photo in dataset.photos
     }
@@ -64,8 +72,12 @@ def content(dataset):
 
 def dataset_of(*all_boxes: Boxes, size=(1000, 1000)):
     """A dataset without files, whose photos are named 0.jpg, 1.jpg, ..."""
-    photos = tuple(Photo(f"{n}.jpg", Path(f"{n}.jpg"), size, boxes) for n, boxes in enumerate(all_boxes))
-    return Dataset(Path(), tuple(sorted({label for boxes in all_boxes for label in boxes.labels})), photos)
+    photos = tuple(
+        Photo(f"{n}.jpg", Path(f"{n}.jpg"), size, boxes) for n, boxes in enumerate(all_boxes)
+    )
+    return Dataset(
+        Path(), tuple(sorted({label for boxes in all_boxes for label in boxes.labels})), photos
+    )
 
 
 def python(*arguments, env=None, under=(), **options):
@@ -75,7 +87,12 @@ def python(*arguments, env=None, under=(), **options):
     environment = {**os.environ, **(env or {}), "PYTHONPATH": paths}
     command = [*under, sys.executable, *map(str, arguments)]
     return subprocess.Popen(
-        command, env=environment, text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options
+        command,
+        env=environment,
+        text=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        **options,
     )
 
 
@@ -109,8 +126,13 @@ def call(link, body=None, method=None, **headers):
             body, headers = json.dumps(body), {"content_type": "application/json", **headers}
         headers = {name.replace("_", "-"): value for name, value in headers.items()}
         connection.request(
-            method or ("GET" if body is None else "POST"), f"{address.path}?{address.query}", body, headers
+            method or ("GET" if body is None else "POST"),
+            f"{address.path}?{address.query}",
+            body,
+            headers,
         )
         response = connection.getresponse()
         content = response.read()
-    return response.status, json.loads(content) if "json" in response.getheader("content-type", "") else content
+    return response.status, json.loads(content) if "json" in response.getheader(
+        "content-type", ""
+    ) else content

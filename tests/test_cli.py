@@ -32,14 +32,25 @@ def test_predicting_exporting_and_scoring_need_no_torch(leaves, run, tmp_path):
     assert "torch" not in imported("export", run, "--out", tmp_path / "m.onnx")[0]
     for model in (run, tmp_path / "m.onnx"):
         assert (
-            "torch" not in imported("predict", model, leaves / "test", "--out", tmp_path / "out", "--device", "cpu")[0]
+            "torch"
+            not in imported(
+                "predict", model, leaves / "test", "--out", tmp_path / "out", "--device", "cpu"
+            )[0]
         )
     modules, output = imported(
-        "evaluate", leaves, "--detections", tmp_path / "out/detections.csv", "--json", "--out", tmp_path
+        "evaluate",
+        leaves,
+        "--detections",
+        tmp_path / "out/detections.csv",
+        "--json",
+        "--out",
+        tmp_path,
     )
     scores = json.loads(output)
     assert "torch" not in modules
-    assert scores["split"] == "test" and all(0 < scores[name] <= 1 for name in ("ap", "ap50", "voc_ap50", "voc11_ap50"))
+    assert scores["split"] == "test" and all(
+        0 < scores[name] <= 1 for name in ("ap", "ap50", "voc_ap50", "voc11_ap50")
+    )
     assert json.loads((tmp_path / "scores.json").read_text()) == scores
 
 
@@ -47,7 +58,12 @@ def test_no_command_touches_the_network(leaves, tmp_path):
     write(tmp_path / "site/sitecustomize.py", NETWORK_GUARD)
     # Libraries keep quiet in CI, and remember what they sent: so no CI, and a new home.
     quiet = dict.fromkeys(["CI", "HF_HUB_OFFLINE", "NO_ALBUMENTATIONS_UPDATE"], "")
-    env = {**quiet, "HOME": str(tmp_path), "PYTHONPATH": str(tmp_path / "site"), "NETWORK_LOG": str(tmp_path / "log")}
+    env = {
+        **quiet,
+        "HOME": str(tmp_path),
+        "PYTHONPATH": str(tmp_path / "site"),
+        "NETWORK_LOG": str(tmp_path / "log"),
+    }
     for arguments in (
         ["demo", "--minutes", 0.1],
         ["export", "lesion-demo/run", "--out", "m.onnx"],
@@ -67,14 +83,18 @@ def test_cached_weights_need_no_network(leaves, tmp_path):
 
     cache = tmp_path / "hub/models--timm--mobilenetv2_100.ra_in1k"
     write(cache / "refs/main", "0" * 40)
-    timm_weights("mobilenetv2_100", write(cache / "snapshots" / ("0" * 40) / "model.safetensors", ""))
+    timm_weights(
+        "mobilenetv2_100", write(cache / "snapshots" / ("0" * 40) / "model.safetensors", "")
+    )
     write(tmp_path / "site/sitecustomize.py", NETWORK_GUARD)
     env = {
         "HF_HUB_CACHE": str(tmp_path / "hub"),
         "PYTHONPATH": str(tmp_path / "site"),
         "NETWORK_LOG": str(tmp_path / "log"),
     }
-    result = lesion("train", leaves, "--config", "lite", "--steps", 2, "--out", tmp_path / "run", env=env)
+    result = lesion(
+        "train", leaves, "--config", "lite", "--steps", 2, "--out", tmp_path / "run", env=env
+    )
     assert result.returncode == 0, result.stderr
     assert not (tmp_path / "log").exists()
 
@@ -88,7 +108,10 @@ def assert_clear_error(result, *words):
 def test_a_failed_download_is_an_error_and_leaves_no_run(leaves, tmp_path):
     with socket.socket() as closed:  # ours, and never listening
         closed.bind(("127.0.0.1", 0))
-        env = {"HF_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}", "HF_HUB_CACHE": str(tmp_path / "hub")}
+        env = {
+            "HF_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}",
+            "HF_HUB_CACHE": str(tmp_path / "hub"),
+        }
         result = lesion("train", leaves, "--out", tmp_path / "run", env=env)
     assert_clear_error(result, "could not be downloaded", "training.weights")
     assert not (tmp_path / "run").exists()

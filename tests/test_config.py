@@ -12,13 +12,24 @@ def test_named_configs_load(name):
 
 def test_paper_has_the_published_settings():
     model, training = load_config("paper").model, load_config("paper").training
-    assert (model.stem_downsampling, model.cbam, model.matched_iou, model.background_iou) == (False, True, 0.5, 0.2)
+    assert (model.stem_downsampling, model.cbam, model.matched_iou, model.background_iou) == (
+        False,
+        True,
+        0.5,
+        0.2,
+    )
     assert (training.epochs, training.learning_rate, training.batch_size) == (20, 0.001, 8)
 
 
 def test_a_file_changes_its_base(tmp_path):
-    config = load_config(write(tmp_path / "mine.yaml", "base: lite\ntraining:\n  learning_rate: 1e-3"))
-    assert (config.name, config.model, config.training.learning_rate) == ("mine", load_config("lite").model, 0.001)
+    config = load_config(
+        write(tmp_path / "mine.yaml", "base: lite\ntraining:\n  learning_rate: 1e-3")
+    )
+    assert (config.name, config.model, config.training.learning_rate) == (
+        "mine",
+        load_config("lite").model,
+        0.001,
+    )
 
 
 @pytest.mark.parametrize(

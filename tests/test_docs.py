@@ -39,13 +39,20 @@ def study(leaves, class_folders, run, tiny_config, tmp_path, monkeypatch):
         add(detect.read_photo(leaf)[0], 3)
     shutil.copy(detect.predict(run, "plots/2026", "other", draw=False).csv, "other-tool.csv")
     detect.convert("field-photos", "field-photos/export.json", "coco")
-    rows = (f"{photo.name},{number % 5},2026-07-0{1 + number % 2},{number}" for number, photo in enumerate(data.photos))
+    rows = (
+        f"{photo.name},{number % 5},2026-07-0{1 + number % 2},{number}"
+        for number, photo in enumerate(data.photos)
+    )
     table = "\n".join(["filename,plot,date,severity", *rows])
     write(tmp_path / "leaves.csv", table)
     for name in ("plots.csv", "raters.csv"):
         write(
             tmp_path / name,
-            "\n".join(row.removeprefix("test/") for row in table.splitlines() if not row.startswith(("train", "val"))),
+            "\n".join(
+                row.removeprefix("test/")
+                for row in table.splitlines()
+                if not row.startswith(("train", "val"))
+            ),
         )
     write(tmp_path / "classes.txt", "spot")
 
@@ -62,13 +69,17 @@ def study(leaves, class_folders, run, tiny_config, tmp_path, monkeypatch):
     monkeypatch.setattr("webbrowser.open", lambda _link: None)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "(?:sh|python)")], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "(?:sh|python)")], ids=lambda page: page.name
+)
 def test_the_examples_of_a_page_run(page, study):
     for line in "".join(blocks(page, "sh")).splitlines():
         words = shlex.split(line, comments=True)
         if words[:1] == ["lesion"]:
             needs_hardware = "camera" in words or "--host" in words  # these are only parsed
-            result = CliRunner().invoke(app, words[1:] + ["--help"] * needs_hardware, catch_exceptions=False)
+            result = CliRunner().invoke(
+                app, words[1:] + ["--help"] * needs_hardware, catch_exceptions=False
+            )
             assert result.exit_code == 0, (line, result.output)
     for code in blocks(page, "python"):
         exec(code, {})
@@ -85,9 +96,13 @@ def test_config_examples_load_and_every_name_is_described(tmp_path):
 
 def test_links_lead_somewhere():
     for page in [*PAGES, *REPOSITORY.glob("[aw]*/*.md")]:
-        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        for target, anchor in re.findall(
+            r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")
+        ):
             path = page.parent / target if target else page
             assert path.exists(), (page.name, target)
             if anchor:
                 headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
-                assert anchor in [re.sub(r"[^\w -]", "", own.lower()).replace(" ", "-") for own in headings], anchor
+                assert anchor in [
+                    re.sub(r"[^\w -]", "", own.lower()).replace(" ", "-") for own in headings
+                ], anchor

@@ -17,11 +17,14 @@ def test_marks_scale_with_the_photo_and_leave_the_lesion_in_view(side):
     size = len(picture)
     assert size >= 768
     assert 0.004 < marked.mean() < 0.03
-    assert not marked[int(0.41 * size) : int(0.59 * size), int(0.41 * size) : int(0.59 * size)].any()
+    assert not marked[
+        int(0.41 * size) : int(0.59 * size), int(0.41 * size) : int(0.59 * size)
+    ].any()
 
 
 @pytest.mark.parametrize(
-    "names", [("ржа", "ожи"), ("탄저병", "흰가루"), ("炭疽", "白粉"), ("صدأ", "لفح"), ("झुलसा", "रतुआई")]
+    "names",
+    [("ржа", "ожи"), ("탄저병", "흰가루"), ("炭疽", "白粉"), ("صدأ", "لفح"), ("झुलसा", "रतुआई")],
 )
 def test_names_in_any_script_can_be_told_apart(names):
     first, second = (drawn((800, 800), name, [300, 300, 400, 400]) for name in names)

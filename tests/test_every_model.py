@@ -28,7 +28,10 @@ CLASSIFIERS = {
     "mobilenetv2-clahe": (60, SHALLOW),
     "dcdm": (60, {"optimizer": "adamw", "learning_rate": 0.0002}),
     "compact-cnn": (100, {"batch_size": 16}),
-    "fusion-aco-nca": (40, SHALLOW | {"second_backbone": "mobilenetv2_035", "selected_features": 40}),
+    "fusion-aco-nca": (
+        40,
+        SHALLOW | {"second_backbone": "mobilenetv2_035", "selected_features": 40},
+    ),
 }
 
 
@@ -44,13 +47,22 @@ def test_a_detector(name, leaves, tmp_path):
     before = {path: path.stat().st_mtime_ns for path in leaves.rglob("*")}
     data = detect.load_dataset(leaves)
     data = data if least else data.with_photos(data.photos[::8])
-    detect.train(data, detect.load_config(name).changed(**settings), steps=steps, out=tmp_path / "run", device="cpu")
+    detect.train(
+        data,
+        detect.load_config(name).changed(**settings),
+        steps=steps,
+        out=tmp_path / "run",
+        device="cpu",
+    )
     model, photo = detect.load_model(tmp_path / "run", device="cpu"), data.split("test").photos[0]
 
     scores = detect.evaluate(data, model)
     assert least is None or scores.ap50 > least
     row = detect.compare(data, [model]).table().loc["run"]
-    assert row["ap50"] == scores.ap50 and min(row[["parameters", "gflops", "latency_ms", "epochs"]]) > 0
+    assert (
+        row["ap50"] == scores.ap50
+        and min(row[["parameters", "gflops", "latency_ms", "epochs"]]) > 0
+    )
     found = detect.predict(model, photo.path, tmp_path / "drawn", min_score=0).table().dropna()
     assert len(found) == len(model.predict(photo.path, min_score=0).detections)
     assert set(found["class"]) <= set(data.classes) and found["xmax"].between(0, 96).all()
@@ -70,18 +82,28 @@ def test_a_classifier(name, class_folders, tmp_path):
     scores = detect.evaluate(class_folders, model)
     assert scores.accuracy > 0.7
     row = detect.compare(class_folders, [model]).table().loc["run"]
-    assert row["accuracy"] == scores.accuracy and min(row[["parameters", "gflops", "megabytes"]]) > 0
+    assert (
+        row["accuracy"] == scores.accuracy and min(row[["parameters", "gflops", "megabytes"]]) > 0
+    )
 
     table = detect.predict(model, class_folders / "test", tmp_path / "drawn").table()
     assert (table["filename"].str.split("/").str[0] == table["class"]).mean() == scores.accuracy
     assert np.allclose(table.filter(like="p(").sum(axis=1), 1, atol=1e-3)
     path = class_folders / "test/rust/0.png"
-    reference = detect.load_model(model.path, device="torch-cpu").predict(path).diagnosis.probabilities
+    reference = (
+        detect.load_model(model.path, device="torch-cpu").predict(path).diagnosis.probabilities
+    )
     exported = detect.export(model, tmp_path / "m.onnx")
-    (plain,) = onnxruntime.InferenceSession(exported).run(None, {"photo": detect.read_photo(path)[0]})
+    (plain,) = onnxruntime.InferenceSession(exported).run(
+        None, {"photo": detect.read_photo(path)[0]}
+    )
     for probabilities in (plain, detect.load_model(exported).predict(path).diagnosis.probabilities):
         assert probabilities == pytest.approx(reference, abs=0.1)
     pictures = detect.explain(model, path, tmp_path / "maps").pictures
-    assert [own.name for own in pictures] == ["0.png.grad-cam.jpg", "0.png.feature-maps.jpg", "filters.png"]
+    assert [own.name for own in pictures] == [
+        "0.png.grad-cam.jpg",
+        "0.png.feature-maps.jpg",
+        "filters.png",
+    ]
     with pytest.raises(detect.LesionError, match="needs a detector"):
         detect.measure(model, path, tmp_path / "measured")

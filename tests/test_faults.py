@@ -41,10 +41,15 @@ def visible_files(folder):
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_earlier_results_outlast_a_kill_and_a_full_disk(name, leaves, run, tiny_config, tmp_path):
-    write(tmp_path / "found.csv", "filename,class,score,xmin,ymin,xmax,ymax\ntest/synthetic-leaf-000.jpg,a,1,1,1,5,5")
+    write(
+        tmp_path / "found.csv",
+        "filename,class,score,xmin,ymin,xmax,ymax\ntest/synthetic-leaf-000.jpg,a,1,1,1,5,5",
+    )
     with write_video(tmp_path / "clip.mp4", 10) as add:
         add(detect.read_photo(leaves / "test/synthetic-leaf-000.jpg")[0], 20)
-    arguments = [word.format(run=run, leaves=leaves, config=tiny_config) for word in COMMANDS[name].split()]
+    arguments = [
+        word.format(run=run, leaves=leaves, config=tiny_config) for word in COMMANDS[name].split()
+    ]
     if "out/new" not in arguments:
         assert finished(python("-c", MAIN, *arguments, cwd=tmp_path)).returncode == 0
     before = visible_files(tmp_path)
@@ -52,7 +57,10 @@ def test_earlier_results_outlast_a_kill_and_a_full_disk(name, leaves, run, tiny_
     assert visible_files(tmp_path) == before
     result = finished(python("-B", "-c", FULL_DISK, *arguments, cwd=tmp_path))
     assert result.returncode == 1 and "Traceback" not in result.stderr, result.stderr
-    assert "can't be written" in result.stderr.splitlines()[-1] and "out" in result.stderr.splitlines()[-1]
+    assert (
+        "can't be written" in result.stderr.splitlines()[-1]
+        and "out" in result.stderr.splitlines()[-1]
+    )
     assert visible_files(tmp_path) == before
 
 
@@ -69,8 +77,12 @@ def test_a_disk_that_fills_in_mid_run_leaves_a_run_to_resume(leaves, tiny_config
 
 
 def test_read_only_data_is_enough_and_a_read_only_out_is_named(leaves, tiny_config, tmp_path):
-    under = ["setpriv", "--bounding-set=-dac_override"] * (os.geteuid() == 0)  # or root could write anyway
-    if under and not (shutil.which("setpriv") and finished(python("-c", "", under=under)).returncode == 0):
+    under = ["setpriv", "--bounding-set=-dac_override"] * (
+        os.geteuid() == 0
+    )  # or root could write anyway
+    if under and not (
+        shutil.which("setpriv") and finished(python("-c", "", under=under)).returncode == 0
+    ):
         pytest.skip("root can't give up its rights here")
     data = shutil.copytree(leaves, tmp_path / "data")
     for path in [*data.rglob("*"), data]:
@@ -78,7 +90,10 @@ def test_read_only_data_is_enough_and_a_read_only_out_is_named(leaves, tiny_conf
     train = "train", data, "--config", tiny_config, "--steps", 2, "--out"
     assert lesion(*train, tmp_path / "run", under=under).returncode == 0
     result = lesion(*train, data / "run", under=under)
-    assert result.returncode == 1 and "run: can't be written (Permission denied); " in result.stderr.splitlines()[-1]
+    assert (
+        result.returncode == 1
+        and "run: can't be written (Permission denied); " in result.stderr.splitlines()[-1]
+    )
 
 
 def test_a_photo_that_does_not_fit_in_memory_is_named(tmp_path, monkeypatch):
@@ -88,18 +103,39 @@ def test_a_photo_that_does_not_fit_in_memory_is_named(tmp_path, monkeypatch):
         detect.read_photo(path)
 
 
-def test_a_photo_that_is_damaged_in_mid_run_is_named(leaves, tiny_config, tmp_path, monkeypatch, caplog):
+def test_a_photo_that_is_damaged_in_mid_run_is_named(
+    leaves, tiny_config, tmp_path, monkeypatch, caplog
+):
     from detect.training.loop import Trainer
 
     data, train = shutil.copytree(leaves, tmp_path / "data"), Trainer.train
     damaged = [data / split / "synthetic-leaf-003.jpg" for split in ("train", "val")]
-    monkeypatch.setattr(Trainer, "train", lambda self: ([write(path, "") for path in damaged], train(self)))
+    monkeypatch.setattr(
+        Trainer, "train", lambda self: ([write(path, "") for path in damaged], train(self))
+    )
     detect.train(data, tiny_config, steps=9, out=tmp_path / "run")
     assert all(caplog.text.count(str(path)) == 1 for path in damaged)
 
 
-_PIECES = [b"", b"\0", b"-1", b"1e999", b"nan", b"null", b"[]", b"{}", b'"', b"<", b",", b"\n", b"\xff", b"9" * 400]
-MUTATIONS = st.lists(st.tuples(st.floats(0, 1), st.integers(0, 6), st.sampled_from(_PIECES)), min_size=1, max_size=3)
+_PIECES = [
+    b"",
+    b"\0",
+    b"-1",
+    b"1e999",
+    b"nan",
+    b"null",
+    b"[]",
+    b"{}",
+    b'"',
+    b"<",
+    b",",
+    b"\n",
+    b"\xff",
+    b"9" * 400,
+]
+MUTATIONS = st.lists(
+    st.tuples(st.floats(0, 1), st.integers(0, 6), st.sampled_from(_PIECES)), min_size=1, max_size=3
+)
 
 
 def mutated(data, mutations):
@@ -109,7 +145,9 @@ def mutated(data, mutations):
     return data
 
 
-@pytest.mark.parametrize("name", ["voc/leaf.xml", "yolo/leaf.txt", "coco.json", "labels.csv", "voc/leaf.jpg"])
+@pytest.mark.parametrize(
+    "name", ["voc/leaf.xml", "yolo/leaf.txt", "coco.json", "labels.csv", "voc/leaf.jpg"]
+)
 @settings(max_examples=100)
 @given(mutations=MUTATIONS)
 def test_a_damaged_file_loads_as_sound_boxes_or_is_refused(name, mutations, tmp_path_factory):

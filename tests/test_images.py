@@ -21,9 +21,9 @@ def test_size_and_pixels_are_upright(tmp_path, suffix, orientation):
     stored = Image.open(photo(tmp_path / "plain.png", (96, 64)))
     exif = stored.getexif()
     exif[0x0112] = orientation
-    stored.save(path := tmp_path / f"a.{suffix}", exif=exif.tobytes(), quality=95) if suffix != "tif" else stored.save(
-        path := tmp_path / "a.tif", exif=exif
-    )
+    stored.save(
+        path := tmp_path / f"a.{suffix}", exif=exif.tobytes(), quality=95
+    ) if suffix != "tif" else stored.save(path := tmp_path / "a.tif", exif=exif)
     upright = ImageOps.exif_transpose(stored)
     pixels, size = read_photo(path)
     assert size == read_frame(path).size == upright.size
@@ -37,7 +37,11 @@ def test_size_and_pixels_are_upright(tmp_path, suffix, orientation):
 @pytest.mark.parametrize("orientation", [None, 3])
 def test_an_orientation_in_xmp_is_ignored_as_labelling_tools_do(tmp_path, suffix, orientation):
     xmp = b'<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:Description tiff:Orientation="6"/></x:xmpmeta>'
-    options = {"tiffinfo": {700: xmp, **({274: 3} if orientation else {})}} if suffix == "tif" else {"xmp": xmp}
+    options = (
+        {"tiffinfo": {700: xmp, **({274: 3} if orientation else {})}}
+        if suffix == "tif"
+        else {"xmp": xmp}
+    )
     path = photo(tmp_path / f"a.{suffix}", orientation=orientation, seed=0, **options)
     plain = photo(tmp_path / f"b.{suffix}", orientation=orientation, seed=0)
     assert read_frame(path) == read_frame(plain)
@@ -73,7 +77,11 @@ def test_16_bits_are_scaled_not_clipped(tmp_path, name, shape):
 
 def test_damaged_files_are_named(tmp_path):
     whole = photo(tmp_path / "a.jpg", (400, 400)).read_bytes()
-    for path in (write(tmp_path / "cut.jpg", whole[:2000]), write(tmp_path / "empty.jpg", ""), tmp_path / "absent.jpg"):
+    for path in (
+        write(tmp_path / "cut.jpg", whole[:2000]),
+        write(tmp_path / "empty.jpg", ""),
+        tmp_path / "absent.jpg",
+    ):
         with pytest.raises(UnreadablePhotoError, match=path.name):
             read_photo(path)
 
@@ -82,7 +90,9 @@ def test_damaged_files_are_named(tmp_path):
 def test_the_pixel_limit_is_above_a_200_megapixel_phone(tmp_path, side, allowed):
     data = photo(tmp_path / "a.png").read_bytes()
     header = b"IHDR" + struct.pack(">II", side, side) + data[24:29]
-    path = write(tmp_path / "big.png", data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:])
+    path = write(
+        tmp_path / "big.png", data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:]
+    )
     if allowed:
         assert read_frame(path).size == (side, side)
     else:
@@ -92,6 +102,8 @@ def test_the_pixel_limit_is_above_a_200_megapixel_phone(tmp_path, side, allowed)
 
 @needs_shared
 def test_real_exif_samples_all_look_alike():
-    first, *others = (read_photo(path)[0] for path in sorted(SHARED.glob("formats/exif/Landscape_*.jpg")))
+    first, *others = (
+        read_photo(path)[0] for path in sorted(SHARED.glob("formats/exif/Landscape_*.jpg"))
+    )
     assert len(others) == 7
     assert all(distance(first, other) < 8 for other in others)

@@ -38,7 +38,10 @@ def cost(*arguments: object) -> str:
 def sizes(options: argparse.Namespace, folder: Path) -> None:
     source, model, rows, warm = detect.load_dataset(options.data), options.model, {}, {}
     for count in (options.photos, 10 * options.photos):
-        photos = (replace(own, split=None) for own in itertools.islice(itertools.cycle(source.photos), count))
+        photos = (
+            replace(own, split=None)
+            for own in itertools.islice(itertools.cycle(source.photos), count)
+        )
         data = detect.convert(source.with_photos(photos), folder / str(count), "voc").path
         commands = {
             "check --out": ["check", data, "--out"],
@@ -63,11 +66,17 @@ def sizes(options: argparse.Namespace, folder: Path) -> None:
         for number, (name, arguments) in enumerate(commands.items()):
             out = [folder / f"out-{count}-{number}"] * (name != "evaluate")
             rows.setdefault(name, []).append(cost(*arguments, *out))
-            warm.setdefault(name, []).append(partial(calls[name], out=folder / f"python-{count}-{number}"))
-    rows["explain, 1 photo"] = [cost("explain", model, source.photos[0].path, "--out", folder / "maps")]
+            warm.setdefault(name, []).append(
+                partial(calls[name], out=folder / f"python-{count}-{number}")
+            )
+    rows["explain, 1 photo"] = [
+        cost("explain", model, source.photos[0].path, "--out", folder / "maps")
+    ]
     rows["export"] = [cost("export", model, "--out", folder / "model.onnx")]
     for name, both in warm.items():  # last, since a child's peak memory starts from its parent's
-        rows[name].append(", ".join(f"{timeit.timeit(call, 'gc.enable()', number=1):.1f}" for call in both) + " s")
+        rows[name].append(
+            ", ".join(f"{timeit.timeit(call, 'gc.enable()', number=1):.1f}" for call in both) + " s"
+        )
     for name, cells in rows.items():
         print(f"| `{name}` | {' | '.join(cells)} |")
 
@@ -75,7 +84,9 @@ def sizes(options: argparse.Namespace, folder: Path) -> None:
 def large(options: argparse.Namespace, folder: Path) -> None:
     rng, spots = np.random.default_rng(0), []
     for number in range(50):
-        image = Image.fromarray(rng.integers(40, 200, (24, 32, 3), dtype=np.uint8)).resize((4000, 3000))
+        image = Image.fromarray(rng.integers(40, 200, (24, 32, 3), dtype=np.uint8)).resize(
+            (4000, 3000)
+        )
         spots.append([(x, y, x + 20, y + 20) for x, y in rng.integers(0, 2900, (30, 2)).tolist()])
         for box in spots[-1]:
             ImageDraw.Draw(image).ellipse(box, "brown")
@@ -93,7 +104,9 @@ def large(options: argparse.Namespace, folder: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     verbs = parser.add_subparsers(required=True)
     for run, photos in ((sizes, 100), (large, 10_000)):
         verb = verbs.add_parser(run.__name__)

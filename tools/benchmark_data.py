@@ -35,15 +35,23 @@ def write_photos(folder: Path, numbers: range) -> None:
         (folder / kind).mkdir(exist_ok=True)
     for number in numbers:
         image = Image.fromarray(rng.integers(0, 256, (24, 24, 3), dtype=np.uint8))
-        image.resize((256, 256), Image.Resampling.BILINEAR).save(folder / f"JPEGImages/{number}.jpg")
+        image.resize((256, 256), Image.Resampling.BILINEAR).save(
+            folder / f"JPEGImages/{number}.jpg"
+        )
         corners = rng.integers(1, 220, (BOXES_A_PHOTO, 2)).tolist()
-        objects = "".join(OBJECT.format(f"disease {x % 5}", x, y, x + 14, y + 14) for x, y in corners)
+        objects = "".join(
+            OBJECT.format(f"disease {x % 5}", x, y, x + 14, y + 14) for x, y in corners
+        )
         head = f"<filename>{number}.jpg</filename><size><width>256</width><height>256</height><depth>3</depth></size>"
-        (folder / f"Annotations/{number}.xml").write_text(f"<annotation>{head}\n{objects}</annotation>")
+        (folder / f"Annotations/{number}.xml").write_text(
+            f"<annotation>{head}\n{objects}</annotation>"
+        )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--photos", type=int, default=50_000)
     parser.add_argument("--peer-python", default=sys.executable)
     options = parser.parse_args()
@@ -57,10 +65,14 @@ def main() -> None:
         started = time.perf_counter()
         loaded = len(load_dataset(name))
         ours = time.perf_counter() - started
-        answer = subprocess.run([options.peer_python, "-c", PEER, name], check=True, stdout=subprocess.PIPE, text=True)
+        answer = subprocess.run(
+            [options.peer_python, "-c", PEER, name], check=True, stdout=subprocess.PIPE, text=True
+        )
     count, seconds = map(float, answer.stdout.split())
     assert count == loaded
-    print(f"load, {loaded:,} VOC files: ours {ours:.1f} s, supervision {seconds:.1f} s, ratio {seconds / ours:.1f}")
+    print(
+        f"load, {loaded:,} VOC files: ours {ours:.1f} s, supervision {seconds:.1f} s, ratio {seconds / ours:.1f}"
+    )
 
 
 if __name__ == "__main__":

@@ -96,7 +96,9 @@ def annotate(options: argparse.Namespace, folder: Path) -> None:
     from playwright.sync_api import sync_playwright
 
     rng = np.random.default_rng(0)
-    smooth = np.asarray(Image.fromarray(rng.integers(20, 236, (30, 40, 3), dtype=np.uint8)).resize((4000, 3000)))
+    smooth = np.asarray(
+        Image.fromarray(rng.integers(20, 236, (30, 40, 3), dtype=np.uint8)).resize((4000, 3000))
+    )
     Image.fromarray(smooth + rng.integers(0, 12, (3000, 4000, 1), dtype=np.uint8)).save(
         folder / ".photo.jpg", quality=92
     )
@@ -106,27 +108,40 @@ def annotate(options: argparse.Namespace, folder: Path) -> None:
         objects = "".join(OBJECT.format("spot", x, y, x + 150, y + 150) for x, y in corners)
         (folder / f"{number:05}.xml").write_text(f"<annotation>{objects}</annotation>")
     with sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
-        page, started = browser.new_page(viewport={"width": 1440, "height": 900}), time.perf_counter()
+        browser = driver.chromium.launch(
+            executable_path=shutil.which("chromium"), args=["--disable-gpu"]
+        )
+        page, started = (
+            browser.new_page(viewport={"width": 1440, "height": 900}),
+            time.perf_counter(),
+        )
         with running("annotate", folder, "--no-browser") as (link, _):
             page.goto(link)
             page.wait_for_selector("#name:not(:empty)")
-            print(f"first of {options.photos:,} photos of 12 MP: {time.perf_counter() - started:.2f} s")
+            print(
+                f"first of {options.photos:,} photos of 12 MP: {time.perf_counter() - started:.2f} s"
+            )
             waits = []
             for _ in range(10):
                 page.wait_for_timeout(1000)
                 waits.append(page.evaluate(NEXT_PHOTO))
-            print(f"next photo, after a second: median {statistics.median(waits):.0f} ms, worst {max(waits):.0f} ms")
+            print(
+                f"next photo, after a second: median {statistics.median(waits):.0f} ms, worst {max(waits):.0f} ms"
+            )
             page.wait_for_timeout(1000)
             stage = page.locator("#stage").bounding_box()
             middle = stage["x"] + stage["width"] / 2, stage["y"] + stage["height"] / 2
             page.mouse.move(*middle)
             page.mouse.down()
-            print(f"dragging among 500 boxes: {1000 / statistics.mean(page.evaluate(DRAG, middle)):.0f} frames/s")
+            print(
+                f"dragging among 500 boxes: {1000 / statistics.mean(page.evaluate(DRAG, middle)):.0f} frames/s"
+            )
 
 
 def video(options: argparse.Namespace, folder: Path) -> None:
-    writer = cv2.VideoWriter(str(folder / "clip.mp4"), cv2.VideoWriter.fourcc(*"mp4v"), 30, (1280, 720))
+    writer = cv2.VideoWriter(
+        str(folder / "clip.mp4"), cv2.VideoWriter.fourcc(*"mp4v"), 30, (1280, 720)
+    )
     for path in sorted(options.photos.iterdir())[:20]:
         picture = cv2.resize(detect.read_photo(path)[0][..., ::-1], (1340, 750))
         for step in range(30):  # a slow pan
@@ -141,7 +156,9 @@ def video(options: argparse.Namespace, folder: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     verbs = parser.add_subparsers(required=True)
     for run in (serve, video):
         verb = verbs.add_parser(run.__name__)

@@ -25,20 +25,40 @@ def write_case(folder: Path, photos: int) -> None:
     rng = np.random.default_rng(0)
     truth, found, rows = [], [], ["filename,class,score,xmin,ymin,xmax,ymax"]
     for image in range(1, photos + 1):
-        boxes = np.hstack([rng.uniform(10, 500, (DETECTIONS, 2)), rng.uniform(12, 110, (DETECTIONS, 2))])
+        boxes = np.hstack(
+            [rng.uniform(10, 500, (DETECTIONS, 2)), rng.uniform(12, 110, (DETECTIONS, 2))]
+        )
         labels = rng.integers(1, CLASSES + 1, DETECTIONS)
         for box, label in zip(boxes[:BOXES].round().tolist(), labels.tolist(), strict=False):
-            known = {"image_id": image, "category_id": label, "bbox": box, "area": box[2] * box[3], "iscrowd": 0}
+            known = {
+                "image_id": image,
+                "category_id": label,
+                "bbox": box,
+                "area": box[2] * box[3],
+                "iscrowd": 0,
+            }
             truth.append({"id": len(truth) + 1, **known})
         near = rng.integers(BOXES, size=DETECTIONS // 4)
-        boxes[: len(near)], labels[: len(near)] = boxes[near] + rng.uniform(-6, 6, (len(near), 4)), labels[near]
-        scores = (rng.random(DETECTIONS) * np.where(np.arange(DETECTIONS) < len(near), 1, 0.7)).round(5)
-        for (x, y, w, h), label, score in zip(boxes.round(2).tolist(), labels.tolist(), scores.tolist(), strict=True):
-            found.append({"image_id": image, "category_id": label, "bbox": [x, y, w, h], "score": score})
+        boxes[: len(near)], labels[: len(near)] = (
+            boxes[near] + rng.uniform(-6, 6, (len(near), 4)),
+            labels[near],
+        )
+        scores = (
+            rng.random(DETECTIONS) * np.where(np.arange(DETECTIONS) < len(near), 1, 0.7)
+        ).round(5)
+        for (x, y, w, h), label, score in zip(
+            boxes.round(2).tolist(), labels.tolist(), scores.tolist(), strict=True
+        ):
+            found.append(
+                {"image_id": image, "category_id": label, "bbox": [x, y, w, h], "score": score}
+            )
             rows.append(f"{image}.jpg,disease {label},{score},{x},{y},{x + w:.2f},{y + h:.2f}")
     content = {
         "info": {},
-        "images": [{"id": n, "file_name": f"{n}.jpg", "width": 640, "height": 640} for n in range(1, photos + 1)],
+        "images": [
+            {"id": n, "file_name": f"{n}.jpg", "width": 640, "height": 640}
+            for n in range(1, photos + 1)
+        ],
         "categories": [{"id": n, "name": f"disease {n}"} for n in range(1, CLASSES + 1)],
         "annotations": truth,
     }
@@ -59,7 +79,9 @@ def peer_ap(folder: Path) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--photos", type=int, default=5000)
     options = parser.parse_args()
     evaluate, compare = detect.evaluate, detect.compare  # imports aren't timed, on either side

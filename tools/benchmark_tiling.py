@@ -35,7 +35,9 @@ def write_sheets(leaves: detect.Dataset, folder: Path) -> None:
             sheet, name = Image.new("RGB", SHEET, (150, 145, 150)), f"sheet-{start}.png"
             for slot, index in enumerate(order[start : start + columns * lines]):
                 photo = leaves.photos[index]
-                corner = (cell * (slot % columns, slot // columns) + rng.integers(MAX_GAP, size=2)).tolist()
+                corner = (
+                    cell * (slot % columns, slot // columns) + rng.integers(MAX_GAP, size=2)
+                ).tolist()
                 sheet.paste(Image.fromarray(detect.read_photo(photo.path)[0]), tuple(corner))
                 boxes = zip(photo.boxes.labels, photo.boxes.xyxy + corner * 2, strict=True)
                 writer.writerows([name, label, *box] for label, box in boxes)
@@ -43,7 +45,9 @@ def write_sheets(leaves: detect.Dataset, folder: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("data")
     parser.add_argument("model")
     parser.add_argument("--split", default="test")
@@ -52,13 +56,29 @@ def main() -> None:
     tile = round(np.median([math.sqrt(math.prod(photo.size)) for photo in leaves.photos]))
     with tempfile.TemporaryDirectory() as folder:
         write_sheets(leaves, Path(folder))
-        command = [sys.executable, "-m", "detect", "evaluate", folder, "--model", options.model, "--tile", str(tile)]
+        command = [
+            sys.executable,
+            "-m",
+            "detect",
+            "evaluate",
+            folder,
+            "--model",
+            options.model,
+            "--tile",
+            str(tile),
+        ]
         started = time.perf_counter()
-        tiled = json.loads(subprocess.run([*command, "--json"], check=True, stdout=subprocess.PIPE).stdout)
+        tiled = json.loads(
+            subprocess.run([*command, "--json"], check=True, stdout=subprocess.PIPE).stdout
+        )
         seconds = time.perf_counter() - started
-    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / (
+        1e9 if sys.platform == "darwin" else 1e6
+    )
     single = detect.evaluate(leaves, options.model, split="all")
-    print(f"AP50 without COCO's cap: one by one {single.uncapped_ap50:.3f}, tiled {tiled['uncapped_ap50']:.3f}")
+    print(
+        f"AP50 without COCO's cap: one by one {single.uncapped_ap50:.3f}, tiled {tiled['uncapped_ap50']:.3f}"
+    )
     print(f"{tiled['photos']} sheets in {seconds:.1f} s, at a peak of {peak:.2f} GB")
 
 

@@ -25,10 +25,14 @@ STOCK_SIZE = 320
 
 def stock_model(classes: int, random_weights: bool) -> FasterRCNN:
     if random_weights:  # frozen batch norm without statistics would overflow
-        backbone = resnet_fpn_backbone(backbone_name="resnet34", weights=None, norm_layer=torch.nn.BatchNorm2d)
+        backbone = resnet_fpn_backbone(
+            backbone_name="resnet34", weights=None, norm_layer=torch.nn.BatchNorm2d
+        )
     else:
         backbone = resnet_fpn_backbone(backbone_name="resnet34", weights=None)
-        backbone.body.load_state_dict(timm.create_model("resnet34.a1_in1k", pretrained=True).state_dict(), strict=False)
+        backbone.body.load_state_dict(
+            timm.create_model("resnet34.a1_in1k", pretrained=True).state_dict(), strict=False
+        )
     return FasterRCNN(backbone, classes + 1, min_size=STOCK_SIZE, max_size=2 * STOCK_SIZE)
 
 
@@ -36,13 +40,22 @@ def as_tensor(pixels: np.ndarray, device: torch.device) -> torch.Tensor:
     return torch.tensor(pixels).to(device).permute(2, 0, 1) / 255
 
 
-def train_stock(model: FasterRCNN, train: detect.Dataset, device: torch.device, seconds: float) -> float:
+def train_stock(
+    model: FasterRCNN, train: detect.Dataset, device: torch.device, seconds: float
+) -> float:
     samples = []
     for photo in train.photos[:: max(1, len(train) // 256)]:
-        labels = torch.tensor([train.classes.index(name) + 1 for name in photo.boxes.labels], dtype=torch.long)
-        target = {"boxes": torch.tensor(photo.boxes.xyxy).float().to(device), "labels": labels.to(device)}
+        labels = torch.tensor(
+            [train.classes.index(name) + 1 for name in photo.boxes.labels], dtype=torch.long
+        )
+        target = {
+            "boxes": torch.tensor(photo.boxes.xyxy).float().to(device),
+            "labels": labels.to(device),
+        }
         samples.append((as_tensor(detect.read_photo(photo.path)[0], device), target))
-    optimizer = torch.optim.SGD([p for p in model.parameters() if p.requires_grad], 0.001, momentum=0.9)
+    optimizer = torch.optim.SGD(
+        [p for p in model.parameters() if p.requires_grad], 0.001, momentum=0.9
+    )
     batch_size, source = 32 if device.type == "cuda" else 8, itertools.cycle(samples)
 
     def step() -> None:
@@ -64,19 +77,30 @@ def train_stock(model: FasterRCNN, train: detect.Dataset, device: torch.device, 
 
 def predict_stock(model: FasterRCNN, photos: list[np.ndarray], device: torch.device) -> None:
     batch_size = 32 if device.type == "cuda" else 4
-    with torch.no_grad(), torch.autocast(device.type, torch.bfloat16, enabled=device.type == "cuda"):
+    with (
+        torch.no_grad(),
+        torch.autocast(device.type, torch.bfloat16, enabled=device.type == "cuda"),
+    ):
         for start in range(0, len(photos), batch_size):
-            for result in model([as_tensor(pixels, device) for pixels in photos[start : start + batch_size]]):
+            for result in model(
+                [as_tensor(pixels, device) for pixels in photos[start : start + batch_size]]
+            ):
                 result["boxes"].cpu()
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("data", type=Path)
     parser.add_argument("--seconds", type=float, default=45, help="of training, for each side")
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--config", default="resnet34-cbam")
-    parser.add_argument("--random-weights", action="store_true", help="for torchvision, on a machine without network")
+    parser.add_argument(
+        "--random-weights",
+        action="store_true",
+        help="for torchvision, on a machine without network",
+    )
     options = parser.parse_args()
     device, data = torch.device(options.device), detect.load_dataset(options.data)
     train = data.split("train")
@@ -84,13 +108,24 @@ def main() -> None:
     stock = stock_model(len(data.classes), options.random_weights).to(device)
     stock_rate = train_stock(stock, train, device, options.seconds)
     with tempfile.TemporaryDirectory() as folder:
-        detect.train(data, options.config, minutes=options.seconds / 60, out=folder, device=options.device)
+        detect.train(
+            data, options.config, minutes=options.seconds / 60, out=folder, device=options.device
+        )
         ours = detect.load_model(Path(folder) / "last.safetensors", device=options.device)
     record = ours.info.training
-    our_rate = float(record["epochs"]) * len(train) / (float(record["steps"]) * float(record["seconds_per_step"]))
-    print(f"training, photos/s:   ours {our_rate:.1f}, stock {stock_rate:.1f}, ratio {our_rate / stock_rate:.1f}")
+    our_rate = (
+        float(record["epochs"])
+        * len(train)
+        / (float(record["steps"]) * float(record["seconds_per_step"]))
+    )
+    print(
+        f"training, photos/s:   ours {our_rate:.1f}, stock {stock_rate:.1f}, ratio {our_rate / stock_rate:.1f}"
+    )
 
-    photos = [detect.read_photo(photo.path)[0] for photo in train.photos[: 640 if device.type == "cuda" else 24]]
+    photos = [
+        detect.read_photo(photo.path)[0]
+        for photo in train.photos[: 640 if device.type == "cuda" else 24]
+    ]
     stock.eval()
     rates = []
     for predict in (ours.detect, lambda part: predict_stock(stock, part, device)):
@@ -98,7 +133,9 @@ def main() -> None:
         started = time.perf_counter()
         predict(photos)
         rates.append(len(photos) / (time.perf_counter() - started))
-    print(f"prediction, photos/s: ours {rates[0]:.1f}, stock {rates[1]:.1f}, ratio {rates[0] / rates[1]:.1f}")
+    print(
+        f"prediction, photos/s: ours {rates[0]:.1f}, stock {rates[1]:.1f}, ratio {rates[0] / rates[1]:.1f}"
+    )
 
 
 if __name__ == "__main__":

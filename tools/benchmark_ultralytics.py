@@ -31,7 +31,15 @@ import detect
 ROUNDS = 3  # of taking turns, since a machine's speed drifts
 PEER_RECIPES = {
     "defaults": {},
-    "tuned": {"batch": 8, "nbs": 8, "warmup_epochs": 0.5, "mosaic": 0, "flipud": 0.5, "scale": 0.25, "hsv_s": 0.2},
+    "tuned": {
+        "batch": 8,
+        "nbs": 8,
+        "warmup_epochs": 0.5,
+        "mosaic": 0,
+        "flipud": 0.5,
+        "scale": 0.25,
+        "hsv_s": 0.2,
+    },
 }
 
 
@@ -60,18 +68,39 @@ def accuracy(options: argparse.Namespace, folder: Path) -> None:
     data = detect.load_dataset(detect.convert(options.data, folder / "data", "yolo").path)
     photos, found, rows = folder / "data/images/test", folder / "found.csv", []
 
-    def record(name: str, train_seconds: float, predict_seconds: float, scores: detect.Evaluation) -> None:
+    def record(
+        name: str, train_seconds: float, predict_seconds: float, scores: detect.Evaluation
+    ) -> None:
         latency = 1000 * predict_seconds / scores.photos
-        rows.append({"model": name, "minutes": train_seconds / 60, "ms": latency, "ap50": scores.ap50, "ap": scores.ap})
+        rows.append(
+            {
+                "model": name,
+                "minutes": train_seconds / 60,
+                "ms": latency,
+                "ap50": scores.ap50,
+                "ap": scores.ap,
+            }
+        )
         options.out.mkdir(parents=True, exist_ok=True)
         pd.DataFrame(rows).to_csv(options.out / "results.csv", index=False)
 
     for config in options.configs:
         for minutes in options.minutes:
             started = time.perf_counter()
-            model = detect.train(data, config, minutes=minutes, out=options.out / f"{config}-{minutes:g}", device="cpu")
+            model = detect.train(
+                data,
+                config,
+                minutes=minutes,
+                out=options.out / f"{config}-{minutes:g}",
+                device="cpu",
+            )
             took = time.perf_counter() - started
-            record(config, took, our_seconds(model, photos, folder / "out"), detect.evaluate(data, model))
+            record(
+                config,
+                took,
+                our_seconds(model, photos, folder / "out"),
+                detect.evaluate(data, model),
+            )
     weights = "random weights" if options.peer_model.endswith(".yaml") else "pretrained"
     for recipe in options.peer_recipes:
         for minutes in options.peer_minutes:
@@ -87,10 +116,19 @@ def accuracy(options: argparse.Namespace, folder: Path) -> None:
             )
             exported = ask_peer(folder, "export", model=trained["weights"], size=size, batch=1)
             timed = ask_peer(
-                folder, "predict", **exported, source=photos, out=found, size=size, batch=1, min_score=0.001
+                folder,
+                "predict",
+                **exported,
+                source=photos,
+                out=found,
+                size=size,
+                batch=1,
+                min_score=0.001,
             )
             name = f"{Path(options.peer_model).stem} ({recipe}, {weights})"
-            record(name, trained["seconds"], timed["seconds"], detect.evaluate(data, detections=found))
+            record(
+                name, trained["seconds"], timed["seconds"], detect.evaluate(data, detections=found)
+            )
     print(pd.DataFrame(rows).round(3).to_string(index=False))
     plot(pd.DataFrame(rows), options.out / "results.png")
 
@@ -98,7 +136,9 @@ def accuracy(options: argparse.Namespace, folder: Path) -> None:
 def plot(results: pd.DataFrame, path: Path) -> None:
     figure = Figure(figsize=(10, 4), layout="constrained")
     axes = figure.subplots(1, 2, sharey=True)
-    for axis, (column, label) in zip(axes, {"minutes": "Training, minutes", "ms": "ms a photo"}.items(), strict=True):
+    for axis, (column, label) in zip(
+        axes, {"minutes": "Training, minutes", "ms": "ms a photo"}.items(), strict=True
+    ):
         for name, own in results.groupby("model", sort=False):
             axis.plot(own[column], own["ap50"], "o-", label=name)
         axis.set(xlabel=label, xlim=(0, 1.1 * results[column].max()), ylim=(0, 1))
@@ -114,29 +154,52 @@ def speed(options: argparse.Namespace, folder: Path) -> None:
     rng = np.random.default_rng(0)
     for number, path in enumerate(sorted(options.photos.iterdir())[:8]):
         pixels = np.asarray(Image.fromarray(detect.read_photo(path)[0]).resize((4000, 3000)))
-        grain = rng.integers(-6, 7, (3000, 4000, 1), dtype=np.int16)  # brings the file to a phone's 3 to 4 MB
-        Image.fromarray((pixels + grain).clip(0, 255).astype(np.uint8)).save(large / f"{number}.jpg", quality=92)
+        grain = rng.integers(
+            -6, 7, (3000, 4000, 1), dtype=np.int16
+        )  # brings the file to a phone's 3 to 4 MB
+        Image.fromarray((pixels + grain).clip(0, 255).astype(np.uint8)).save(
+            large / f"{number}.jpg", quality=92
+        )
         for copy in range(5):
             (large / f"{number}-{copy}.jpg").write_bytes((large / f"{number}.jpg").read_bytes())
-    print(f"12 MP files: {statistics.mean(path.stat().st_size for path in large.iterdir()) / 1e6:.1f} MB each")
+    print(
+        f"12 MP files: {statistics.mean(path.stat().st_size for path in large.iterdir()) / 1e6:.1f} MB each"
+    )
 
     for photos, size in ((options.photos, 320), (large, 640)):
         count, seconds = len(list(photos.iterdir())), defaultdict(list)
         exports = {}
         for batch in (1, 8):  # each export has the same name
-            exported = ask_peer(folder, "export", model=options.peer_model, size=size, batch=batch)["model"]
-            exports[batch] = shutil.move(folder / exported, folder / f"{size}-{batch}_openvino_model")
+            exported = ask_peer(folder, "export", model=options.peer_model, size=size, batch=batch)[
+                "model"
+            ]
+            exports[batch] = shutil.move(
+                folder / exported, folder / f"{size}-{batch}_openvino_model"
+            )
         for _ in range(ROUNDS):
             for batch, exported in exports.items():
-                settings = {"out": folder / "found.csv", "size": size, "batch": batch, "min_score": 0.25}
-                seconds[batch].append(ask_peer(folder, "predict", model=exported, source=photos, **settings)["seconds"])
+                settings = {
+                    "out": folder / "found.csv",
+                    "size": size,
+                    "batch": batch,
+                    "min_score": 0.25,
+                }
+                seconds[batch].append(
+                    ask_peer(folder, "predict", model=exported, source=photos, **settings)[
+                        "seconds"
+                    ]
+                )
             for name in (options.model, *options.also):
-                seconds[name].append(our_seconds(detect.load_model(name, device="cpu"), photos, folder / "out"))
+                seconds[name].append(
+                    our_seconds(detect.load_model(name, device="cpu"), photos, folder / "out")
+                )
         rates = {name: count / statistics.median(own) for name, own in seconds.items()}
         for name, own in seconds.items():
             label = f"the peer at {size} px, batch {name}" if name in exports else name
             rate = f"{rates[name]:.1f} photos/s ({count / max(own):.0f} to {count / min(own):.0f})"
-            print(f"{photos.name}: {label} {rate}, {rates[name] / max(rates[1], rates[8]):.2f} times the peer's best")
+            print(
+                f"{photos.name}: {label} {rate}, {rates[name] / max(rates[1], rates[8]):.2f} times the peer's best"
+            )
 
     photo = next(options.photos.iterdir())
     for name in (options.model, *options.also):
@@ -150,11 +213,15 @@ def speed(options: argparse.Namespace, folder: Path) -> None:
             started = time.perf_counter()
             model.predict(photo)
             warm.append(1000 * (time.perf_counter() - started))
-        print(f"one photo: {name} {statistics.median(cold):.2f} s cold, {statistics.median(warm):.1f} ms warm")
+        print(
+            f"one photo: {name} {statistics.median(cold):.2f} s cold, {statistics.median(warm):.1f} ms warm"
+        )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--peer-model", default="yolo26n.yaml")
     verbs = parser.add_subparsers(required=True)
     verb = verbs.add_parser("accuracy")
@@ -169,7 +236,11 @@ def main() -> None:
     verb = verbs.add_parser("speed")
     verb.set_defaults(run=speed)
     verb.add_argument("model")
-    verb.add_argument("photos", type=lambda text: Path(text).resolve(), help="a folder of small photos, and only those")
+    verb.add_argument(
+        "photos",
+        type=lambda text: Path(text).resolve(),
+        help="a folder of small photos, and only those",
+    )
     verb.add_argument("--also", nargs="*", default=[], help="more of our models")
     options = parser.parse_args()
     if Path(options.peer_model).exists():

@@ -21,7 +21,12 @@ ABLATIONS = {
             "no-augmentation": {"augmentation": "none"},
             "no-dense-head": {"dense_head": False},
             "none-of-them": {"clahe": False, "augmentation": "none", "dense_head": False},
-            "paper-s-optimiser": {"optimizer": "adamw", "learning_rate": 1e-5, "backbone_rate": 1, "frozen_share": 0},
+            "paper-s-optimiser": {
+                "optimizer": "adamw",
+                "learning_rate": 1e-5,
+                "backbone_rate": 1,
+                "frozen_share": 0,
+            },
         },
     ),
     "fusion": (
@@ -32,24 +37,35 @@ ABLATIONS = {
             "aco": {"selection": "aco"},
             "fused": {"selection": "none"},
             "mobilenetv2": {"selection": "none", "second_backbone": None},
-            "mobilenetv3": {"selection": "none", "second_backbone": None, "backbone": "mobilenetv3_large_100.ra_in1k"},
+            "mobilenetv3": {
+                "selection": "none",
+                "second_backbone": None,
+                "backbone": "mobilenetv3_large_100.ra_in1k",
+            },
         },
     ),
 }
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("ablation", choices=ABLATIONS)
     parser.add_argument("data", type=Path, help="class folders")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--steps", type=int)
     options = parser.parse_args()
     base, steps, variants = ABLATIONS[options.ablation]
-    data, runs = detect.load_dataset(options.data), {name: options.out / "runs" / name for name in variants}
+    data, runs = (
+        detect.load_dataset(options.data),
+        {name: options.out / "runs" / name for name in variants},
+    )
     for name, settings in variants.items():
         config = detect.load_config(base).changed(**settings)
-        detect.train(data, config, steps=options.steps or steps, out=runs[name], resume=runs[name].exists())
+        detect.train(
+            data, config, steps=options.steps or steps, out=runs[name], resume=runs[name].exists()
+        )
     print(detect.compare(data, runs, options.out).table().round(3).to_string())
 
 

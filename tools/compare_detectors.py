@@ -16,18 +16,27 @@ def contenders(yolo_weights: str) -> dict[str, detect.Config]:
     """No model tries int8, which would come out of its time."""
     configs = {name: detect.load_config(name) for name in ("resnet34-cbam", "lite")}
     configs["resnet34, no CBAM"] = configs["resnet34-cbam"].changed(cbam=False)
-    configs |= {name: detect.load_config(name) for name in ("faster-rcnn-vgg16", "fast-rcnn", "ssd", "ssd-mobile")}
+    configs |= {
+        name: detect.load_config(name)
+        for name in ("faster-rcnn-vgg16", "fast-rcnn", "ssd", "ssd-mobile")
+    }
     for network in ("yolo26n", "yolov5n", "yolov3-tiny"):
-        configs[network] = detect.load_config("yolo").changed(backbone=network, weights=yolo_weights)
+        configs[network] = detect.load_config("yolo").changed(
+            backbone=network, weights=yolo_weights
+        )
     return {name: config.changed(int8=False) for name, config in configs.items()}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("data", type=Path)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--minutes", type=float, default=10)
-    parser.add_argument("--groups", type=Path, help="a table of each photo's leaf or plot, for the intervals")
+    parser.add_argument(
+        "--groups", type=Path, help="a table of each photo's leaf or plot, for the intervals"
+    )
     parser.add_argument("--yolo-weights", choices=["coco", "random"], default="coco")
     options = parser.parse_args()
     logging.basicConfig(format="%(message)s")
@@ -35,7 +44,9 @@ def main() -> None:
     data, runs = detect.load_dataset(options.data), {}
     for name, config in contenders(options.yolo_weights).items():
         runs[name] = options.out / "runs" / name.replace(", ", "-").replace(" ", "-").lower()
-        detect.train(data, config, minutes=options.minutes, out=runs[name], resume=runs[name].exists())
+        detect.train(
+            data, config, minutes=options.minutes, out=runs[name], resume=runs[name].exists()
+        )
     comparison = detect.compare(data, runs, options.out, groups=options.groups)
     print(comparison.table().round(3).to_string())
 

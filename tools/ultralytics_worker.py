@@ -21,7 +21,9 @@ YOLO = import_yolo(REQUEST.parent)
 import torch  # noqa: E402  # after its threads are set
 
 
-def train(model: str, data: str, minutes: float, size: int, recipe: dict[str, Any]) -> dict[str, Any]:
+def train(
+    model: str, data: str, minutes: float, size: int, recipe: dict[str, Any]
+) -> dict[str, Any]:
     peer = YOLO(model)
     peer.add_callback("on_train_start", lambda _: torch.set_num_threads(usable_cores()))
     started = time.perf_counter()
@@ -40,10 +42,16 @@ def train(model: str, data: str, minutes: float, size: int, recipe: dict[str, An
 
 
 def export(model: str, size: int, batch: int) -> dict[str, Any]:
-    return {"model": str(YOLO(model).export(format="openvino", imgsz=size, batch=batch, dynamic=batch > 1))}
+    return {
+        "model": str(
+            YOLO(model).export(format="openvino", imgsz=size, batch=batch, dynamic=batch > 1)
+        )
+    }
 
 
-def predict(model: str, source: str, out: str, size: int, batch: int, min_score: float) -> dict[str, Any]:
+def predict(
+    model: str, source: str, out: str, size: int, batch: int, min_score: float
+) -> dict[str, Any]:
     """Folder in, CSV out. Loading the model and a first photo are not timed."""
     peer = YOLO(model, task="detect")
     options = {"imgsz": size, "batch": batch, "conf": min_score, "verbose": False, "device": "cpu"}
@@ -54,7 +62,10 @@ def predict(model: str, source: str, out: str, size: int, batch: int, min_score:
         writer.writerow(["filename", "class", "score", "xmin", "ymin", "xmax", "ymax"])
         for result in peer.predict(source, stream=True, **options):
             name = Path(result.path).name
-            rows = [[name, result.names[int(label)], score, *box] for *box, score, label in result.boxes.data.tolist()]
+            rows = [
+                [name, result.names[int(label)], score, *box]
+                for *box, score, label in result.boxes.data.tolist()
+            ]
             writer.writerows(rows or [[name]])
     return {"seconds": time.perf_counter() - started}
 
@@ -63,5 +74,7 @@ if __name__ == "__main__":
     os.chdir(REQUEST.parent)
     request = json.loads(REQUEST.read_text())
     REQUEST.write_text(
-        json.dumps({"train": train, "export": export, "predict": predict}[request.pop("verb")](**request))
+        json.dumps(
+            {"train": train, "export": export, "predict": predict}[request.pop("verb")](**request)
+        )
     )

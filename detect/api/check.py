@@ -4,9 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from detect.core.dataset import Dataset
-from detect.core.files import StrPath
+from detect.core.paths import StrPath
 from detect.data.check import Check, Suspect, check_dataset
-from detect.data.duplicates import signed
+from detect.data.duplicates import perceptual_hashes
 from detect.formats.load import load_dataset
 from detect.inference.loading import as_detector
 from detect.inference.predictor import Model
@@ -16,7 +16,11 @@ from detect.metrics.suspects import disagreements
 
 
 def check(
-    data: Dataset | StrPath, model: Model | StrPath | None = None, *, out: StrPath | None = None, device: str = "auto"
+    data: Dataset | StrPath,
+    model: Model | StrPath | None = None,
+    *,
+    out: StrPath | None = None,
+    device: str = "auto",
 ) -> Check:
     """Count what a dataset holds, and list its problems and duplicates. Every photo is decoded.
 
@@ -26,7 +30,7 @@ def check(
     """
     dataset = data if isinstance(data, Dataset) else load_dataset(data, strict=False)
     model = None if model is None else as_detector(model, device)
-    result = check_dataset(*signed(dataset, quiet=True))
+    result = check_dataset(*perceptual_hashes(dataset, quiet=True))
     if model is not None and result.dataset.photos:
         result = replace(result, suspects=_suspects(result.dataset, model))
     if out is not None:
@@ -38,13 +42,17 @@ def check(
 
 def _suspects(dataset: Dataset, model: Model) -> tuple[Suspect, ...]:
     dataset.require_boxes()
-    scores = score_detections(*run_on_dataset(model, dataset), score_threshold=model.score_threshold)
+    scores = score_detections(
+        *run_on_dataset(model, dataset), score_threshold=model.score_threshold
+    )
     table, names = scores.match_table, [own.name for own in scores.classes]
     return tuple(
         Suspect(
             "missed" if box is None else "mislabelled",
             table.photo_names[table.found.photo[row]],
-            tuple((table.found.xyxy[row] if box is None else table.truth.xyxy[box]).round(1).tolist()),
+            tuple(
+                (table.found.xyxy[row] if box is None else table.truth.xyxy[box]).round(1).tolist()
+            ),
             names[table.found.label[row]],
             None if box is None else names[table.truth.label[box]],
             round(float(table.found.score[row]), 3),

@@ -7,8 +7,8 @@ from pathlib import Path
 from detect.api.evaluate import scored_model
 from detect.core.dataset import Dataset
 from detect.core.errors import LesionError
-from detect.core.files import StrPath, first_free_name
 from detect.core.machine import process_rank
+from detect.core.paths import StrPath, first_free_name
 from detect.data.groups import with_groups
 from detect.formats.load import load_dataset
 from detect.inference.loading import AnyModel, as_model
@@ -48,8 +48,13 @@ def compare(
         raise LesionError("give at least one model to compare")
     dataset = data if isinstance(data, Dataset) else load_dataset(data, need_photos=None)
     table = None if groups is None else Path(groups)
-    dataset = with_groups(dataset, table=table, column=group_column, folder=group_by_folder, pattern=group_pattern)
-    opened = {name: Path(own) if _is_detections(own) else as_model(own, device) for name, own in named.items()}  # type: ignore[arg-type]
+    dataset = with_groups(
+        dataset, table=table, column=group_column, folder=group_by_folder, pattern=group_pattern
+    )
+    opened = {
+        name: Path(own) if _is_detections(own) else as_model(own, device)
+        for name, own in named.items()
+    }  # type: ignore[arg-type]
     photos, candidates = None, {}
     # Models come first: they know the splits that training made, and find the damaged photos.
     for name, model in sorted(opened.items(), key=lambda pair: isinstance(pair[1], Path)):
@@ -62,7 +67,9 @@ def compare(
             distorted = under_distortions(model, scored, tile) if robustness else {}
             candidates[name] = Candidate(name, scores, resources_of(model, scored, tile), distorted)
         if photos is not None and (len(scored), scored.classes) != (len(photos), photos.classes):
-            raise LesionError(f"{name}: can't be scored on the same photos and classes as the models before it")
+            raise LesionError(
+                f"{name}: can't be scored on the same photos and classes as the models before it"
+            )
         photos, split = scored, scores.split
     assert photos is not None
     comparison = compared(photos, [candidates[name] for name in named])
@@ -79,7 +86,9 @@ def _named(models: Sequence[Contender]) -> dict[str, Contender]:
     """Each under the name of its run folder or file."""
     named: dict[str, Contender] = {}
     for model in models:
-        path = Path((model.path or model.info.config.name) if isinstance(model, AnyModel) else model).absolute()
+        path = Path(
+            (model.path or model.info.config.name) if isinstance(model, AnyModel) else model
+        ).absolute()
         if path.name in (BEST, "detections.csv"):
             path = path.parent
         named[first_free_name(path.stem if path.is_file() else path.name, named)] = model

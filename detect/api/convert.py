@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from detect.core.atomic import atomic_folder
 from detect.core.dataset import Dataset
 from detect.core.errors import LesionError
-from detect.core.files import StrPath, atomic_folder
-from detect.data.duplicates import signed
+from detect.core.paths import StrPath
+from detect.data.duplicates import perceptual_hashes
 from detect.data.groups import with_groups
 from detect.data.split import SHARES, split_photos, write_split_table
 from detect.formats.load import load_dataset
@@ -31,7 +32,9 @@ def convert(data: Dataset | StrPath, out: StrPath, to: str) -> Written:
     dataset = data if isinstance(data, Dataset) else load_dataset(data, need_photos=None)
     out = Path(out)
     require_writable(dataset, to)
-    one_file = not out.is_dir() and (to == "csv" or (to == "coco" and out.suffix.lower() == ".json"))
+    one_file = not out.is_dir() and (
+        to == "csv" or (to == "coco" and out.suffix.lower() == ".json")
+    )
     if one_file:
         inputs = {path for photo in dataset.photos for path in (photo.source, photo.path) if path}
         if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
@@ -39,7 +42,9 @@ def convert(data: Dataset | StrPath, out: StrPath, to: str) -> Written:
         FILE_WRITERS[to](dataset, out)
     else:
         if absent := next((photo for photo in dataset.photos if not photo.path.exists()), None):
-            raise LesionError(f"{absent.source}: its photo '{absent.name}' was not found in {dataset.root}")
+            raise LesionError(
+                f"{absent.source}: its photo '{absent.name}' was not found in {dataset.root}"
+            )
         with atomic_folder(out) as folder:
             FOLDER_WRITERS[to](dataset, folder)
     return Written(out, dataset, tuple(losses(dataset, to, one_file=one_file)))
@@ -68,18 +73,30 @@ def split(
         to: the format to write; by default that of the data, or else `voc`.
     """
     if not (val >= 0 and test >= 0 and val + test < 1):
-        raise LesionError(f"val and test must be shares that leave photos to train on, not {val:g} and {test:g}")
+        raise LesionError(
+            f"val and test must be shares that leave photos to train on, not {val:g} and {test:g}"
+        )
     dataset = data if isinstance(data, Dataset) else load_dataset(data)
     to = to or (dataset.format if dataset.format in FOLDER_WRITERS else "voc")
     require_writable(dataset, to)
     table = None if groups is None else Path(groups)
-    grouped = with_groups(dataset, table=table, column=group_column, folder=group_by_folder, pattern=group_pattern)
-    shares = {name: share for name, share in {"train": 1 - val - test, "val": val, "test": test}.items() if share}
+    grouped = with_groups(
+        dataset, table=table, column=group_column, folder=group_by_folder, pattern=group_pattern
+    )
+    shares = {
+        name: share
+        for name, share in {"train": 1 - val - test, "val": val, "test": test}.items()
+        if share
+    }
     with atomic_folder(Path(out)) as folder:
-        result, signatures = signed(grouped)
+        result, signatures = perceptual_hashes(grouped)
         result = result.with_photos(split_photos(result.photos, signatures, shares, seed))
         FOLDER_WRITERS[to](result, folder)
         write_split_table(result, folder)
     notes = [*grouped.notes[len(dataset.notes) :], *losses(result, to, one_file=False)]
-    notes += (f"Too few photos or groups for a {name} split" for name in shares if name not in result.splits)
+    notes += (
+        f"Too few photos or groups for a {name} split"
+        for name in shares
+        if name not in result.splits
+    )
     return Written(Path(out), result, tuple(notes))

@@ -10,7 +10,8 @@ from detect.api.predict import predict
 from detect.api.train import train
 from detect.config import load_config
 from detect.core.errors import LesionError
-from detect.core.files import StrPath, first_free_path, is_in_use, make_output_folder
+from detect.core.folders import is_in_use, make_output_folder
+from detect.core.paths import StrPath, first_free_path
 from detect.data.synthetic import write_synthetic_leaves
 from detect.inference.loading import as_detector
 from detect.inference.predictor import Model
@@ -40,6 +41,8 @@ def demo(out: StrPath | None = None, *, minutes: float = 1.25, device: str = "au
     for seed, (split, count) in enumerate({"train": 240, "val": 32, "test": 32}.items()):
         write_synthetic_leaves(leaves / split, count, side=128, seed=seed)
     config = load_config("lite").changed(weights="random")
-    model = as_detector(train(leaves, config, minutes=minutes, out=folder / "run", device=device), device)
+    model = as_detector(
+        train(leaves, config, minutes=minutes, out=folder / "run", device=device), device
+    )
     predict(model, leaves / "test", folder / "pictures")
     return Demo(model, cast(Evaluation, evaluate(leaves, model)), folder / "pictures")

@@ -7,13 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from detect.core.boxes import Detections
 from detect.core.dataset import SPLITS, Dataset
 from detect.core.detector import Detector
 from detect.core.diagnosis import merged_classes
 from detect.core.errors import LesionError, counted
-from detect.core.files import StrPath
+from detect.core.instances import Detections
 from detect.core.machine import process_rank
+from detect.core.paths import StrPath
 from detect.data import duplicates
 from detect.data.groups import with_groups
 from detect.formats.detections import read_detections
@@ -61,11 +61,17 @@ def evaluate(
         raise LesionError("--robustness needs a model, and --out for its table")
     if not 0 < iou < 1:
         raise LesionError(f"iou must lie between 0 and 1, not {iou:g}")
-    dataset = data if isinstance(data, Dataset) else load_dataset(data, need_photos=model is not None)
+    dataset = (
+        data if isinstance(data, Dataset) else load_dataset(data, need_photos=model is not None)
+    )
     table = None if groups is None else Path(groups)
-    dataset = with_groups(dataset, table=table, column=group_column, folder=group_by_folder, pattern=group_pattern)
+    dataset = with_groups(
+        dataset, table=table, column=group_column, folder=group_by_folder, pattern=group_pattern
+    )
     opened = load_model(model, device=device) if isinstance(model, str | os.PathLike) else model
-    scored, scores = scored_model(dataset, opened, detections, split, min_score=min_score, iou=iou, tile=tile)
+    scored, scores = scored_model(
+        dataset, opened, detections, split, min_score=min_score, iou=iou, tile=tile
+    )
     if out is not None and process_rank()[0] == 0:
         _write(scored, scores, opened, tile, robustness, Path(out))
     return scores
@@ -119,8 +125,12 @@ def scored_model(
         scores = score_diagnoses(scored, answers, split or "all")
     else:
         if min_score is None:
-            notes.append("The threshold is that with the best F1 on these same photos; --min-score sets another")
-        scores = score_detections(scored, answers, score_threshold=min_score, iou=iou, split=split or "all")
+            notes.append(
+                "The threshold is that with the best F1 on these same photos; --min-score sets another"
+            )
+        scores = score_detections(
+            scored, answers, score_threshold=min_score, iou=iou, split=split or "all"
+        )
     return scored, replace(scores, notes=(*notes, *scores.notes), unreadable=scored.unreadable)
 
 
@@ -141,7 +151,9 @@ def _write(
     candidate = Candidate("detections", scores)
     if isinstance(model, AnyModel):
         distorted = under_distortions(model, scored, tile) if robustness else {}
-        candidate = Candidate(model.info.config.name, scores, resources_of(model, scored, tile), distorted)
+        candidate = Candidate(
+            model.info.config.name, scores, resources_of(model, scored, tile), distorted
+        )
     write_comparison(compared(scored, [candidate]), out, with_scores=True)
 
 
@@ -149,7 +161,7 @@ def _with_splits_of_training(dataset: Dataset, seen: Mapping[str, tuple[str, ...
     """Restore the splits that training made, where the data lacks them and is what the model was trained on."""
     if "val" in dataset.splits or not seen:
         return dataset
-    readable, signatures = duplicates.signed(dataset, quiet=True)
+    readable, signatures = duplicates.perceptual_hashes(dataset, quiet=True)
     remembered = {
         readable.photos[row].name: split
         for split in reversed(SPLITS)  # a photo that is like one in train has been trained on
@@ -159,7 +171,9 @@ def _with_splits_of_training(dataset: Dataset, seen: Mapping[str, tuple[str, ...
     if not is_the_training_data or set(remembered.values()) == {"train"}:
         return dataset
     return dataset.with_photos(
-        replace(photo, split=remembered.get(photo.name, photo.split)) if photo.split in (None, "train") else photo
+        replace(photo, split=remembered.get(photo.name, photo.split))
+        if photo.split in (None, "train")
+        else photo
         for photo in dataset.photos
     )
 
@@ -168,4 +182,10 @@ def _trained_on(dataset: Dataset, seen: Mapping[str, tuple[str, ...]]) -> int:
     """How many of the photos the model was trained on, or on copies of."""
     if not seen.get("train"):
         return 0
-    return len(set(duplicates.copies(duplicates.signed(dataset)[1], duplicates.from_text(seen["train"]))[0]))
+    return len(
+        set(
+            duplicates.copies(
+                duplicates.perceptual_hashes(dataset)[1], duplicates.from_text(seen["train"])
+            )[0]
+        )
+    )

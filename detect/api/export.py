@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from detect.core.atomic import write_bytes
 from detect.core.errors import LesionError
-from detect.core.files import StrPath, write_bytes
+from detect.core.paths import StrPath
 from detect.inference import onnx_graph
 from detect.inference.exporting import exported
 from detect.inference.loading import AnyModel, read_model_file
@@ -19,6 +20,8 @@ def export(model: AnyModel | StrPath, out: StrPath) -> Path:
         raise LesionError(f"{source}: export needs a run folder or a .safetensors model file")
     model_file = read_model_file(source)
     if not model_file.graph:
-        raise LesionError(f"{source}: the detector {model_file.info.config.model.detector} runs in PyTorch only")
+        raise LesionError(
+            f"{source}: the detector {model_file.info.config.model.detector} runs in PyTorch only"
+        )
     write_bytes(out, exported(onnx_graph.assemble(model_file), model_file.info))
     return out

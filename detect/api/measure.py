@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from detect.api.sources import PhotoBatch
-from detect.core.boxes import Detections
 from detect.core.errors import LesionError, counted
-from detect.core.files import StrPath
+from detect.core.instances import Detections
+from detect.core.paths import StrPath
 from detect.core.results import Claim, results_in
 from detect.formats.field_tables import Visit, read_plots, read_reference
 from detect.formats.sheet import read_frame_of_ours, write_records, write_sheet
@@ -79,7 +79,9 @@ def measure(
     detector = as_detector(model, device)
     threshold, tables = detector.threshold(min_score), Tables(detector.classes, pixels_per_mm)
 
-    def finish(path: Path, candidates: Detections) -> tuple[Detections, Record, list[Record], list[Record]]:
+    def finish(
+        path: Path, candidates: Detections
+    ) -> tuple[Detections, Record, list[Record], list[Record]]:
         name, found = batch.names[path], candidates.above(threshold)
         pixels, own, record = measured(detector, tables, path, name, found, tile)
         if draw:
@@ -88,7 +90,9 @@ def measure(
 
     photos, sampled = [], []
     with results_in(out, "measurements") as claim:
-        photos_csv, leaves_csv, lesions_csv = (claim(f"{name}.csv") for name in ("photos", "leaves", "lesions"))
+        photos_csv, leaves_csv, lesions_csv = (
+            claim(f"{name}.csv") for name in ("photos", "leaves", "lesions")
+        )
         with (
             write_sheet(leaves_csv, tables.columns("leaves")) as add_leaves,
             write_sheet(lesions_csv, tables.columns("lesions")) as add_lesions,
@@ -101,7 +105,9 @@ def measure(
                 add_lesions(list(own.values()) for own in lesions)
                 if visits is not None:
                     if visit := visits.get(record["filename"]):
-                        visit = visit._replace(date=visit.date or (record["taken"] and record["taken"].date()))
+                        visit = visit._replace(
+                            date=visit.date or (record["taken"] and record["taken"].date())
+                        )
                         sampled += [(visit, leaf) for leaf in leaves or [record]]
                     record |= visit._asdict() if visit else dict.fromkeys(Visit._fields)
                 photos.append(record)
@@ -127,7 +133,11 @@ def _write_plots(photos: Sequence[Record], plots: Sequence[Record], claim: Claim
     from detect.report.field_figures import write_progress_figure
 
     for column, fate in (("plot", "in no plot"), ("date", "without a date, and outside AUDPC")):
-        if lacking := [own["filename"] for own in photos if not own[column] and (column == "plot" or own["plot"])]:
+        if lacking := [
+            own["filename"]
+            for own in photos
+            if not own[column] and (column == "plot" or own["plot"])
+        ]:
             log.warning("%s %s, such as %s", counted(len(lacking), "photo"), fate, lacking[0])
     if plots:
         write_records(claim("plots.csv"), plots)
@@ -142,9 +152,15 @@ def _write_agreement(
     from detect.report.field_figures import write_agreement_figure
 
     if unrated := [
-        own["filename"] for own in photos if not any(own["filename"] in values for values in reference.values())
+        own["filename"]
+        for own in photos
+        if not any(own["filename"] in values for values in reference.values())
     ]:
-        log.warning("The reference has no value for %s, such as %s", counted(len(unrated), "photo"), unrated[0])
+        log.warning(
+            "The reference has no value for %s, such as %s",
+            counted(len(unrated), "photo"),
+            unrated[0],
+        )
     pairs = [(agreement(*own), own[2], own[3]) for own in paired(photos, reference)]
     if pairs:
         write_records(claim("agreement.csv"), [own._asdict() for own, _, _ in pairs])

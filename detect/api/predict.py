@@ -9,8 +9,9 @@ from typing import Any
 
 from detect.api.sources import PhotoBatch
 from detect.core.errors import LesionError
-from detect.core.files import StrPath, make_output_folder
+from detect.core.folders import make_output_folder
 from detect.core.machine import process_rank
+from detect.core.paths import StrPath
 from detect.formats.prelabels import Prelabels
 from detect.formats.sheet import write_sheet
 from detect.images import write_photo
@@ -51,7 +52,9 @@ def predict(
 
         if labels:
             raise LesionError(f"{source}: pre-labels are for photos, not for a video")
-        return predict_video(Answers(as_model(model, device), min_score), source, out, tile, draw, seconds)
+        return predict_video(
+            Answers(as_model(model, device), min_score), source, out, tile, draw, seconds
+        )
     batch = PhotoBatch(source, out)
     pictures = batch.picture_paths() if draw else {}
     answers = Answers((as_detector if labels else as_model)(model, device), min_score)
@@ -72,15 +75,21 @@ def predict(
             return
         for start in range(0, len(paths), _ROUND_PHOTOS * processes):
             part = paths[start : start + _ROUND_PHOTOS * processes]
-            shares = gathered(list(answers.model.run_files(part[rank::processes], finish, tile=tile)))
-            yield from (shares[position % processes][position // processes] for position in range(len(part)))
+            shares = gathered(
+                list(answers.model.run_files(part[rank::processes], finish, tile=tile))
+            )
+            yield from (
+                shares[position % processes][position // processes] for position in range(len(part))
+            )
 
     gathered(None)  # every process has looked at `out` before any writes into it
     make_output_folder(out)
     csv = out / answers.file_name
     counts: Counter[str] = Counter()
     with ExitStack() as stack:
-        add_rows = stack.enter_context(write_sheet(csv, answers.columns)) if rank == 0 else lambda _: None
+        add_rows = (
+            stack.enter_context(write_sheet(csv, answers.columns)) if rank == 0 else lambda _: None
+        )
         for path, answer in batch.readable(results(), "Predicting"):
             add_rows(answers.rows(batch.names[path], answer))
             counts.update(answers.labels(answer))

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from detect.core.errors import LesionError
-from detect.core.files import OUTPUT_MARK, first_free_path, make_output_folder
+from detect.core.folders import OUTPUT_MARK, make_output_folder
 from detect.core.interruption import deferred_interrupt
 from detect.core.machine import process_rank
 from detect.core.parallel import ordered_map
+from detect.core.paths import first_free_path
 from detect.formats.sheet import write_sheet
 from detect.inference.answers import Answers, Predictions
 from detect.report.progress import tracked
@@ -32,7 +33,9 @@ def predict_video(
 
     def work(frame: VideoFrame) -> tuple[VideoFrame, Any]:
         answer = answers.kept(answers.model.run([frame.pixels], tile=tile)[0])
-        return frame._replace(pixels=np.asarray(answers.drawn(frame.pixels, answer))) if draw else frame, answer
+        return frame._replace(
+            pixels=np.asarray(answers.drawn(frame.pixels, answer))
+        ) if draw else frame, answer
 
     counts: Counter[str] = Counter()
     frames = slots = 0
@@ -49,17 +52,24 @@ def predict_video(
         if video.live:
             csv = drawn.with_suffix(".csv") if draw else first_free_path(csv)
             log.info("Recording from %s; Ctrl-C ends it", source)
-        add_rows = stack.enter_context(write_sheet(csv, ("filename", "frame", "seconds", *answers.columns[1:])))
+        add_rows = stack.enter_context(
+            write_sheet(csv, ("filename", "frame", "seconds", *answers.columns[1:]))
+        )
         add_picture = stack.enter_context(write_video(drawn, video.rate)) if draw else None
         # Nothing waits in line for a live source, or the results would lag behind it.
         results = (map if video.live else ordered_map)(work, chain([first], stream))
-        for frame, answer in tracked(results, 0 if video.live else video.stated_frames, "Predicting"):
+        for frame, answer in tracked(
+            results, 0 if video.live else video.stated_frames, "Predicting"
+        ):
             add_rows(
-                (name, frame.number, round(frame.seconds, 3), *row) for name, *row in answers.rows(source.name, answer)
+                (name, frame.number, round(frame.seconds, 3), *row)
+                for name, *row in answers.rows(source.name, answer)
             )
             counts.update(answers.labels(answer))
             frames += 1
-            if add_picture:  # a picture stays for the frames that were dropped, so the video keeps real time
+            if (
+                add_picture
+            ):  # a picture stays for the frames that were dropped, so the video keeps real time
                 lasts = max(1, round(frame.seconds * video.rate) + 1 - slots) if video.live else 1
                 add_picture(frame.pixels, lasts)
                 slots += lasts
@@ -68,8 +78,14 @@ def predict_video(
         log.warning("Stopped after %d frames; %s holds those", frames, csv)
         raise KeyboardInterrupt
     unreadable = []
-    if not video.live and seconds is None and frames < 0.9 * video.stated_frames - 5:  # some containers only estimate
-        unreadable.append(f"{source}: only {frames:,} of its {video.stated_frames:,} frames could be read")
+    if (
+        not video.live and seconds is None and frames < 0.9 * video.stated_frames - 5
+    ):  # some containers only estimate
+        unreadable.append(
+            f"{source}: only {frames:,} of its {video.stated_frames:,} frames could be read"
+        )
         log.warning("%s", unreadable[0])
     by_class = {name: counts[name] for name in answers.model.classes}
-    return Predictions(csv, frames, by_class, (), tuple(unreadable), answers.has_boxes, drawn if draw else None)
+    return Predictions(
+        csv, frames, by_class, (), tuple(unreadable), answers.has_boxes, drawn if draw else None
+    )

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from detect.core.boxes import Detections
 from detect.core.errors import LesionError
-from detect.core.files import walk_files
+from detect.core.folders import walk_files
+from detect.core.instances import Detections
 from detect.images import UnreadablePhotoError, is_our_picture, is_photo
 from detect.report.progress import tracked
 
@@ -23,15 +23,21 @@ class PhotoBatch:
         if not source.exists():
             raise LesionError(f"{source}: no such photo or folder")
         root, paths = (
-            (source, list(filter(is_photo, walk_files(source)))) if source.is_dir() else (source.parent, [source])
+            (source, list(filter(is_photo, walk_files(source))))
+            if source.is_dir()
+            else (source.parent, [source])
         )
         if not paths:
             raise LesionError(f"{source}: holds no photos")
         if source.is_dir() and out.exists() and os.path.samefile(source, out):
-            raise LesionError(f"{out}: holds the photos themselves, which are never written to; choose another --out")
+            raise LesionError(
+                f"{out}: holds the photos themselves, which are never written to; choose another --out"
+            )
         if source.is_dir() and out.resolve().is_relative_to(source.resolve()):
             inside = source / out.resolve().relative_to(source.resolve())
-            paths = [path for path in paths if not (path.is_relative_to(inside) and is_our_picture(path))]
+            paths = [
+                path for path in paths if not (path.is_relative_to(inside) and is_our_picture(path))
+            ]
         self.paths, self.out = paths, out
         self.names = {path: "/".join(path.parts[len(root.parts) :]) for path in paths}
         self.unreadable: list[str] = []
@@ -50,7 +56,9 @@ class PhotoBatch:
             require_ours(pictures.values(), self.paths)
         return pictures
 
-    def readable(self, results: Iterable[Result | UnreadablePhotoError], doing: str) -> Iterator[Result]:
+    def readable(
+        self, results: Iterable[Result | UnreadablePhotoError], doing: str
+    ) -> Iterator[Result]:
         """One result a photo, under a progress bar. Damaged photos are named and skipped."""
         for result in tracked(results, len(self.paths), doing):
             if not isinstance(result, UnreadablePhotoError):
@@ -63,7 +71,10 @@ class PhotoBatch:
 
     def note_cap(self, name: str, detections: Detections) -> None:
         if detections.capped:
-            log.warning("%s: the model reached its limit of boxes, so the count may be low; try --tile", name)
+            log.warning(
+                "%s: the model reached its limit of boxes, so the count may be low; try --tile",
+                name,
+            )
             self.capped.append(name)
 
 
@@ -73,4 +84,6 @@ def require_ours(pictures: Iterable[Path], photos: Sequence[Path]) -> None:
         sources = set(map(os.path.realpath, photos))
         for picture in existing:
             if os.path.realpath(picture) in sources or not is_our_picture(picture):
-                raise LesionError(f"{picture}: would be overwritten by a drawn photo; choose an empty folder as --out")
+                raise LesionError(
+                    f"{picture}: would be overwritten by a drawn photo; choose an empty folder as --out"
+                )

@@ -7,8 +7,8 @@ from pathlib import Path
 from detect.config import Config, load_config
 from detect.core.dataset import Dataset
 from detect.core.errors import LesionError
-from detect.core.files import StrPath
 from detect.core.machine import release_freed_memory
+from detect.core.paths import StrPath
 from detect.formats.load import load_dataset
 from detect.inference.loading import AnyModel, load_model
 from detect.model_file import ModelFile, find_model
@@ -63,7 +63,11 @@ def train_since(
         dataset.require_diagnoses() if settings.model.classifier else dataset.require_boxes()
     from detect.training.setup import run_training
 
-    run, skipped = run_training(dataset, settings, length, None if out is None else Path(out), resume, device, started)
+    run, skipped = run_training(
+        dataset, settings, length, None if out is None else Path(out), resume, device, started
+    )
     release_freed_memory()
-    is_yolo = ModelFile.load(find_model(run)).info.config.model.is_yolo  # it predicts on the CPU, wherever it trained
+    is_yolo = ModelFile.load(
+        find_model(run)
+    ).info.config.model.is_yolo  # it predicts on the CPU, wherever it trained
     return load_model(run, device="cpu" if is_yolo else device), skipped

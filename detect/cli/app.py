@@ -9,7 +9,7 @@ import typer
 from typer import Option
 
 import detect
-from detect.cli import labels, models, photos
+from detect.cli import annotate, labels, measure, models, photos, scores, serve
 from detect.cli.output import EXIT_ERROR, Messages
 from detect.core.errors import LesionError
 from detect.core.machine import process_rank
@@ -22,9 +22,9 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
-    *(models.demo, labels.annotate, labels.check, labels.split, labels.convert),
-    *(models.train, models.evaluate, models.compare),
-    *(photos.predict, photos.measure, photos.explain, photos.serve, models.export),
+    *(models.demo, annotate.annotate, labels.check, labels.split, labels.convert),
+    *(models.train, scores.evaluate, scores.compare),
+    *(photos.predict, measure.measure, photos.explain, serve.serve, models.export),
 ):
     app.command()(command)
 
@@ -46,7 +46,9 @@ def _options(
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a Windows pipe can't carry every class name
+        sys.stdout.reconfigure(
+            errors="backslashreplace"
+        )  # a Windows pipe can't carry every class name
     logger = logging.getLogger("detect")
     logger.handlers, logger.propagate = [Messages()], False
     logger.setLevel(logging.INFO if process_rank()[0] == 0 else logging.ERROR)
@@ -56,5 +58,8 @@ def main() -> None:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(EXIT_ERROR)
     except MemoryError:
-        print("Error: out of memory. Close other programs, or give smaller photos or files", file=sys.stderr)
+        print(
+            "Error: out of memory. Close other programs, or give smaller photos or files",
+            file=sys.stderr,
+        )
         sys.exit(EXIT_ERROR)

@@ -1,17 +1,22 @@
 """The arguments and options that several commands take."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated
 
 from typer import Argument, Option
 
-import detect
-
 MODEL_HELP = "A run folder, a model file, an exported model, an Ultralytics .pt file, or the name of a shipped one."
-Data = Annotated[Path, Argument(metavar="DATA", help="A folder or a label file: Pascal VOC, CSV, YOLO, COCO and more.")]
+Data = Annotated[
+    Path,
+    Argument(
+        metavar="DATA", help="A folder or a label file: Pascal VOC, CSV, YOLO, COCO and more."
+    ),
+]
 ModelName = Annotated[str, Argument(metavar="MODEL", help=MODEL_HELP)]
 Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda, cuda:N or mps.")]
-MinScore = Annotated[float | None, Option(min=0, max=1, help="Use this threshold, and not the model's own.")]
+MinScore = Annotated[
+    float | None, Option(min=0, max=1, help="Use this threshold, and not the model's own.")
+]
 Tile = Annotated[
     int | None,
     Option(
@@ -19,33 +24,29 @@ Tile = Annotated[
         help="For wider views than in training: the side of a square that shows as much as one training photo.",
     ),
 ]
-Format = Annotated[str | None, Option(metavar="NAME", help="Such as voc, coco, yolo or csv, if DATA holds several.")]
-Healthy = Annotated[bool, Option("--unlabelled-healthy", help="Take photos without any label as healthy.")]
-BoxFrame = Annotated[
-    Literal["upright", "stored"] | None, Option(help="How boxes were drawn on photos whose size is given sideways.")
-]
-MaskClass = Annotated[
-    list[str] | None,
-    Option(metavar="VALUE=NAME", help="A mask value or #rrggbb colour that marks lesions; repeat for more."),
-]
 AsJson = Annotated[bool, Option("--json", help="Print JSON in place of the table.")]
-Source = Annotated[Path, Argument(metavar="SOURCE", help="A photo, or a tree of folders with photos.")]
-Split = Annotated[
-    str | None, Option(metavar="NAME", help="train, val, test or all. By default test, else val, else all.")
+Source = Annotated[
+    Path, Argument(metavar="SOURCE", help="A photo, or a tree of folders with photos.")
 ]
-Groups = Annotated[Path | None, Option(metavar="FILE", help="A table of filename and group, leaf, plant or plot.")]
-GroupColumn = Annotated[str | None, Option(metavar="NAME", help="The groups' column, in that table or in a box CSV.")]
-GroupByFolder = Annotated[bool, Option("--group-by-folder", help="Each folder's photos are a group.")]
-GroupPattern = Annotated[str | None, Option(metavar="REGEX", help="The part of a file's name that names its group.")]
-Robustness = Annotated[bool, Option("--robustness", help="Also score on blurred, noisy, darker and turned copies.")]
-Port = Annotated[int | None, Option(min=0, max=65535, help="By default the first free one; 0 for any.")]
-
-
-def load_data(
-    data: Path, format: str | None, healthy: bool, box_frame: BoxFrame, mask_class: list[str] | None, **options: Any
-) -> "detect.Dataset":
-    pairs = (text.partition("=") for text in mask_class or ())
-    classes = {value.strip(): name or "lesion" for value, _, name in pairs}
-    return detect.load_dataset(
-        data, format=format, unlabelled_healthy=healthy, box_frame=box_frame, mask_classes=classes, **options
-    )
+Split = Annotated[
+    str | None,
+    Option(metavar="NAME", help="train, val, test or all. By default test, else val, else all."),
+]
+Groups = Annotated[
+    Path | None, Option(metavar="FILE", help="A table of filename and group, leaf, plant or plot.")
+]
+GroupColumn = Annotated[
+    str | None, Option(metavar="NAME", help="The groups' column, in that table or in a box CSV.")
+]
+GroupByFolder = Annotated[
+    bool, Option("--group-by-folder", help="Each folder's photos are a group.")
+]
+GroupPattern = Annotated[
+    str | None, Option(metavar="REGEX", help="The part of a file's name that names its group.")
+]
+Robustness = Annotated[
+    bool, Option("--robustness", help="Also score on blurred, noisy, darker and turned copies.")
+]
+Port = Annotated[
+    int | None, Option(min=0, max=65535, help="By default the first free one; 0 for any.")
+]

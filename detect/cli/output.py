@@ -19,7 +19,9 @@ def say(text: str) -> None:
 
 def exit_if_skipped(unreadable: Sequence[str]) -> None:
     if unreadable:
-        print(f"{counted(len(unreadable), 'file')} could not be read, as named above", file=sys.stderr)
+        print(
+            f"{counted(len(unreadable), 'file')} could not be read, as named above", file=sys.stderr
+        )
         raise typer.Exit(EXIT_PHOTOS_SKIPPED)
 
 

@@ -6,7 +6,13 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 import detect
-from detect.cli.options import Device, MinScore, ModelName, Port, Source, Tile
+from detect.cli.options import (
+    Device,
+    MinScore,
+    ModelName,
+    Source,
+    Tile,
+)
 from detect.cli.output import exit_if_skipped, say
 from detect.core.errors import counted
 
@@ -14,23 +20,40 @@ from detect.core.errors import counted
 def predict(
     model: ModelName,
     source: Annotated[
-        Path, Argument(metavar="SOURCE", help="A photo, a tree of folders, a video, camera or camera:N.")
+        Path,
+        Argument(metavar="SOURCE", help="A photo, a tree of folders, a video, camera or camera:N."),
     ],
     out: Annotated[Path, Option(metavar="DIR", help="For the CSV and the drawn photos.")],
     min_score: MinScore = None,
     tile: Tile = None,
     draw: Annotated[bool, Option(help="Write each photo with its boxes.")] = True,
-    labels: Annotated[Literal["voc", "yolo"] | None, Option(help="Also write pre-labels, into DIR/labels.")] = None,
-    seconds: Annotated[float | None, Option(min=0, help="Take only so much of a video or camera.")] = None,
+    labels: Annotated[
+        Literal["voc", "yolo"] | None, Option(help="Also write pre-labels, into DIR/labels.")
+    ] = None,
+    seconds: Annotated[
+        float | None, Option(min=0, help="Take only so much of a video or camera.")
+    ] = None,
     device: Device = "auto",
 ) -> None:
     """Find lesions or classify leaves, draw them and list them."""
     result = detect.predict(
-        model, source, out, min_score=min_score, tile=tile, draw=draw, labels=labels, seconds=seconds, device=device
+        model,
+        source,
+        out,
+        min_score=min_score,
+        tile=tile,
+        draw=draw,
+        labels=labels,
+        seconds=seconds,
+        device=device,
     )
     from detect.video import is_video
 
-    found = f"{counted(sum(result.counts.values()), 'lesion')} on " if result.has_boxes else "Classified "
+    found = (
+        f"{counted(sum(result.counts.values()), 'lesion')} on "
+        if result.has_boxes
+        else "Classified "
+    )
     say(f"{found}{counted(result.photos, 'frame' if is_video(source) else 'photo')}: {result.csv}")
     for name, count in result.counts.items():
         if count:
@@ -40,63 +63,15 @@ def predict(
     exit_if_skipped(result.unreadable)
 
 
-def measure(
-    model: ModelName,
-    source: Source,
-    out: Annotated[Path, Option(metavar="DIR", help="For the tables and the overlays.")],
-    pixels_per_mm: Annotated[float | None, Option(help="The scale, for areas in mm². A scan's dpi over 25.4.")] = None,
-    plots: Annotated[Path | None, Option(metavar="FILE", help="A table of filename, plot, treatment and date.")] = None,
-    reference: Annotated[
-        Path | None, Option(metavar="FILE", help="A table of filename, and raters' percent_leaf_area or lesions.")
-    ] = None,
-    min_score: MinScore = None,
-    tile: Tile = None,
-    draw: Annotated[bool, Option(help="Write each photo with what was counted.")] = True,
-    device: Device = "auto",
-) -> None:
-    """Count lesions, and measure the percent of leaf area diseased."""
-    result = detect.measure(
-        model,
-        source,
-        out,
-        pixels_per_mm=pixels_per_mm,
-        plots=plots,
-        reference=reference,
-        min_score=min_score,
-        tile=tile,
-        draw=draw,
-        device=device,
-    )
-    say(f"{counted(result.lesions, 'lesion')} on {counted(result.photos, 'photo')}: {out / 'photos.csv'}")
-    if result.mean_percent is not None:
-        say(f"Mean leaf area diseased: {result.mean_percent:.2f}%")
-    if result.without_percent:
-        say(f"No leaf was found on {counted(len(result.without_percent), 'photo')}; the column note says why")
-    for own in result.agreement:
-        against = f"{own.measure} against {own.rater or 'the reference'}, {counted(own.photos, 'photo')}"
-        say(f"{against}: concordance {own.concordance:.3f}, bias {own.bias:+.2f}")
-    exit_if_skipped(result.unreadable)
-
-
 def explain(
     model: ModelName,
     source: Source,
     out: Annotated[Path, Option(metavar="DIR", help="For the heat maps.")],
-    top: Annotated[int, Option(min=1, help="How many of each photo's best detections to explain.")] = 3,
+    top: Annotated[
+        int, Option(min=1, help="How many of each photo's best detections to explain.")
+    ] = 3,
 ) -> None:
     """Show what a model looks at."""
     result = detect.explain(model, source, out, top=top)
     say(f"{counted(len(result.pictures), 'picture')} in {out}")
     exit_if_skipped(result.unreadable)
-
-
-def serve(
-    model: ModelName,
-    host: Annotated[str, Option(help="0.0.0.0 lets phones on your network in, with a token.")] = "127.0.0.1",
-    port: Port = None,
-    min_score: MinScore = None,
-    tile: Tile = None,
-    device: Device = "auto",
-) -> None:
-    """Serve a page for phones, and a JSON API."""
-    detect.serve(model, host=host, port=port, min_score=min_score, tile=tile, device=device)

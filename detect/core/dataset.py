@@ -5,11 +5,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from detect.core.boxes import Boxes
+from detect.core.classes import organs_among
 from detect.core.errors import LesionError, counted
 from detect.core.geometry import Size
+from detect.core.instances import Boxes
 
-EXPECTED_LABELS = "Pascal VOC XML, COCO JSON, YOLO text files, a CSV, or another format in docs/data.md"
+EXPECTED_LABELS = (
+    "Pascal VOC XML, COCO JSON, YOLO text files, a CSV, or another format in docs/data.md"
+)
 SPLITS = ("train", "val", "test")
 _SPLIT_SPELLINGS = {
     **dict.fromkeys(["train", "training", "trainval"], "train"),
@@ -44,11 +47,13 @@ class Photo:
     diagnosis: str | None = None  # the class of the whole photo, in class folders
     source: Path | None = field(default=None, repr=False)  # its label file
     coco_ids: CocoIds | None = field(default=None, repr=False)
-    by_model: bool = field(default=False, repr=False)  # its boxes are a pre-label that nobody has verified
+    by_model: bool = field(
+        default=False, repr=False
+    )  # its boxes are a pre-label that nobody has verified
 
     @property
     def classes(self) -> set[str]:
-        """The classes that the photo shows; none if it is healthy."""
+        """The classes that the photo shows, organs too."""
         return {self.diagnosis} if self.diagnosis else set(self.boxes.labels)
 
 
@@ -67,6 +72,7 @@ class Dataset:
     unreadable: tuple[str, ...] = field(default=(), repr=False)
     faults: tuple[str, ...] = field(default=(), repr=False)  # only `check` goes on despite these
     format: str = ""
+    named_organs: tuple[str, ...] = ()  # organ classes besides `leaf` and `fruit`
 
     def __len__(self) -> int:
         return len(self.photos)
@@ -78,13 +84,24 @@ class Dataset:
         return tuple(split for split in SPLITS if split in present)
 
     @property
+    def organs(self) -> tuple[str, ...]:
+        """The classes that are parts of a plant, and no lesions."""
+        return () if self.has_diagnoses else organs_among(self.classes, self.named_organs)
+
+    @property
+    def has_outlines(self) -> bool:
+        return any(photo.boxes.outlined.any() for photo in self.photos)
+
+    @property
     def has_diagnoses(self) -> bool:
         """Whether each photo has one class, and no boxes."""
         return self.format == "folders"
 
     def require_diagnoses(self) -> None:
         if not self.has_diagnoses:
-            raise LesionError(f"{self.root}: has boxes ({self.format}), but a classifier needs a folder for each class")
+            raise LesionError(
+                f"{self.root}: has boxes ({self.format}), but a classifier needs a folder for each class"
+            )
 
     def require_boxes(self) -> None:
         if self.has_diagnoses:
@@ -100,7 +117,9 @@ class Dataset:
         if name == "all":
             return self
         if (split := split_named(name)) not in self.splits:
-            raise LesionError(f"{self.root}: no split '{name}'; it has: {', '.join([*self.splits, 'all'])}")
+            raise LesionError(
+                f"{self.root}: no split '{name}'; it has: {', '.join([*self.splits, 'all'])}"
+            )
         return self.with_photos(photo for photo in self.photos if photo.split == split)
 
     def summary(self) -> str:
@@ -111,6 +130,7 @@ class Dataset:
         classes = counted(len(self.classes), "class")
         if self.has_diagnoses:
             return ", ".join([counted(len(self), "photo"), *details, classes])
-        details.append(f"{sum(not photo.classes for photo in self.photos):,} healthy")
+        organs = set(self.organs)
+        details.append(f"{sum(photo.classes <= organs for photo in self.photos):,} healthy")
         boxes = sum(len(photo.boxes) for photo in self.photos)
         return f"{counted(len(self), 'photo')} ({', '.join(details)}), {counted(boxes, 'box')}, {classes}"

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from detect.core.boxes import Detections
+from detect.core.instances import Detections
 
 Pixels = NDArray[np.uint8]  # (height, width, 3), RGB
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from detect.core.boxes import class_key
+from detect.core.classes import class_key
 from detect.core.dataset import Dataset
 from detect.core.geometry import Floats
 
@@ -31,6 +31,11 @@ def merged_classes(dataset: Dataset, healthy: str | None) -> Dataset:
     if healthy is None or set(dataset.classes) <= {HEALTHY, DISEASED}:
         return dataset
     key = class_key(healthy)
-    names = {name: HEALTHY if key in class_key(name).replace("un" + key, "") else DISEASED for name in dataset.classes}
-    photos = tuple(replace(photo, diagnosis=names[photo.diagnosis or ""]) for photo in dataset.photos)
+    names = {
+        name: HEALTHY if key in class_key(name).replace("un" + key, "") else DISEASED
+        for name in dataset.classes
+    }
+    photos = tuple(
+        replace(photo, diagnosis=names[photo.diagnosis or ""]) for photo in dataset.photos
+    )
     return replace(dataset, photos=photos, classes=tuple(sorted(set(names.values()))))

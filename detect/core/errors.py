@@ -11,7 +11,9 @@ class WriteError(LesionError):
     """A file couldn't be written. What was there before is intact."""
 
     def __init__(self, path: object, error: OSError, advice: str = "") -> None:
-        if not advice and isinstance(error, PermissionError):  # which is also how Windows refuses an open file
+        if not advice and isinstance(
+            error, PermissionError
+        ):  # which is also how Windows refuses an open file
             advice = "; choose another place, or close it if a program has it open"
         super().__init__(f"{path}: can't be written ({error.strerror or error}){advice}")
 

@@ -7,6 +7,7 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 Size = tuple[int, int]  # width, height
+Window = tuple[int, int, int, int]  # left, top, right, bottom, in whole pixels
 
 
 def area(boxes: Floats) -> Floats:
@@ -43,6 +44,18 @@ def clipped(boxes: Floats, size: Size) -> Floats:
 def rescaled(boxes: Floats, source: tuple[float, float], target: tuple[float, float]) -> Floats:
     """Boxes of a photo of size `source`, once it is resized to `target`."""
     return boxes * ((target[0] / source[0], target[1] / source[1]) * 2)
+
+
+def window_around(box: Floats, size: Size, margin: float = 0) -> Window:
+    """The whole pixels of a photo of `size` that a box touches."""
+    widened = np.concatenate([np.floor(box[:2] - margin), np.ceil(box[2:] + margin)])
+    left, top, right, bottom = clipped(widened, size).astype(int).tolist()
+    return left, top, right, bottom
+
+
+def keeps_axes(linear: Floats) -> bool:
+    """Whether a linear map only scales, flips and transposes, so that boxes stay boxes."""
+    return np.count_nonzero(np.abs(linear) > 1e-12) <= 2
 
 
 def mapped(boxes: Floats, linear: Floats, shift: Floats) -> Floats:

@@ -15,7 +15,9 @@ def worker_count() -> int:
     return min(usable_cores(), 8)
 
 
-def ordered_map(work: Callable[[Item], Result], items: Iterable[Item], ahead: int = 4) -> Iterator[Result]:
+def ordered_map(
+    work: Callable[[Item], Result], items: Iterable[Item], ahead: int = 4
+) -> Iterator[Result]:
     """Like `map`, with up to `ahead` items a thread under way."""
     workers = worker_count()
     pending: deque[Future[Result]] = deque()

@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from detect.core.atomic import write_text
 from detect.core.errors import LesionError
-from detect.core.files import OUTPUT_MARK, make_output_folder, read_text, write_text
+from detect.core.folders import OUTPUT_MARK, make_output_folder
+from detect.core.text import read_text
 
 Claim = Callable[[str], Path]
 
@@ -24,7 +26,9 @@ def results_in(folder: Path, kind: str) -> Iterator[Claim]:
     def claim(name: str) -> Path:
         if name not in earlier:
             if (folder / name).exists() and not (folder / OUTPUT_MARK).exists():
-                raise LesionError(f"{folder / name}: would be overwritten by a result; choose another --out")
+                raise LesionError(
+                    f"{folder / name}: would be overwritten by a result; choose another --out"
+                )
             write_text(listing, "\n".join(sorted({name, *earlier, *claimed})))
         claimed.add(name)
         return folder / name

@@ -10,7 +10,7 @@ import numpy as np
 from detect.core import geometry
 from detect.core.dataset import Dataset, Photo
 from detect.core.errors import counted
-from detect.data.duplicates import Signatures, copy_groups
+from detect.data.duplicates import Hashes, copy_groups
 
 NO_SPLIT = "unsplit"
 _DOUBLED_IOU = 0.9
@@ -29,7 +29,9 @@ class ClassSummary:
     name: str
     photos: dict[str, int]  # by split
     boxes: dict[str, int]
-    box_sides: tuple[float, ...]  # the smallest, the median and the largest, as the square root of the area
+    box_sides: tuple[
+        float, ...
+    ]  # the smallest, the median and the largest, as the square root of the area
 
 
 @dataclass(frozen=True)
@@ -71,11 +73,14 @@ class Check:
             "unlabelled": len(self.dataset.unlabelled),
             "photo_sizes": self.photo_sizes,
             "duplicates": self.duplicates,
-            **{name: list(map(asdict, getattr(self, name))) for name in ("classes", "problems", "suspects")},
+            **{
+                name: list(map(asdict, getattr(self, name)))
+                for name in ("classes", "problems", "suspects")
+            },
         }
 
 
-def check_dataset(dataset: Dataset, signatures: Signatures) -> Check:
+def check_dataset(dataset: Dataset, signatures: Hashes) -> Check:
     members = defaultdict(list)
     for photo, group in zip(dataset.photos, copy_groups(signatures).tolist(), strict=True):
         members[group].append(photo)
@@ -100,7 +105,9 @@ def box_sides(dataset: Dataset) -> dict[str, list[float]]:
     """The square root of each box's area, by class."""
     sides: dict[str, list[float]] = {name: [] for name in dataset.classes}
     for photo in dataset.photos:
-        for label, side in zip(photo.boxes.labels, np.sqrt(geometry.area(photo.boxes.xyxy)).tolist(), strict=True):
+        for label, side in zip(
+            photo.boxes.labels, np.sqrt(geometry.area(photo.boxes.xyxy)).tolist(), strict=True
+        ):
             sides[label].append(side)
     return sides
 
@@ -116,7 +123,9 @@ def _by_split(dataset: Dataset, counts: Mapping[str, int]) -> dict[str, int]:
 
 def _class_summaries(dataset: Dataset) -> tuple[ClassSummary, ...]:
     photos = Counter((name, _split(photo)) for photo in dataset.photos for name in photo.classes)
-    boxes = Counter((name, _split(photo)) for photo in dataset.photos for name in photo.boxes.labels)
+    boxes = Counter(
+        (name, _split(photo)) for photo in dataset.photos for name in photo.boxes.labels
+    )
     splits = list(_by_split(dataset, {}))
     return tuple(
         ClassSummary(

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 
 from detect.core import geometry
-from detect.core.boxes import Boxes
 from detect.core.detector import Pixels
+from detect.core.instances import Boxes
 from detect.images import size_of, warped
 
 _STRENGTHS = {
@@ -35,7 +35,9 @@ class Distortion(NamedTuple):
             case "blur":
                 return np.asarray(cv2.GaussianBlur(pixels, (0, 0), self.strength)), boxes
             case "noise":
-                return _bytes(pixels + np.random.default_rng(seed).normal(0, self.strength, pixels.shape)), boxes
+                return _bytes(
+                    pixels + np.random.default_rng(seed).normal(0, self.strength, pixels.shape)
+                ), boxes
             case "brightness":
                 return _bytes(pixels * self.strength), boxes
             case "colour shift":  # a wrong white balance: warmer, or cooler
@@ -54,7 +56,11 @@ class Distortion(NamedTuple):
 
 DISTORTIONS = (
     Distortion("none", 0),
-    *(Distortion(kind, strength) for kind, (_, strengths) in _STRENGTHS.items() for strength in strengths),
+    *(
+        Distortion(kind, strength)
+        for kind, (_, strengths) in _STRENGTHS.items()
+        for strength in strengths
+    ),
 )
 
 

@@ -19,22 +19,32 @@ from detect.core.geometry import Ints
 from detect.core.machine import usable_cores
 from detect.images import UnreadablePhotoError, read_photo
 
-Signatures = NDArray[np.uint8]  # (photos, 32)
+Hashes = NDArray[np.uint8]  # (photos, 32)
 
 _THUMBNAIL, _FREQUENCIES = 64, 16
 _BITS = _FREQUENCIES**2
-_COSINES = np.cos(np.outer(np.arange(_FREQUENCIES), np.arange(_THUMBNAIL) + 0.5) * np.pi / _THUMBNAIL)
-_MAX_DISTANCE = 32  # bits; copies differ in up to about 15, and different leaves in one pose in 50 or more
+_COSINES = np.cos(
+    np.outer(np.arange(_FREQUENCIES), np.arange(_THUMBNAIL) + 0.5) * np.pi / _THUMBNAIL
+)
+_MAX_DISTANCE = (
+    32  # bits; copies differ in up to about 15, and different leaves in one pose in 50 or more
+)
 # Only photos that agree in all bits of some band are compared, which keeps the search about linear.
 _BANDS = np.random.default_rng(0).permuted(np.tile(np.arange(_BITS), (48, 1)), axis=1)[:, :20]
-_MAX_RIVALS = 16  # compared in one band; a larger crowd of copies is still joined, through its first members
+_MAX_RIVALS = (
+    16  # compared in one band; a larger crowd of copies is still joined, through its first members
+)
 
 
-def signed(dataset: Dataset, *, quiet: bool = False) -> tuple[Dataset, Signatures]:
+def perceptual_hashes(dataset: Dataset, *, quiet: bool = False) -> tuple[Dataset, Hashes]:
     """The photos that decode whole, and their signatures. The others join the dataset's `unreadable`."""
     with ThreadPoolExecutor(min(usable_cores(), 8)) as pool:
         parts = (dataset.photos[start : start + 16] for start in range(0, len(dataset), 16))
-        results = [result for part in pool.map(lambda part: list(map(_signature, part)), parts) for result in part]
+        results = [
+            result
+            for part in pool.map(lambda part: list(map(_signature, part)), parts)
+            for result in part
+        ]
     failures = [result for result in results if isinstance(result, str)]
     if not quiet:
         if failures and len(failures) == len(results):
@@ -48,15 +58,15 @@ def signed(dataset: Dataset, *, quiet: bool = False) -> tuple[Dataset, Signature
     return replace(readable, unreadable=(*dataset.unreadable, *failures)), signatures
 
 
-def to_text(signatures: Signatures) -> tuple[str, ...]:
+def to_text(signatures: Hashes) -> tuple[str, ...]:
     return tuple(signature.tobytes().hex() for signature in signatures)
 
 
-def from_text(texts: Iterable[str]) -> Signatures:
+def from_text(texts: Iterable[str]) -> Hashes:
     return _stacked(map(bytes.fromhex, texts))
 
 
-def copies(queries: Signatures, known: Signatures) -> tuple[Ints, Ints]:
+def copies(queries: Hashes, known: Hashes) -> tuple[Ints, Ints]:
     """Rows of `queries` and of `known` that are copies of one another, pair by pair."""
     known_bits = np.unpackbits(known, axis=1)
     variants = _variants(queries)
@@ -70,19 +80,27 @@ def copies(queries: Signatures, known: Signatures) -> tuple[Ints, Ints]:
         variant = np.repeat(np.arange(len(wanted)), counts)
         firsts = (np.cumsum(sizes) - sizes)[wanted] - (np.cumsum(counts) - counts)
         rival = order[np.arange(len(variant)) + firsts[variant]]
-        distance = np.bitwise_count(variants.view(np.uint64)[variant] ^ known.view(np.uint64)[rival]).sum(axis=1)
-        found.append((variant % max(len(queries), 1) * len(known) + rival)[distance <= _MAX_DISTANCE])
+        distance = np.bitwise_count(
+            variants.view(np.uint64)[variant] ^ known.view(np.uint64)[rival]
+        ).sum(axis=1)
+        found.append(
+            (variant % max(len(queries), 1) * len(known) + rival)[distance <= _MAX_DISTANCE]
+        )
     return np.divmod(np.unique(np.concatenate(found)), max(len(known), 1))
 
 
-def copy_groups(signatures: Signatures, together: Sequence[object] = ()) -> Ints:
+def copy_groups(signatures: Hashes, together: Sequence[object] = ()) -> Ints:
     """A group number for each photo. Copies share one, and so do photos with one key in `together`, unless None."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
     first: dict[object, int] = {}
-    links = [(row, first.setdefault(key, row)) for row, key in enumerate(together) if key is not None]
-    edges = np.hstack([copies(signatures, signatures), np.array(links, dtype=np.int64).reshape(-1, 2).T])
+    links = [
+        (row, first.setdefault(key, row)) for row, key in enumerate(together) if key is not None
+    ]
+    edges = np.hstack(
+        [copies(signatures, signatures), np.array(links, dtype=np.int64).reshape(-1, 2).T]
+    )
     graph = coo_array((np.ones(edges.shape[1], bool), tuple(edges)), shape=(len(signatures),) * 2)
     return connected_components(graph, directed=False)[1].astype(np.int64)
 
@@ -98,11 +116,11 @@ def _signature(photo: Photo) -> bytes | str:
     return np.packbits(_COSINES @ (grey[:, ::2] + grey[:, 1::2]) @ _COSINES.T > 1e-3).tobytes()
 
 
-def _stacked(signatures: Iterable[bytes]) -> Signatures:
+def _stacked(signatures: Iterable[bytes]) -> Hashes:
     return np.frombuffer(b"".join(signatures), np.uint8).reshape(-1, _BITS // 8)
 
 
-def _variants(signatures: Signatures) -> Signatures:
+def _variants(signatures: Hashes) -> Hashes:
     """The signatures that the photos would have in each of their eight orientations, one orientation after another."""
     signs = np.unpackbits(signatures, axis=1).reshape(-1, _FREQUENCIES, _FREQUENCIES)
     odd = (np.arange(_FREQUENCIES) % 2).astype(np.uint8)

@@ -29,7 +29,11 @@ def with_groups(
     group_of: Callable[[Photo], str | None]
     if table or column:
         tables = (
-            [table] if table else sorted({p.source for p in dataset.photos if p.source and p.source.suffix == ".csv"})
+            [table]
+            if table
+            else sorted(
+                {p.source for p in dataset.photos if p.source and p.source.suffix == ".csv"}
+            )
         )
         group_of = _from_tables(dataset, tables, column)
     elif pattern:
@@ -41,7 +45,9 @@ def with_groups(
     photos = [replace(photo, group=group_of(photo)) for photo in dataset.photos]
     alone = [photo.name for photo in photos if photo.group is None]
     if len(alone) == len(photos):
-        raise LesionError(f"{table or pattern or column}: gives no photo a group; they are named like {alone[0]}")
+        raise LesionError(
+            f"{table or pattern or column}: gives no photo a group; they are named like {alone[0]}"
+        )
     notes = [f"{counted(len(alone), 'photo')} in no group, such as {alone[0]}"] if alone else []
     return replace(dataset.with_photos(photos), notes=(*dataset.notes, *notes))
 
@@ -59,16 +65,22 @@ def _from_pattern(pattern: str) -> Callable[[Photo], str | None]:
     return group_of
 
 
-def _from_tables(dataset: Dataset, tables: list[Path], column: str | None) -> Callable[[Photo], str | None]:
+def _from_tables(
+    dataset: Dataset, tables: list[Path], column: str | None
+) -> Callable[[Photo], str | None]:
     wanted = [column_key(column)] if column else _USUAL_COLUMNS
     spellings = dict.fromkeys(FILENAME_SPELLINGS, "filename") | {name: name for name in wanted}
     index = PhotoIndex(Path(photo.name) for photo in dataset.photos)
     groups: dict[str, str] = {}
     for path in tables:
-        sheet = read_sheet(path, spellings, lambda columns: "filename" in columns and len(columns) > 1)
+        sheet = read_sheet(
+            path, spellings, lambda columns: "filename" in columns and len(columns) > 1
+        )
         if sheet is None or len(sheet.columns) > 2:
             which = (
-                f"the column '{column}'" if column else f"just one of {', '.join(_USUAL_COLUMNS)}, or --group-column"
+                f"the column '{column}'"
+                if column
+                else f"just one of {', '.join(_USUAL_COLUMNS)}, or --group-column"
             )
             raise LesionError(f"{path}: a table of groups needs a filename column, and {which}")
         (name,) = sheet.columns.keys() - {"filename"}
@@ -82,5 +94,7 @@ def _from_tables(dataset: Dataset, tables: list[Path], column: str | None) -> Ca
                 and (group := row_text(sheet, cells, name))
                 and groups.setdefault(photo.as_posix(), group) != group
             ):
-                raise LesionError(f"{path}, line {line}: {photo} is already in the group '{groups[photo.as_posix()]}'")
+                raise LesionError(
+                    f"{path}, line {line}: {photo} is already in the group '{groups[photo.as_posix()]}'"
+                )
     return lambda photo: groups.get(photo.name)

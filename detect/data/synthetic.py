@@ -8,8 +8,8 @@ from numpy.random import Generator
 from PIL import Image
 
 from detect.core import geometry
-from detect.core.boxes import Boxes
 from detect.core.detector import Pixels
+from detect.core.instances import Boxes
 from detect.formats.sheet import write_sheet
 from detect.images import write_photo
 
@@ -24,30 +24,50 @@ _LESIONS = {
 def write_synthetic_leaves(folder: Path, count: int, side: int = 192, seed: int = 0) -> None:
     """Write `count` photos and their `labels.csv`. About one leaf in eight is healthy."""
     rng = np.random.default_rng(seed)
-    with write_sheet(folder / "labels.csv", ("filename", "class", "xmin", "ymin", "xmax", "ymax")) as add_rows:
+    with write_sheet(
+        folder / "labels.csv", ("filename", "class", "xmin", "ymin", "xmax", "ymax")
+    ) as add_rows:
         for number in range(count):
             name = f"synthetic-leaf-{number:03}.jpg"
-            pixels, boxes = synthetic_leaf(rng, side, lesions=0 if number % 8 == 7 else int(rng.integers(2, 8)))
+            pixels, boxes = synthetic_leaf(
+                rng, side, lesions=0 if number % 8 == 7 else int(rng.integers(2, 8))
+            )
             write_photo(folder / name, Image.fromarray(pixels))
-            rows = [(name, label, *box) for label, box in zip(boxes.labels, boxes.xyxy.tolist(), strict=True)]
+            rows = [
+                (name, label, *box)
+                for label, box in zip(boxes.labels, boxes.xyxy.tolist(), strict=True)
+            ]
             add_rows(rows or [(name, *[None] * 5)])
 
 
 def synthetic_leaf(rng: Generator, side: int, lesions: int) -> tuple[Pixels, Boxes]:
     """A leaf with up to `lesions` lesions that don't overlap."""
-    canvas = np.full((side, side, 3), rng.uniform(120, 200) + rng.uniform(-12, 12, 3), dtype=np.uint8)
+    canvas = np.full(
+        (side, side, 3), rng.uniform(120, 200) + rng.uniform(-12, 12, 3), dtype=np.uint8
+    )
     angle = rng.uniform(0, np.pi)
     turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
 
     def on_leaf(along: np.ndarray | float, across: np.ndarray | float) -> np.ndarray:
         """Pixels from leaf coordinates, each from -1 to 1."""
-        points = np.stack([0.48 * np.asarray(along), 0.32 * across * (1 - np.square(along))], axis=-1)
+        points = np.stack(
+            [0.48 * np.asarray(along), 0.32 * across * (1 - np.square(along))], axis=-1
+        )
         return np.rint((points @ turn + 0.5) * side).astype(np.int32)
 
     green = np.array([70, 130, 55]) + rng.uniform(-18, 18, 3)
     along = np.linspace(-1, 1, 40)
-    cv2.fillPoly(canvas, [np.concatenate([on_leaf(along, 1), on_leaf(along[::-1], -1)])], green.tolist(), cv2.LINE_AA)
-    veins = [np.stack([on_leaf(at, 0), on_leaf(at + 0.25, edge)]) for at in along[4:32:6] for edge in (-0.85, 0.85)]
+    cv2.fillPoly(
+        canvas,
+        [np.concatenate([on_leaf(along, 1), on_leaf(along[::-1], -1)])],
+        green.tolist(),
+        cv2.LINE_AA,
+    )
+    veins = [
+        np.stack([on_leaf(at, 0), on_leaf(at + 0.25, edge)])
+        for at in along[4:32:6]
+        for edge in (-0.85, 0.85)
+    ]
     cv2.polylines(canvas, [on_leaf(along, 0), *veins], False, (green + 35).tolist(), 1, cv2.LINE_AA)
 
     boxes: list[np.ndarray] = []
@@ -55,7 +75,9 @@ def synthetic_leaf(rng: Generator, side: int, lesions: int) -> tuple[Pixels, Box
     for label in rng.choice(list(_LESIONS), lesions):
         radius_range, colours = _LESIONS[label]
         centre = on_leaf(rng.uniform(-0.65, 0.65), rng.uniform(-0.6, 0.6))
-        radii = np.maximum(np.rint(rng.uniform(*radius_range) * side * rng.uniform(0.85, 1.15, 2)), 2)
+        radii = np.maximum(
+            np.rint(rng.uniform(*radius_range) * side * rng.uniform(0.85, 1.15, 2)), 2
+        )
         box = np.concatenate([centre - radii, centre + radii + 1])
         if any(geometry.intersection(box, other) > 0 for other in boxes):
             continue
@@ -65,6 +87,8 @@ def synthetic_leaf(rng: Generator, side: int, lesions: int) -> tuple[Pixels, Box
         boxes.append(box)
         labels.append(str(label))
     # Dappled light, without which two leaves in one pose would pass for copies.
-    light = cv2.resize(rng.normal(0, 6, (16, 16)), (side, side), interpolation=cv2.INTER_CUBIC)[..., None]
+    light = cv2.resize(rng.normal(0, 6, (16, 16)), (side, side), interpolation=cv2.INTER_CUBIC)[
+        ..., None
+    ]
     noisy = cv2.GaussianBlur(canvas, (0, 0), 0.6) + light + rng.normal(0, 4, canvas.shape)
     return noisy.clip(0, 255).astype(np.uint8), Boxes(boxes, labels)

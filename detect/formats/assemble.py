@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from detect.core import geometry
-from detect.core.boxes import Boxes, class_key
+from detect.core.classes import class_key
 from detect.core.dataset import Dataset, Photo
 from detect.core.errors import counted
+from detect.core.instances import Boxes
 from detect.formats import frames
 from detect.formats.pairing import AmbiguousPhotoError, PhotoIndex, is_mask
 from detect.formats.raw import BoxFrame, RawPhoto, Reading, split_of_folder
@@ -37,12 +38,16 @@ class Assembler:
 
     def dataset(self) -> Dataset:
         labelled = self._pair()
-        unlabelled = [path for path in self.photo_files if path not in labelled and not is_mask(path)]
+        unlabelled = [
+            path for path in self.photo_files if path not in labelled and not is_mask(path)
+        ]
         splits = self._splits(labelled, unlabelled)
         if self.unlabelled_healthy and self.format != "folders":
             labelled |= {path: RawPhoto(path, path.name) for path in unlabelled}
             unlabelled = []
-        photo_frames = {path: frame for path, raw in labelled.items() if (frame := self._frame(path, raw))}
+        photo_frames = {
+            path: frame for path, raw in labelled.items() if (frame := self._frame(path, raw))
+        }
         drawn_in = self._drawn_frames(labelled, photo_frames)
         spelling = self._class_spellings()
         photos = []
@@ -69,7 +74,10 @@ class Assembler:
                     )
                 else:
                     unlabelled.append(path)
-        self.notes += (f"{place}: the box has no area on the photo, and is left out" for place in self._dropped_boxes)
+        self.notes += (
+            f"{place}: the box has no area on the photo, and is left out"
+            for place in self._dropped_boxes
+        )
         if unlabelled:
             self.notes.append(
                 f"{counted(len(unlabelled), 'photo')} without labels left out, such as {self._name(unlabelled[0])}. "
@@ -82,7 +90,9 @@ class Assembler:
             )
         used = {label for photo in photos for label in photo.classes}
         declared = [spelling.get(class_key(name)) for name in self.reading.classes]
-        classes = tuple(name for name in dict.fromkeys([*declared, *sorted(used)]) if name and name in used)
+        classes = tuple(
+            name for name in dict.fromkeys([*declared, *sorted(used)]) if name and name in used
+        )
         return Dataset(
             self.root,
             classes,
@@ -109,23 +119,41 @@ class Assembler:
                 if first.source == raw.source and first.size == raw.size and not raw.coco_ids:
                     first.boxes += raw.boxes  # one table spells the name in two ways
                 elif [box[:2] for box in first.boxes] != [box[:2] for box in raw.boxes]:
-                    raise ValueError(f"{self._name(path)} has other labels in {first.source}; keep one of the two")
+                    raise ValueError(
+                        f"{self._name(path)} has other labels in {first.source}; keep one of the two"
+                    )
                 elif first.split and raw.split and first.split != raw.split:
                     if "trainval" not in (first.source.stem + raw.source.stem).lower():
-                        raise ValueError(f"{self._name(path)} is in both {first.split} and {raw.split}; keep it in one")
+                        raise ValueError(
+                            f"{self._name(path)} is in both {first.split} and {raw.split}; keep it in one"
+                        )
                     first.split = "val"
                 else:  # a table of everything, beside one for each split
                     first.split = first.split or raw.split
         return paired
 
     def _photo_of(self, raw: RawPhoto, index: PhotoIndex) -> Path:
-        path = index.find_sidecar(raw.source, raw.reference) if raw.sidecar else index.find(raw.reference, raw.source)
-        if path is None and not raw.sidecar and os.path.isfile(stated := raw.source.parent / raw.reference):
+        path = (
+            index.find_sidecar(raw.source, raw.reference)
+            if raw.sidecar
+            else index.find(raw.reference, raw.source)
+        )
+        if (
+            path is None
+            and not raw.sidecar
+            and os.path.isfile(stated := raw.source.parent / raw.reference)
+        ):
             path = Path(os.path.normpath(stated))
         if path is not None:
             return path
-        if self.need_photos or (raw.normalised and raw.boxes and not raw.size) or self.format == "yolo":
-            raise ValueError(f"its photo '{raw.reference or raw.source.stem}' was not found in {self.root}")
+        if (
+            self.need_photos
+            or (raw.normalised and raw.boxes and not raw.size)
+            or self.format == "yolo"
+        ):
+            raise ValueError(
+                f"its photo '{raw.reference or raw.source.stem}' was not found in {self.root}"
+            )
         path = (
             raw.source.with_suffix(Path(raw.reference).suffix)
             if raw.sidecar
@@ -136,21 +164,32 @@ class Assembler:
 
     def _frame(self, path: Path, raw: RawPhoto) -> Frame | None:
         if path in self._absent:
-            return Frame((round(raw.size[0]) or 1, round(raw.size[1]) or 1) if raw.size else _UNKNOWN_SIZE)
+            return Frame(
+                (round(raw.size[0]) or 1, round(raw.size[1]) or 1) if raw.size else _UNKNOWN_SIZE
+            )
         try:
             return read_frame(path)
         except UnreadablePhotoError as error:
             self._unreadable.append(str(error))
             return None
 
-    def _drawn_frames(self, labelled: dict[Path, RawPhoto], photo_frames: dict[Path, Frame]) -> dict[Path, BoxFrame]:
+    def _drawn_frames(
+        self, labelled: dict[Path, RawPhoto], photo_frames: dict[Path, Frame]
+    ) -> dict[Path, BoxFrame]:
         """The frame of each photo whose label states a sideways size."""
         boxed = {path: labelled[path] for path in photo_frames if labelled[path].boxes}
-        sideways = {path: raw for path, raw in boxed.items() if frames.is_sideways(raw, photo_frames[path])}
+        sideways = {
+            path: raw for path, raw in boxed.items() if frames.is_sideways(raw, photo_frames[path])
+        }
         common = frames.common_frame(sideways.values())
         drawn_in: dict[Path, BoxFrame] = {}
         for path, raw in sideways.items():
-            if settled := self.box_frame or frames.frame_by_bounds(raw) or common or raw.sideways_frame:
+            if (
+                settled := self.box_frame
+                or frames.frame_by_bounds(raw)
+                or common
+                or raw.sideways_frame
+            ):
                 drawn_in[path] = settled
             else:
                 self.reading.faults.append(
@@ -158,7 +197,9 @@ class Assembler:
                     "Say how they were drawn: --box-frame upright, or --box-frame stored"
                 )
         if turned := sum(frame == "stored" for frame in drawn_in.values()):
-            self.notes.append(f"Boxes on {counted(turned, 'photo')} were drawn sideways and have been turned upright")
+            self.notes.append(
+                f"Boxes on {counted(turned, 'photo')} were drawn sideways and have been turned upright"
+            )
         scaled = [
             path
             for path, raw in boxed.items()
@@ -185,7 +226,9 @@ class Assembler:
                 self.notes.append(f"{', '.join(map(repr, names))} are read as one class")
         return {key: names[0].strip() for key, names in spellings.items()}
 
-    def _boxes(self, raw: RawPhoto, frame: Frame, drawn_in: BoxFrame, spelling: dict[str, str]) -> Boxes:
+    def _boxes(
+        self, raw: RawPhoto, frame: Frame, drawn_in: BoxFrame, spelling: dict[str, str]
+    ) -> Boxes:
         if len(raw.boxes) > MAX_BOXES_A_PHOTO:
             raise ValueError(f"more than the limit of {MAX_BOXES_A_PHOTO:,} boxes on one photo")
         corners = geometry.clipped(frames.upright_corners(raw, frame, drawn_in), frame.size)
@@ -207,7 +250,9 @@ class Assembler:
             [area for _, area in kept],
         )
 
-    def _splits(self, labelled: dict[Path, RawPhoto], unlabelled: Sequence[Path]) -> dict[Path, str | None]:
+    def _splits(
+        self, labelled: dict[Path, RawPhoto], unlabelled: Sequence[Path]
+    ) -> dict[Path, str | None]:
         """Each photo's split: from a list, else from its label file's name, else from its folder."""
         by_folder: dict[str, str | None] = {}
 
@@ -218,7 +263,10 @@ class Assembler:
             return by_folder[folder]
 
         splits = {path: folder_split(path) for path in unlabelled}
-        splits |= {path: raw.split or folder_split(path) or folder_split(raw.source) for path, raw in labelled.items()}
+        splits |= {
+            path: raw.split or folder_split(path) or folder_split(raw.source)
+            for path, raw in labelled.items()
+        }
         index = PhotoIndex(splits) if self.reading.split_lists else PhotoIndex([])
         listed_in: dict[Path, tuple[str, Path]] = {}
         for split, source, names in self.reading.split_lists:
@@ -229,12 +277,18 @@ class Assembler:
                     self.reading.faults.append(f"{source}: {error}")
                     continue
                 if path is None:
-                    self.reading.faults.append(f"{source}: lists '{name}', which was not found in {self.root}")
+                    self.reading.faults.append(
+                        f"{source}: lists '{name}', which was not found in {self.root}"
+                    )
                     continue
                 earlier, earlier_source = listed_in.get(path, (split, source))
                 refines = earlier_source.stem == "trainval" and split == "val"
                 if (earlier == "train") != (split == "train") and not refines:
-                    self.reading.faults.append(f"{source}: '{name}' is also in {earlier_source}; keep it in one split")
-                elif earlier != "test" or path not in listed_in:  # listed for both val and test, it stays unseen
+                    self.reading.faults.append(
+                        f"{source}: '{name}' is also in {earlier_source}; keep it in one split"
+                    )
+                elif (
+                    earlier != "test" or path not in listed_in
+                ):  # listed for both val and test, it stays unseen
                     splits[path], listed_in[path] = split, (split, source)
         return splits

@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
+from detect.core.atomic import write_text
 from detect.core.dataset import CocoIds, Dataset
-from detect.core.files import write_text
 from detect.formats.documents import first_record
 from detect.formats.layout import copied_by_split, short_number
 from detect.formats.raw import (
@@ -45,7 +45,9 @@ def read_document(path: Path, content: Any, reading: Reading) -> None:
     from_label_studio = "Label Studio" in str(content.get("info"))
     photos: dict[str, RawPhoto] = {}
     # In order of id, as pycocotools takes them: it decides the order of tied scores.
-    for image in sorted(content["images"], key=lambda image: (isinstance(image["id"], str), image["id"])):
+    for image in sorted(
+        content["images"], key=lambda image: (isinstance(image["id"], str), image["id"])
+    ):
         if (image_id := id_text(image["id"])) in photos:
             raise ValueError(f"two images have the id {image_id}")
         photos[image_id] = RawPhoto(
@@ -68,10 +70,14 @@ def read_document(path: Path, content: Any, reading: Reading) -> None:
             if annotation.get("bbox"):
                 corners = corners_from_extent(annotation["bbox"])
             else:
-                corners = enclosing(value for polygon in annotation["segmentation"] for value in polygon)
+                corners = enclosing(
+                    value for polygon in annotation["segmentation"] for value in polygon
+                )
             area = number(annotation["area"]) if annotation.get("area") else None
             crowd = annotation.get("iscrowd") in (1, "1")
-            photos[image_id].boxes.append(RawBox(corners, classes[class_id], place, crowd=crowd, area=area))
+            photos[image_id].boxes.append(
+                RawBox(corners, classes[class_id], place, crowd=crowd, area=area)
+            )
 
 
 def write(dataset: Dataset, folder: Path) -> None:
@@ -86,7 +92,14 @@ def write_file(dataset: Dataset, path: Path) -> None:
     images: list[dict[str, Any]] = []
     annotations: list[dict[str, Any]] = []
     for image_id, photo in enumerate(dataset.photos, 1):
-        images.append({"id": image_id, "file_name": photo.name, "width": photo.size[0], "height": photo.size[1]})
+        images.append(
+            {
+                "id": image_id,
+                "file_name": photo.name,
+                "width": photo.size[0],
+                "height": photo.size[1],
+            }
+        )
         boxes = photo.boxes
         for (left, top, right, bottom), name, area, crowd in zip(
             boxes.xyxy.tolist(), boxes.labels, boxes.areas.tolist(), boxes.crowd, strict=True
@@ -96,7 +109,9 @@ def write_file(dataset: Dataset, path: Path) -> None:
                     "id": len(annotations) + 1,
                     "image_id": image_id,
                     "category_id": class_ids[name],
-                    "bbox": [short_number(value) for value in (left, top, right - left, bottom - top)],
+                    "bbox": [
+                        short_number(value) for value in (left, top, right - left, bottom - top)
+                    ],
                     "area": short_number(area),
                     "iscrowd": int(crowd),
                     "segmentation": [],
@@ -106,6 +121,12 @@ def write_file(dataset: Dataset, path: Path) -> None:
     write_text(
         path,
         json.dumps(
-            {"info": {}, "licenses": [], "images": images, "annotations": annotations, "categories": categories}
+            {
+                "info": {},
+                "licenses": [],
+                "images": images,
+                "annotations": annotations,
+                "categories": categories,
+            }
         ),
     )

@@ -5,7 +5,15 @@ from pathlib import Path
 
 from detect.core.dataset import split_named
 from detect.formats.documents import Element
-from detect.formats.raw import Corners, RawBox, RawPhoto, Reading, number, split_in_name, stated_size
+from detect.formats.raw import (
+    Corners,
+    RawBox,
+    RawPhoto,
+    Reading,
+    number,
+    split_in_name,
+    stated_size,
+)
 from detect.formats.shapes import around_ellipse, around_turned, corners_from_extent, enclosing
 
 
@@ -20,7 +28,9 @@ def read_document(path: Path, root: Element, reading: Reading) -> None:
     for image in root.iterfind("image"):
         size = stated_size(image.get("width"), image.get("height"))
         split = split_named(image.get("subset", "")) or split_in_name(path.stem)
-        photo = RawPhoto(path, image.attrib["name"], size=size, sideways_frame="stored", split=split)
+        photo = RawPhoto(
+            path, image.attrib["name"], size=size, sideways_frame="stored", split=split
+        )
         reading.photos.append(photo)
         for shape in image:
             if shape.tag not in ("tag", "skeleton"):

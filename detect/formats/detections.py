@@ -11,12 +11,12 @@ import msgspec
 import numpy as np
 
 from detect.core import geometry
-from detect.core.boxes import Detections
 from detect.core.dataset import Dataset
 from detect.core.errors import LesionError, listing
-from detect.core.files import read_text
 from detect.core.geometry import Floats
+from detect.core.instances import Detections
 from detect.core.machine import collector_paused
+from detect.core.text import read_text
 from detect.formats import coco
 from detect.formats.pairing import AmbiguousPhotoError, PhotoIndex
 from detect.formats.raw import Reading
@@ -52,20 +52,29 @@ def read_detections(path: Path, scored: Dataset, whole: Dataset) -> dict[str, De
     """
     reading = Reading()
     with reading.collecting(path):
-        listed = _read_coco(path, scored) if path.suffix.lower() == ".json" else _read_csv(path, reading)
+        listed = (
+            _read_coco(path, scored) if path.suffix.lower() == ".json" else _read_csv(path, reading)
+        )
     if reading.faults:
         raise LesionError(listing(f"{path}: not a usable detections file", reading.faults[:20]))
 
     own_names = {photo.name for photo in whole.photos}
     strange = [reference for reference in listed.photos if reference not in own_names]
-    indexes = [PhotoIndex(Path(photo.name) for photo in own.photos if strange) for own in (whole, scored)]
+    indexes = [
+        PhotoIndex(Path(photo.name) for photo in own.photos if strange) for own in (whole, scored)
+    ]
     names = {reference: _photo_name(path, reference, *indexes) for reference in strange}
     numbers: dict[str, int] = {}
-    number_of = {own: numbers.setdefault(names.get(own, own), len(numbers)) for own in listed.photos}
+    number_of = {
+        own: numbers.setdefault(names.get(own, own), len(numbers)) for own in listed.photos
+    }
     photo = np.fromiter(map(number_of.__getitem__, listed.references), np.int64)
     order = np.argsort(photo, kind="stable")
     values, labels = listed.values[order], np.array(listed.labels, dtype=object)[order]
-    corners, ends = geometry.ordered(values[:, :4]), np.searchsorted(photo[order], np.arange(len(numbers) + 1))
+    corners, ends = (
+        geometry.ordered(values[:, :4]),
+        np.searchsorted(photo[order], np.arange(len(numbers) + 1)),
+    )
     return {
         name: Detections(corners[start:stop], labels[start:stop], values[start:stop, 4])
         for name, (start, stop) in zip(numbers, pairwise(ends.tolist()), strict=True)
@@ -96,7 +105,9 @@ def _read_csv(path: Path, reading: Reading) -> _Listed:
     boxed = [row for row in sheet.rows if "".join(box_cells(row[1])).strip()]
     rows, score = [cells for _, cells in boxed], sheet.columns["score"]
     labels = texts(rows, "class")
-    reading.faults += (f"line {boxed[at][0]}: the class is missing" for at, label in enumerate(labels) if not label)
+    reading.faults += (
+        f"line {boxed[at][0]}: the class is missing" for at, label in enumerate(labels) if not label
+    )
     values = _numbers(sheet, boxed, lambda cells: (*box_cells(cells), cells[score]), reading)
     if not by_corners:
         values[:, 2:4] += values[:, :2]
@@ -105,12 +116,17 @@ def _read_csv(path: Path, reading: Reading) -> _Listed:
 
 
 def _numbers(
-    sheet: Sheet, rows: list[tuple[int, list[str]]], cells_of: Callable[[list[str]], Any], reading: Reading
+    sheet: Sheet,
+    rows: list[tuple[int, list[str]]],
+    cells_of: Callable[[list[str]], Any],
+    reading: Reading,
 ) -> Floats:
     """Five numbers a row: all at once if they are plain, and otherwise row by row, to name each fault."""
     with suppress(ValueError):
         cells = chain.from_iterable(map(cells_of, map(itemgetter(1), rows)))
-        values = np.fromiter(map(float if sheet.delimiter == "," else sheet.number, cells), np.float64)
+        values = np.fromiter(
+            map(float if sheet.delimiter == "," else sheet.number, cells), np.float64
+        )
         if np.isfinite(values).all():
             return values.reshape(-1, 5)
     table = np.zeros((len(rows), 5))
@@ -141,23 +157,32 @@ def _read_coco(path: Path, scored: Dataset) -> _Listed:
     photos: dict[str, tuple[str, Mapping[str, str]]]
     if isinstance(content, _WholeFile):
         classes = coco.class_names({"categories": content.categories})
-        photos = {coco.id_text(image["id"]): (image["file_name"], classes) for image in content.images}
+        photos = {
+            coco.id_text(image["id"]): (image["file_name"], classes) for image in content.images
+        }
         content = content.annotations
     else:
-        photos = {p.coco_ids.image: (p.name, p.coco_ids.classes) for p in scored.photos if p.coco_ids}
+        photos = {
+            p.coco_ids.image: (p.name, p.coco_ids.classes) for p in scored.photos if p.coco_ids
+        }
         if len(photos) < len(scored):
             raise ValueError(
                 "a bare COCO list names photos and classes by id, so the truth must be one COCO file. "
                 "Give a CSV, or a whole COCO file with images and categories"
             )
     kinds: dict[tuple[object, object], int] = {}
-    kind = np.array([kinds.setdefault((own.image_id, own.category_id), len(kinds)) for own in content], np.int64)
+    kind = np.array(
+        [kinds.setdefault((own.image_id, own.category_id), len(kinds)) for own in content], np.int64
+    )
     of_kind = [photos.get(coco.id_text(image)) or (f"image id {image}", {}) for image, _ in kinds]
     names = [name for name, _ in of_kind]
     labels = [
-        own.get(coco.id_text(key)) or f"category id {key}" for (_, own), (_, key) in zip(of_kind, kinds, strict=True)
+        own.get(coco.id_text(key)) or f"category id {key}"
+        for (_, own), (_, key) in zip(of_kind, kinds, strict=True)
     ]
-    boxes = np.fromiter(chain.from_iterable(map(attrgetter("bbox"), content)), np.float64).reshape(-1, 4)
+    boxes = np.fromiter(chain.from_iterable(map(attrgetter("bbox"), content)), np.float64).reshape(
+        -1, 4
+    )
     scores = np.fromiter(map(attrgetter("score"), content), np.float64)
     values = np.column_stack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:], scores])
     if len(broken := np.flatnonzero(~np.isfinite(values).all(axis=1))):

@@ -8,23 +8,29 @@ from typing import Any, TypeAlias
 from lxml import etree
 
 from detect.core.errors import LesionError
-from detect.core.files import decoded, read_bytes, read_text
+from detect.core.text import decoded, read_bytes, read_text
 
 Element: TypeAlias = etree._Element
 # It opens no other file, expands no entity, and refuses nesting beyond 256 levels.
 _XML_PARSERS = {
-    comments: etree.XMLParser(resolve_entities=False, no_network=True, load_dtd=False, remove_comments=not comments)
+    comments: etree.XMLParser(
+        resolve_entities=False, no_network=True, load_dtd=False, remove_comments=not comments
+    )
     for comments in (False, True)
 }
 # Those that we can't tell from the text alone.
-_DECLARED_CODE_PAGE = re.compile(rb"""(?i)encoding=["'](windows-125[0-8]|iso-8859-[2-9]|koi8-r|big5|euc-jp)["']""")
+_DECLARED_CODE_PAGE = re.compile(
+    rb"""(?i)encoding=["'](windows-125[0-8]|iso-8859-[2-9]|koi8-r|big5|euc-jp)["']"""
+)
 
 
 def load_xml(path: Path) -> Element:
     return parse_xml(path, read_bytes(path))
 
 
-def parse_xml(path: Path, data: bytes, encoding: str | None = None, *, comments: bool = False) -> Element:
+def parse_xml(
+    path: Path, data: bytes, encoding: str | None = None, *, comments: bool = False
+) -> Element:
     # labelImg on Windows wrote the local code page, and editors leave a declaration that is no longer true.
     if encoding or (data.isascii() and b"\0" not in data):
         text = data.decode(encoding or "ascii")
@@ -37,7 +43,9 @@ def parse_xml(path: Path, data: bytes, encoding: str | None = None, *, comments:
     except etree.XMLSyntaxError as error:
         raise LesionError(f"{path}: broken XML ({error.msg})") from error
     if "<!ENTITY" in text:
-        raise LesionError(f"{path}: uses XML entities, which are never expanded; write the text out")
+        raise LesionError(
+            f"{path}: uses XML entities, which are never expanded; write the text out"
+        )
     return root
 
 
@@ -47,9 +55,13 @@ def load_json(path: Path) -> Any:
     except ValueError as error:
         raise LesionError(f"{path}: broken JSON ({error})") from error
     except RecursionError as error:
-        raise LesionError(f"{path}: broken JSON (nested beyond the limit of about 1,000 levels)") from error
+        raise LesionError(
+            f"{path}: broken JSON (nested beyond the limit of about 1,000 levels)"
+        ) from error
 
 
 def first_record(content: Any) -> dict[str, Any]:
     """The first object of a JSON list, by which formats are told apart; empty if there is none."""
-    return content[0] if isinstance(content, list) and content and isinstance(content[0], dict) else {}
+    return (
+        content[0] if isinstance(content, list) and content and isinstance(content[0], dict) else {}
+    )

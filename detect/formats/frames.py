@@ -14,7 +14,11 @@ def is_sideways(raw: RawPhoto, frame: Frame) -> bool:
     """Whether the label states the stored size of a photo that EXIF turns by a quarter."""
     if raw.normalised or frame.orientation < 5:
         return False
-    return raw.size is not None and not _same_aspect(raw.size, frame.size) and _same_aspect(raw.size, frame.stored_size)
+    return (
+        raw.size is not None
+        and not _same_aspect(raw.size, frame.size)
+        and _same_aspect(raw.size, frame.stored_size)
+    )
 
 
 def frame_by_bounds(raw: RawPhoto) -> BoxFrame | None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from detect.core.files import read_text
+from detect.core.text import read_text
 from detect.formats.raw import RawBox, RawPhoto, Reading
 from detect.formats.shapes import enclosing
 
@@ -22,7 +22,11 @@ def read(files: Sequence[Path]) -> Reading:
                         reading.photos.append(photo := RawPhoto(path, _BOX.sub("", line).strip()))
                         for corners, class_id in _BOX.findall(line):
                             if int(class_id) >= len(names):
-                                raise ValueError(f"line {line_number}: class {class_id} is not in _classes.txt")
+                                raise ValueError(
+                                    f"line {line_number}: class {class_id} is not in _classes.txt"
+                                )
                             box = enclosing(corners.split(",")[:4])
-                            photo.boxes.append(RawBox(box, names[int(class_id)], f"line {line_number}"))
+                            photo.boxes.append(
+                                RawBox(box, names[int(class_id)], f"line {line_number}")
+                            )
     return reading

@@ -10,11 +10,26 @@ from typing import Any
 
 from detect.core.errors import counted
 from detect.formats.documents import first_record
-from detect.formats.raw import Corners, RawBox, RawPhoto, Reading, number, split_in_name, stated_size
+from detect.formats.raw import (
+    Corners,
+    RawBox,
+    RawPhoto,
+    Reading,
+    number,
+    split_in_name,
+    stated_size,
+)
 from detect.formats.shapes import around_ellipse, around_turned, corners_from_extent, enclosing
 
 Record = dict[str, Any]
-_LABEL_KEYS = ("rectanglelabels", "polygonlabels", "ellipselabels", "keypointlabels", "brushlabels", "labels")
+_LABEL_KEYS = (
+    "rectanglelabels",
+    "polygonlabels",
+    "ellipselabels",
+    "keypointlabels",
+    "brushlabels",
+    "labels",
+)
 
 
 def recognises(content: Any) -> bool:
@@ -27,12 +42,15 @@ def read_document(path: Path, content: Any, reading: Reading) -> None:
     for position, task in enumerate(content, 1):
         with reading.collecting(path, f"task {position}"):
             data = task.get("data", task)
-            name = data.get("image") or next((value for value in data.values() if isinstance(value, str)), "")
+            name = data.get("image") or next(
+                (value for value in data.values() if isinstance(value, str)), ""
+            )
             by_photo[name] += (own for own in _annotations(task) if not own.get("was_cancelled"))
     for name, annotations in by_photo.items():
         if annotations:
             chosen = max(
-                reversed(annotations), key=lambda own: (bool(own.get("ground_truth")), own.get("updated_at") or "")
+                reversed(annotations),
+                key=lambda own: (bool(own.get("ground_truth")), own.get("updated_at") or ""),
             )
             reading.photos.append(_photo(path, name, chosen["result"], reading))
     if several := sum(len(annotations) > 1 for annotations in by_photo.values()):
@@ -47,16 +65,31 @@ def _annotations(task: Record) -> list[Record]:
     if not task.get("annotator"):
         return []
     # JSON-MIN has a record an annotation, with the shapes in lists named after the project's controls.
-    shapes = [shape for value in task.values() if isinstance(value, list) for shape in value if isinstance(shape, dict)]
-    return [{"updated_at": task.get("updated_at"), "result": [shape | {"value": shape} for shape in shapes]}]
+    shapes = [
+        shape
+        for value in task.values()
+        if isinstance(value, list)
+        for shape in value
+        if isinstance(shape, dict)
+    ]
+    return [
+        {
+            "updated_at": task.get("updated_at"),
+            "result": [shape | {"value": shape} for shape in shapes],
+        }
+    ]
 
 
 def _photo(path: Path, name: str, results: list[Record], reading: Reading) -> RawPhoto:
     photo = RawPhoto(path, name, normalised=True, split=split_in_name(path.stem))
     regions: dict[object, Record] = defaultdict(dict)
-    for position, result in enumerate(results):  # a shape and its label may be two results with one id
+    for position, result in enumerate(
+        results
+    ):  # a shape and its label may be two results with one id
         regions[result.get("id", position)] |= result.get("value", {})
-        photo.size = stated_size(result.get("original_width"), result.get("original_height")) or photo.size
+        photo.size = (
+            stated_size(result.get("original_width"), result.get("original_height")) or photo.size
+        )
     for position, region in enumerate(regions.values(), 1):
         place = f"{name}, region {position}"
         with reading.collecting(path, place):
@@ -76,7 +109,10 @@ def _fractions(region: Record, size: tuple[float, float] | None) -> Corners:
     width, height = size if size and degrees else (1, 1)
 
     def pixels(*keys: str) -> list[float]:
-        return [number(region[key]) * side / 100 for key, side in zip(keys, (width, height) * 2, strict=True)]
+        return [
+            number(region[key]) * side / 100
+            for key, side in zip(keys, (width, height) * 2, strict=True)
+        ]
 
     if "points" in region:
         corners = enclosing(number(value) / 100 for point in region["points"] for value in point)

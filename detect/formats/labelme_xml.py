@@ -19,6 +19,13 @@ def read_document(path: Path, root: Element, reading: Reading) -> None:
         if element.findtext("deleted", "").strip() != "1":
             place = f"line {element.sourceline}"
             with reading.collecting(path, place):
-                values = [point.findtext(axis) for point in element.iterfind("polygon/pt") for axis in "xy"]
-                values = values or [element.findtext(f"segm/box/{edge}") for edge in ("xmin", "ymin", "xmax", "ymax")]
+                values = [
+                    point.findtext(axis)
+                    for point in element.iterfind("polygon/pt")
+                    for axis in "xy"
+                ]
+                values = values or [
+                    element.findtext(f"segm/box/{edge}")
+                    for edge in ("xmin", "ymin", "xmax", "ymax")
+                ]
                 photo.boxes.append(RawBox(enclosing(values), element.findtext("name", ""), place))

@@ -13,7 +13,11 @@ from detect.formats.raw import split_of_folder
 def plain_folders(name: str) -> list[str]:
     """The folders in a photo's name, without those like `train` and `images`, which belong to a layout."""
     folders = name.split("/")[:-1]
-    return [own for own in folders if own.strip(".") and not (split_of_folder(own) or PHOTO_FOLDER.fullmatch(own))]
+    return [
+        own
+        for own in folders
+        if own.strip(".") and not (split_of_folder(own) or PHOTO_FOLDER.fullmatch(own))
+    ]
 
 
 def copy_photos(dataset: Dataset, folder: Path) -> list[tuple[Photo, PurePosixPath]]:
@@ -25,7 +29,9 @@ def copy_photos(dataset: Dataset, folder: Path) -> list[tuple[Photo, PurePosixPa
     for photo in dataset.photos:
         own = PurePosixPath(photo.name)
         folders, stem, number = [photo.split or "", *plain_folders(photo.name)], own.stem, 1
-        while (key := str(PurePosixPath(*folders, stem)).casefold()) in taken or stem.lower() == "classes":
+        while (
+            key := str(PurePosixPath(*folders, stem)).casefold()
+        ) in taken or stem.lower() == "classes":
             number += 1
             stem = f"{own.stem}-{number}"
         taken.add(key)
@@ -40,7 +46,9 @@ def copied_by_split(dataset: Dataset, folder: Path) -> dict[str, Dataset]:
     """Copy the photos, and return those of each split (or of none: "") by their names within its folder."""
     photos = defaultdict(list)
     for photo, target in copy_photos(dataset, folder):
-        photos[photo.split or ""].append(replace(photo, name=str(target.relative_to(photo.split or ""))))
+        photos[photo.split or ""].append(
+            replace(photo, name=str(target.relative_to(photo.split or "")))
+        )
     return {split: dataset.with_photos(own) for split, own in photos.items()}
 
 

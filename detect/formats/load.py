@@ -10,8 +10,9 @@ from typing import Any
 
 from detect.core.dataset import EXPECTED_LABELS, Dataset
 from detect.core.errors import LesionError, counted, listing
-from detect.core.files import StrPath, walk_files
+from detect.core.folders import walk_files
 from detect.core.machine import collector_paused
+from detect.core.paths import StrPath
 from detect.formats import (
     class_folders,
     coco,
@@ -40,7 +41,13 @@ _DOCUMENT_FORMATS: dict[str, tuple[Callable[[Path], Any], dict[str, ModuleType]]
     ".xml": (load_xml, {"voc": voc, "cvat": cvat, "labelme-xml": labelme_xml}),
     ".json": (
         load_json,
-        {"coco": coco, "labelme": labelme, "label-studio": label_studio, "createml": createml, "via": via},
+        {
+            "coco": coco,
+            "labelme": labelme,
+            "label-studio": label_studio,
+            "createml": createml,
+            "via": via,
+        },
     ),
 }
 _FILE_SET_FORMATS: dict[str, Callable[[Sequence[Path]], Reading]] = {
@@ -88,7 +95,9 @@ def load_dataset(
     root = target if target.is_dir() else target.parent
     files = list(walk_files(root))
     if target.suffix.lower() in (".yaml", ".yml") and target.is_file():
-        label_files = [file for file in files if file == target or file.suffix.lower() not in (".yaml", ".yml")]
+        label_files = [
+            file for file in files if file == target or file.suffix.lower() not in (".yaml", ".yml")
+        ]
         format = "yolo"
     else:
         label_files = [target] if target.is_file() else files
@@ -96,25 +105,39 @@ def load_dataset(
     if all(map(is_mask, photo_files)) and (beside := _photos_beside(root)):
         photo_files, label_files, root = photo_files + beside, label_files + beside, root.parent
 
-    found = _read_labels(label_files, root, format or ("masks" if mask_classes else None), mask_classes)
+    found = _read_labels(
+        label_files, root, format or ("masks" if mask_classes else None), mask_classes
+    )
     if not found:
         raise LesionError(f"{path}: no labels found. Expected {EXPECTED_LABELS}")
     chosen = max(found, key=lambda name: _completeness(found[name]))
     if chosen == "masks":
         photo_files = [file for file in photo_files if not is_mask(file)]
     need_photos = bool(photo_files) if need_photos is None else need_photos
-    assembler = Assembler(root, photo_files, chosen, found[chosen], unlabelled_healthy, box_frame, need_photos)
+    assembler = Assembler(
+        root, photo_files, chosen, found[chosen], unlabelled_healthy, box_frame, need_photos
+    )
     if others := [
-        f"{name} ({counted(len(own.photos), 'photo')})" for name, own in found.items() if own.photos and name != chosen
+        f"{name} ({counted(len(own.photos), 'photo')})"
+        for name, own in found.items()
+        if own.photos and name != chosen
     ]:
-        assembler.notes.append(f"Read the {chosen} labels, and not those in {', '.join(others)}; --format chooses")
+        assembler.notes.append(
+            f"Read the {chosen} labels, and not those in {', '.join(others)}; --format chooses"
+        )
     dataset = assembler.dataset()
     if not strict:
         return dataset
     if faults := dataset.faults:
-        raise LesionError(faults[0] if len(faults) == 1 else listing(f"{len(faults)} faults in the labels:", faults))
+        raise LesionError(
+            faults[0]
+            if len(faults) == 1
+            else listing(f"{len(faults)} faults in the labels:", faults)
+        )
     if not dataset.photos:
-        raise LesionError(listing(f"{path}: no usable photo", [*dataset.unreadable, *dataset.notes]))
+        raise LesionError(
+            listing(f"{path}: no usable photo", [*dataset.unreadable, *dataset.notes])
+        )
     log.info("%s: %s", path, dataset.summary())
     for note in [*dataset.notes, *(f"Skipped {message}" for message in dataset.unreadable)]:
         log.warning("%s", note)
@@ -129,18 +152,28 @@ def _read_labels(
     for suffix, (load, modules) in _DOCUMENT_FORMATS.items():
         wanted = {name: module for name, module in modules.items() if format in (None, name)}
         if wanted:
-            readings |= _read_documents([file for file in files if file.name.lower().endswith(suffix)], load, wanted)
+            readings |= _read_documents(
+                [file for file in files if file.name.lower().endswith(suffix)], load, wanted
+            )
     if "voc" in readings:
         readings["voc"].split_lists = voc.image_sets(files)
     if any(file.name.lower().endswith(_FILE_SET_SUFFIXES) for file in files):
-        readings |= {name: read(files) for name, read in _FILE_SET_FORMATS.items() if format in (None, name)}
-    found = {name: reading for name, reading in readings.items() if reading.photos or reading.faults}
+        readings |= {
+            name: read(files) for name, read in _FILE_SET_FORMATS.items() if format in (None, name)
+        }
+    found = {
+        name: reading for name, reading in readings.items() if reading.photos or reading.faults
+    }
     last_resorts = {
         "masks": partial(masks.read, classes=mask_classes),
         "folders": partial(class_folders.read, root=root),
     }
     for name, read in last_resorts.items():
-        if not found and format in (None, name) and ((reading := read(files)).photos or reading.faults):
+        if (
+            not found
+            and format in (None, name)
+            and ((reading := read(files)).photos or reading.faults)
+        ):
             found[name] = reading
     return found
 
@@ -152,8 +185,12 @@ def _read_documents(
     for path in files:
         with broken.collecting(path):
             content = load(path)
-            name = next((name for name, module in modules.items() if module.recognises(content)), None)
-            if name and not (len(files) > 1 and coco.has_scores(content)):  # detections beside the labels aren't truth
+            name = next(
+                (name for name, module in modules.items() if module.recognises(content)), None
+            )
+            if name and not (
+                len(files) > 1 and coco.has_scores(content)
+            ):  # detections beside the labels aren't truth
                 with readings[name].collecting(path):
                     modules[name].read_document(path, content, readings[name])
     # A file that doesn't parse can't tell its format; it is most likely that of the others.
@@ -176,5 +213,8 @@ def _photos_beside(folder: Path) -> list[Path]:
 
 def _completeness(reading: Reading) -> tuple[int, bool]:
     """Of several formats in one folder we take that with the most photos, and then one with splits."""
-    photos = {(raw.source, "") if raw.sidecar else (raw.source.parent, raw.reference) for raw in reading.photos}
+    photos = {
+        (raw.source, "") if raw.sidecar else (raw.source.parent, raw.reference)
+        for raw in reading.photos
+    }
     return len(photos), bool(reading.split_lists) or any(raw.split for raw in reading.photos)

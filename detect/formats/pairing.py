@@ -14,7 +14,9 @@ from detect.images import PHOTO_SUFFIXES
 Parts = tuple[str, ...]
 PHOTO_FOLDER = re.compile(r"(jpeg)?images?|imgs?|photos?|pictures?", re.IGNORECASE)
 _KIND_FOLDER = re.compile(PHOTO_FOLDER.pattern + r"|labels?|annotations?|anns?|xmls?|masks?")
-_UPLOAD_PREFIX = re.compile(r"(?<![^/\\])[0-9a-f]{8}-(?=[^/\\]+$)")  # Label Studio adds it to a file's name
+_UPLOAD_PREFIX = re.compile(
+    r"(?<![^/\\])[0-9a-f]{8}-(?=[^/\\]+$)"
+)  # Label Studio adds it to a file's name
 _MASK_FOLDERS = ("mask", "masks", "segmentationclass", "segmentationobject")
 
 
@@ -44,11 +46,16 @@ class PhotoIndex:
         """The photo of a label file that is named after it. The name inside the file comes second: it goes stale."""
         stated_suffix = os.path.splitext(reference)[1].lower()
         stem = str(label_file).rpartition(".")[0]
-        needs_suffix = stated_suffix in PHOTO_SUFFIXES and stem[stem.rfind(".") :].lower() not in PHOTO_SUFFIXES
+        needs_suffix = (
+            stated_suffix in PHOTO_SUFFIXES
+            and stem[stem.rfind(".") :].lower() not in PHOTO_SUFFIXES
+        )
         own = self._best(stem + stated_suffix if needs_suffix else stem, label_file)
         if own or not reference:
             return own
-        return self.find(str(label_file.parent / reference.replace("\\", "/").rpartition("/")[2]), label_file)
+        return self.find(
+            str(label_file.parent / reference.replace("\\", "/").rpartition("/")[2]), label_file
+        )
 
     def _best(self, reference: str, near: Path | None) -> Path | None:
         if not (parts := _parts(reference)):
@@ -57,9 +64,13 @@ class PhotoIndex:
         candidates = self._by_stem.get(stem, [])
         # A name that points into one of our folders means that folder: plot2/1.jpg is never plot1/1.jpg.
         if place and place in self._places:
-            candidates = self._by_place_and_stem.get((place, stem)) or [c for c in candidates if place in c[0][:-1]]
+            candidates = self._by_place_and_stem.get((place, stem)) or [
+                c for c in candidates if place in c[0][:-1]
+            ]
         if near and (split := _split(parts)):
-            candidates = [candidate for candidate in candidates if _split(candidate[0]) in (None, split)]
+            candidates = [
+                candidate for candidate in candidates if _split(candidate[0]) in (None, split)
+            ]
         if len(candidates) <= 1:
             return candidates[0][1] if candidates else None
         near_parts = _parts(str(near)) if near else ()
@@ -68,14 +79,26 @@ class PhotoIndex:
             own, path = candidate
             shared_end = len(os.path.commonprefix([own[-2::-1], parts[-2::-1]]))
             near_names = {*near_parts[:-1], _split_in_file_name(near)}
-            closeness = sum(name in near_names or split_of_folder(name) in near_names - {None} for name in own[:-1])
+            closeness = sum(
+                name in near_names or split_of_folder(name) in near_names - {None}
+                for name in own[:-1]
+            )
             named_in_full = own in (parts, near_parts[:-1] + parts)
             exact_case = reference.endswith(path.name)
-            return own[-1] == parts[-1], named_in_full, not is_mask(path), shared_end, closeness, exact_case
+            return (
+                own[-1] == parts[-1],
+                named_in_full,
+                not is_mask(path),
+                shared_end,
+                closeness,
+                exact_case,
+            )
 
         ranked = sorted(candidates, key=fit, reverse=True)
         if fit(ranked[0]) == fit(ranked[1]):
-            raise AmbiguousPhotoError(f"'{reference}' may be {ranked[0][1]} or {ranked[1][1]}; give its full name")
+            raise AmbiguousPhotoError(
+                f"'{reference}' may be {ranked[0][1]} or {ranked[1][1]}; give its full name"
+            )
         return ranked[0][1]
 
 

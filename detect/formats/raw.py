@@ -32,7 +32,9 @@ class RawPhoto:
     size: tuple[float, float] | None = None
     sidecar: bool = False  # `source` is named after its photo
     normalised: bool = False  # corners are fractions of the photo's sides
-    sideways_frame: BoxFrame | None = None  # how this file's tool drew on photos whose size it gives sideways
+    sideways_frame: BoxFrame | None = (
+        None  # how this file's tool drew on photos whose size it gives sideways
+    )
     split: str | None = None
     by_model: bool = False  # a pre-label that nobody has verified
     diagnosis: str | None = None
@@ -45,7 +47,9 @@ class Reading:
 
     photos: list[RawPhoto] = field(default_factory=list)
     classes: list[str] = field(default_factory=list)
-    split_lists: list[tuple[str, Path, list[str]]] = field(default_factory=list)  # split, list file, photo names
+    split_lists: list[tuple[str, Path, list[str]]] = field(
+        default_factory=list
+    )  # split, list file, photo names
     faults: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -72,7 +76,9 @@ class _Collecting(NamedTuple):
             self.faults.append(f"{where}: {error} is missing")
         elif isinstance(error, ValueError):
             self.faults.append(f"{where}: {error}")
-        elif isinstance(error, TypeError | AttributeError | IndexError | OverflowError | RecursionError):
+        elif isinstance(
+            error, TypeError | AttributeError | IndexError | OverflowError | RecursionError
+        ):
             self.faults.append(f"{where}: not laid out as this format should be ({error})")
         else:
             return False
@@ -86,7 +92,9 @@ def number(value: object) -> float:
     except (ValueError, TypeError, OverflowError):
         text = str(value or "").strip()
         if not re.fullmatch(r"-?\d*,\d+([eE][-+]?\d+)?", text):
-            raise ValueError(f"'{text}' is not a number" if text else "a number is missing") from None
+            raise ValueError(
+                f"'{text}' is not a number" if text else "a number is missing"
+            ) from None
         parsed = float(text.replace(",", "."))
     if not math.isfinite(parsed):
         raise ValueError(f"'{value}' is not a finite number")
@@ -114,4 +122,8 @@ def split_in_name(name: str) -> str | None:
 
 def split_of_folder(name: str) -> str | None:
     """The split that a folder such as `valid`, `val2017` or `train_images` holds. `test plot 3` is none."""
-    return split_named(re.sub(r"[-_ ]?(20\d\d|images?|imgs?|labels?|annotations?|set|data)[-_ ]?", "", name.lower()))
+    return split_named(
+        re.sub(
+            r"[-_ ]?(20\d\d|images?|imgs?|labels?|annotations?|set|data)[-_ ]?", "", name.lower()
+        )
+    )

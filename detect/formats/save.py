@@ -18,7 +18,10 @@ FOLDER_WRITERS: dict[str, Callable[[Dataset, Path], object]] = {
     "csv": table.write,
     "folders": copy_photos,
 }
-FILE_WRITERS: dict[str, Callable[[Dataset, Path], None]] = {"coco": coco.write_file, "csv": table.write_file}
+FILE_WRITERS: dict[str, Callable[[Dataset, Path], None]] = {
+    "coco": coco.write_file,
+    "csv": table.write_file,
+}
 
 
 def require_writable(dataset: Dataset, format: str) -> None:
@@ -33,15 +36,23 @@ def require_writable(dataset: Dataset, format: str) -> None:
 def losses(dataset: Dataset, format: str, *, one_file: bool) -> list[str]:
     """What `format` can't hold of this dataset."""
     boxes = [photo.boxes for photo in dataset.photos]
-    difficult, crowd = (sum(int(getattr(own, flag).sum()) for own in boxes) for flag in ("difficult", "crowd"))
-    areas = sum(int((~np.isclose(own.areas, geometry.area(own.xyxy), rtol=0.01)).sum()) for own in boxes if own)
+    difficult, crowd = (
+        sum(int(getattr(own, flag).sum()) for own in boxes) for flag in ("difficult", "crowd")
+    )
+    areas = sum(
+        int((~np.isclose(own.areas, geometry.area(own.xyxy), rtol=0.01)).sum())
+        for own in boxes
+        if own
+    )
     by_model = sum(photo.by_model for photo in dataset.photos)
     lost = {
-        f"the mark of a model's labels on {counted(by_model, 'photo')}": by_model and format != "voc",
+        f"the mark of a model's labels on {counted(by_model, 'photo')}": by_model
+        and format != "voc",
         f"the 'difficult' flag of {counted(difficult, 'box')}": difficult and format != "voc",
         f"the 'crowd' flag of {counted(crowd, 'box')}": crowd and format != "coco",
         f"the mask area of {counted(areas, 'box')}": areas and format != "coco",
-        f"the splits ({', '.join(dataset.splits)}); a folder as OUT keeps them": one_file and dataset.splits,
+        f"the splits ({', '.join(dataset.splits)}); a folder as OUT keeps them": one_file
+        and dataset.splits,
         f"{counted(len(dataset.unlabelled), 'photo')} without labels": dataset.unlabelled,
     }
     notes = [f"Not held by {format}: {what}" for what, applies in lost.items() if applies]

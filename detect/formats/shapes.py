@@ -26,14 +26,21 @@ def enclosing(coordinates: Iterable[object]) -> Corners:
     return min(values[0::2]), min(values[1::2]), max(values[0::2]), max(values[1::2])
 
 
-def around_ellipse(x: float, y: float, radius_x: float, radius_y: float, degrees: float = 0) -> Corners:
+def around_ellipse(
+    x: float, y: float, radius_x: float, radius_y: float, degrees: float = 0
+) -> Corners:
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     return corners_from_centre(
-        x, y, 2 * math.hypot(radius_x * cos, radius_y * sin), 2 * math.hypot(radius_x * sin, radius_y * cos)
+        x,
+        y,
+        2 * math.hypot(radius_x * cos, radius_y * sin),
+        2 * math.hypot(radius_x * sin, radius_y * cos),
     )
 
 
-def around_turned(corners: Corners, degrees: float, pivot: tuple[float, float] | None = None) -> Corners:
+def around_turned(
+    corners: Corners, degrees: float, pivot: tuple[float, float] | None = None
+) -> Corners:
     """The box around a rectangle that is turned clockwise about `pivot`, by default its centre."""
     if not degrees:
         return corners
@@ -41,4 +48,6 @@ def around_turned(corners: Corners, degrees: float, pivot: tuple[float, float] |
     x, y = pivot or ((left + right) / 2, (top + bottom) / 2)
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     offsets = [(across - x, down - y) for across in (left, right) for down in (top, bottom)]
-    return enclosing(value for dx, dy in offsets for value in (x + dx * cos - dy * sin, y + dx * sin + dy * cos))
+    return enclosing(
+        value for dx, dy in offsets for value in (x + dx * cos - dy * sin, y + dx * sin + dy * cos)
+    )

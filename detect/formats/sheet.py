@@ -12,8 +12,9 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
+from detect.core.atomic import atomic_path
 from detect.core.errors import LesionError
-from detect.core.files import atomic_path, read_text
+from detect.core.text import read_text
 from detect.formats.raw import number
 
 if TYPE_CHECKING:
@@ -38,14 +39,18 @@ class Sheet:
 
     def number(self, cell: str) -> float:
         """A cell's number. Whether `1.024` or `1,024` is a thousand is decided by the table's other numbers."""
-        if cell.isdigit() or (self.delimiter == "," and "," not in cell and cell.isascii() and " " not in cell):
+        if cell.isdigit() or (
+            self.delimiter == "," and "," not in cell and cell.isascii() and " " not in cell
+        ):
             return number(cell)
         text = cell.strip()
         if grouped := _GROUPED.fullmatch(text):
             mark, fraction = grouped.groups()
             if mark in ".," and not fraction and text.count(mark) == 1:
                 if len(self._decimal_marks) != 1:
-                    raise ValueError(f"'{text}' may be a decimal or have a thousands separator; save it without one")
+                    raise ValueError(
+                        f"'{text}' may be a decimal or have a thousands separator; save it without one"
+                    )
                 if mark in self._decimal_marks:
                     return number(text.replace(",", "."))
             text = text.replace(mark, "").replace(",", ".")
@@ -54,7 +59,11 @@ class Sheet:
     @cached_property
     def _decimal_marks(self) -> set[str]:
         cells = (cell.strip() for _, cells in self.rows for cell in cells)
-        return {found[1] for cell in cells if (found := _DECIMAL.fullmatch(cell)) and not _GROUPED.fullmatch(cell)}
+        return {
+            found[1]
+            for cell in cells
+            if (found := _DECIMAL.fullmatch(cell)) and not _GROUPED.fullmatch(cell)
+        }
 
 
 def read_sheet(
@@ -71,17 +80,25 @@ def read_sheet(
     text = read_text(path)
     try:
         for delimiter in _DELIMITERS:
-            for position, (_, cells) in enumerate(islice(_rows(text, delimiter), _HEADER_WITHIN_ROWS)):
+            for position, (_, cells) in enumerate(
+                islice(_rows(text, delimiter), _HEADER_WITHIN_ROWS)
+            ):
                 names = [spellings.get(column_key(cell), "") for cell in cells]
                 if is_header(columns := _positions(names)):
                     rows = islice(_rows(text, delimiter), position + 1, None)
                     return _sheet(columns, (row for row in rows if row[1] != cells), delimiter)
         for delimiter in _DELIMITERS:
-            for position, (_, cells) in enumerate(islice(_rows(text, delimiter), _HEADER_WITHIN_ROWS)):
+            for position, (_, cells) in enumerate(
+                islice(_rows(text, delimiter), _HEADER_WITHIN_ROWS)
+            ):
                 if known := headerless(cells):
                     # Rows above it are titles, unless they are as wide: those are data with a fault.
                     numbered = enumerate(_rows(text, delimiter))
-                    data = (row for at, row in numbered if at >= position or sum(map(bool, row[1])) >= len(known) - 1)
+                    data = (
+                        row
+                        for at, row in numbered
+                        if at >= position or sum(map(bool, row[1])) >= len(known) - 1
+                    )
                     return _sheet(_positions(known), data, delimiter)
     except csv.Error as error:
         raise LesionError(f"{path}: broken CSV ({error})") from error
@@ -149,7 +166,12 @@ def _positions(names: Sequence[str]) -> dict[str, int]:
     return {name: position for position, name in reversed(list(enumerate(names))) if name}
 
 
-def _sheet(columns: Mapping[str, int], rows: Iterable[tuple[int, list[str]]], delimiter: str) -> Sheet:
+def _sheet(
+    columns: Mapping[str, int], rows: Iterable[tuple[int, list[str]]], delimiter: str
+) -> Sheet:
     width = max(columns.values()) + 1
-    padded = [row if len(row[1]) >= width else (row[0], row[1] + [""] * (width - len(row[1]))) for row in rows]
+    padded = [
+        row if len(row[1]) >= width else (row[0], row[1] + [""] * (width - len(row[1])))
+        for row in rows
+    ]
     return Sheet(columns, padded, delimiter)

@@ -58,7 +58,9 @@ def read_box_sheet(path: Path) -> Sheet | None:
 def box_columns(sheet: Sheet) -> tuple[Callable[[Sequence[str]], Any], bool]:
     """What picks a row's four box cells, and whether those are corners rather than a corner and an extent."""
     by_corners = "xmax" in sheet.columns and "ymax" in sheet.columns
-    return itemgetter(*(sheet.columns[name] for name in (_CORNERS if by_corners else _EXTENT))), by_corners
+    return itemgetter(
+        *(sheet.columns[name] for name in (_CORNERS if by_corners else _EXTENT))
+    ), by_corners
 
 
 def _row_box(sheet: Sheet, values: Sequence[str], by_corners: bool) -> Corners | None:
@@ -83,7 +85,9 @@ def read(files: Sequence[Path]) -> Reading:
                 if sheet := read_box_sheet(path):
                     sheets[path] = sheet
     for path, sheet in sheets.items():
-        if "score" not in sheet.columns or len(sheets) == 1:  # detections beside the labels are not truth
+        if (
+            "score" not in sheet.columns or len(sheets) == 1
+        ):  # detections beside the labels are not truth
             _read_rows(path, sheet, reading)
     return reading
 
@@ -102,13 +106,17 @@ def _read_rows(path: Path, sheet: Sheet, reading: Reading) -> None:
                 photos[name] = RawPhoto(path, name, size=size, split=split)
             if corners := _row_box(sheet, box_cells(cells), by_corners):
                 difficult = row_text(sheet, cells, "difficult").lower() in ("1", "true", "yes")
-                photos[name].boxes.append(RawBox(corners, row_text(sheet, cells, "class"), f"line {line}", difficult))
+                photos[name].boxes.append(
+                    RawBox(corners, row_text(sheet, cells, "class"), f"line {line}", difficult)
+                )
     reading.photos += photos.values()
 
 
 def _is_header(columns: Mapping[str, int]) -> bool:
     """One column may be missing, so that we can say which."""
-    return any(len({"filename", "class", *box} - columns.keys()) <= 1 for box in (_CORNERS, _EXTENT))
+    return any(
+        len({"filename", "class", *box} - columns.keys()) <= 1 for box in (_CORNERS, _EXTENT)
+    )
 
 
 def _headerless(cells: list[str]) -> Sequence[str] | None:

@@ -12,7 +12,11 @@ from detect.formats.sheet import read_sheet
 from detect.formats.table import row_text
 
 Record = dict[str, Any]
-_COLUMNS = {"filename": "filename", "regionshapeattributes": "shape", "regionattributes": "attributes"}
+_COLUMNS = {
+    "filename": "filename",
+    "regionshapeattributes": "shape",
+    "regionattributes": "attributes",
+}
 _CLASS_ATTRIBUTES = ("class", "label", "labels", "disease", "category", "type", "name", "names")
 _NO_CLASS = "lesion"
 
@@ -25,11 +29,17 @@ def recognises(content: Any) -> bool:
 def read_document(path: Path, content: Any, reading: Reading) -> None:
     regions: list[tuple[str, str, Record, Record]] = []
     for record in _photos(content).values():
-        own = record["regions"].values() if isinstance(record["regions"], dict) else record["regions"]
+        own = (
+            record["regions"].values() if isinstance(record["regions"], dict) else record["regions"]
+        )
         for position, region in enumerate(own, 1):
             place = f"{record['filename']}, region {position}"
-            regions.append((record["filename"], place, region["shape_attributes"], region["region_attributes"]))
-    _add_photos(path, [record["filename"] for record in _photos(content).values()], regions, reading)
+            regions.append(
+                (record["filename"], place, region["shape_attributes"], region["region_attributes"])
+            )
+    _add_photos(
+        path, [record["filename"] for record in _photos(content).values()], regions, reading
+    )
 
 
 def read(files: Sequence[Path]) -> Reading:
@@ -37,12 +47,18 @@ def read(files: Sequence[Path]) -> Reading:
     for path in files:
         if path.suffix.lower() == ".csv":
             with reading.collecting(path):
-                if sheet := read_sheet(path, _COLUMNS, lambda columns: len(columns) == len(_COLUMNS)):
-                    names, regions = [row_text(sheet, cells, "filename") for _, cells in sheet.rows], []
+                if sheet := read_sheet(
+                    path, _COLUMNS, lambda columns: len(columns) == len(_COLUMNS)
+                ):
+                    names, regions = (
+                        [row_text(sheet, cells, "filename") for _, cells in sheet.rows],
+                        [],
+                    )
                     for name, (line, cells) in zip(names, sheet.rows, strict=True):
                         with reading.collecting(path, f"line {line}"):
                             shape, attributes = (
-                                json.loads(row_text(sheet, cells, key) or "{}") for key in ("shape", "attributes")
+                                json.loads(row_text(sheet, cells, key) or "{}")
+                                for key in ("shape", "attributes")
                             )
                             regions += [(name, f"line {line}", shape, attributes)] if shape else []
                     _add_photos(path, names, regions, reading)
@@ -53,19 +69,25 @@ def _photos(content: Record) -> Record:
     return content.get("_via_img_metadata", content)
 
 
-def _add_photos(path: Path, names: list[str], regions: list[tuple[str, str, Record, Record]], reading: Reading) -> None:
+def _add_photos(
+    path: Path, names: list[str], regions: list[tuple[str, str, Record, Record]], reading: Reading
+) -> None:
     photos = {name: RawPhoto(path, name, split=split_in_name(path.stem)) for name in names}
     reading.photos += photos.values()
     keys = sorted({key for *_, attributes in regions for key, value in attributes.items() if value})
     usual = [key for name in _CLASS_ATTRIBUTES for key in keys if key.lower() == name]
     if len(keys) > 1 and not usual:
-        raise ValueError(f"any of the attributes {', '.join(keys)} may be the class; rename the right one to 'class'")
+        raise ValueError(
+            f"any of the attributes {', '.join(keys)} may be the class; rename the right one to 'class'"
+        )
     key = next(iter(usual or keys), None)
     for name, place, shape, attributes in regions:
         with reading.collecting(path, place):
             name_of_class = attributes.get(key, "") if key else _NO_CLASS
             if isinstance(name_of_class, dict):  # check boxes
-                name_of_class = " and ".join(option for option, checked in name_of_class.items() if checked)
+                name_of_class = " and ".join(
+                    option for option, checked in name_of_class.items() if checked
+                )
             photos[name].boxes.append(RawBox(_corners(shape), label(name_of_class), place))
 
 
@@ -74,9 +96,15 @@ def _corners(shape: Record) -> Corners:
         return corners_from_extent([shape[key] for key in ("x", "y", "width", "height")])
     if "all_points_x" in shape:
         return enclosing(
-            value for point in zip(shape["all_points_x"], shape["all_points_y"], strict=True) for value in point
+            value
+            for point in zip(shape["all_points_x"], shape["all_points_y"], strict=True)
+            for value in point
         )
     radius_x, radius_y = (number(shape.get(key, shape.get("r", 0))) for key in ("rx", "ry"))
     return around_ellipse(
-        number(shape["cx"]), number(shape["cy"]), radius_x, radius_y, math.degrees(shape.get("theta", 0))
+        number(shape["cx"]),
+        number(shape["cy"]),
+        radius_x,
+        radius_y,
+        math.degrees(shape.get("theta", 0)),
     )

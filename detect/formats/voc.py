@@ -8,7 +8,7 @@ from lxml.builder import E
 
 from detect.core.dataset import Dataset, Photo, split_named
 from detect.core.errors import LesionError
-from detect.core.files import read_text
+from detect.core.text import read_text
 from detect.formats import labelme_xml
 from detect.formats.documents import Element
 from detect.formats.layout import copy_photos, short_number
@@ -46,11 +46,21 @@ def read_document(path: Path, root: Element, reading: Reading) -> None:
 def _box(element: Element, place: str) -> RawBox:
     fields = {child.tag: child for child in element}
     edges = {child.tag: child.text for child in fields["bndbox"]}
-    corners = number(edges["xmin"]), number(edges["ymin"]), number(edges["xmax"]), number(edges["ymax"])
+    corners = (
+        number(edges["xmin"]),
+        number(edges["ymin"]),
+        number(edges["xmax"]),
+        number(edges["ymax"]),
+    )
     if stated := fields["bndbox"].get("exact"):
         exact = enclosing(stated.split())
-        corners = exact if tuple(map(round, exact)) == corners else corners  # unless the box was edited since
-    difficult = "difficult" in fields and (fields["difficult"].text or "").strip().lower() in ("1", "true")
+        corners = (
+            exact if tuple(map(round, exact)) == corners else corners
+        )  # unless the box was edited since
+    difficult = "difficult" in fields and (fields["difficult"].text or "").strip().lower() in (
+        "1",
+        "true",
+    )
     return RawBox(corners, fields["name"].text or "", place, difficult)
 
 
@@ -85,7 +95,9 @@ def annotation(photo: Photo, target: PurePosixPath) -> Element:
     try:
         return _annotation(photo, target)
     except ValueError as error:
-        raise LesionError(f"{photo.path}: its name or a class has a character that XML can't hold") from error
+        raise LesionError(
+            f"{photo.path}: its name or a class has a character that XML can't hold"
+        ) from error
 
 
 def _annotation(photo: Photo, target: PurePosixPath) -> Element:
@@ -93,7 +105,9 @@ def _annotation(photo: Photo, target: PurePosixPath) -> Element:
         E.object(
             E.name(label),
             E.pose("Unspecified"),
-            E.truncated(str(int(min(box[:2]) <= 0 or box[2] >= photo.size[0] or box[3] >= photo.size[1]))),
+            E.truncated(
+                str(int(min(box[:2]) <= 0 or box[2] >= photo.size[0] or box[3] >= photo.size[1]))
+            ),
             E.difficult(str(int(difficult))),
             _bndbox(box),
         )
@@ -115,7 +129,9 @@ def _annotation(photo: Photo, target: PurePosixPath) -> Element:
 def _bndbox(box: list[float]) -> Element:
     """Many readers take whole numbers only, so fractions go into an attribute that they pass over."""
     exact = [short_number(value) for value in box]
-    element: Element = E.bndbox(*(E(corner, str(round(value))) for corner, value in zip(_CORNERS, exact, strict=True)))
+    element: Element = E.bndbox(
+        *(E(corner, str(round(value))) for corner, value in zip(_CORNERS, exact, strict=True))
+    )
     if any(isinstance(value, float) for value in exact):
         element.set("exact", " ".join(map(str, exact)))
     return element

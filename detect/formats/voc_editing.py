@@ -8,11 +8,12 @@ import numpy as np
 from lxml import etree
 from pydantic import BaseModel, ConfigDict, Field
 
-from detect.core.boxes import Boxes
+from detect.core.atomic import write_bytes
 from detect.core.dataset import Photo
 from detect.core.errors import LesionError
-from detect.core.files import read_bytes, write_bytes
 from detect.core.geometry import Size
+from detect.core.instances import Boxes
+from detect.core.text import read_bytes
 from detect.formats import frames, voc
 from detect.formats.assemble import MAX_BOXES_A_PHOTO
 from detect.formats.documents import Element, parse_xml
@@ -56,12 +57,18 @@ def read_labels(photo: Path, path: Path) -> Labels:
     with reading.collecting(path):
         voc.read_document(path, root, reading)
         (raw,) = reading.photos
-        drawn_in = (frames.frame_by_bounds(raw) or "stored") if frames.is_sideways(raw, frame) else "upright"
+        drawn_in = (
+            (frames.frame_by_bounds(raw) or "stored")
+            if frames.is_sideways(raw, frame)
+            else "upright"
+        )
         corners = frames.upright_corners(raw, frame, drawn_in).tolist()
     if reading.faults:
         raise LesionError(reading.faults[0])
     boxes = [
-        EditedBox(corners=own, label=box.label.strip() or "?", difficult=box.difficult, xml=_text(element))
+        EditedBox(
+            corners=own, label=box.label.strip() or "?", difficult=box.difficult, xml=_text(element)
+        )
         for own, box, element in zip(corners, raw.boxes, root.findall("object"), strict=True)
     ]
     flags = {"verified": root.get("verified") == "yes", "by_model": voc.is_model_labelled(root)}
@@ -80,8 +87,12 @@ def write_labels(photo: Path, path: Path, labels: Labels) -> str:
             os.replace(path, aside)
         return _version(None)
     corners = np.reshape([box.corners for box in labels.boxes], (-1, 4))
-    boxes = Boxes(corners, [box.label for box in labels.boxes], [box.difficult for box in labels.boxes])
-    fresh = voc.annotation(Photo(photo.name, photo, read_frame(photo).size, boxes), PurePosixPath(photo.as_posix()))
+    boxes = Boxes(
+        corners, [box.label for box in labels.boxes], [box.difficult for box in labels.boxes]
+    )
+    fresh = voc.annotation(
+        Photo(photo.name, photo, read_frame(photo).size, boxes), PurePosixPath(photo.as_posix())
+    )
     objects = [
         _updated(parse_xml(path, box.xml.encode(), "utf-8"), new) if box.xml else new
         for box, new in zip(labels.boxes, fresh.findall("object"), strict=True)
@@ -102,7 +113,9 @@ def write_labels(photo: Path, path: Path, labels: Labels) -> str:
 def _updated(old: Element, new: Element) -> Element:
     if old.tag != "object":
         raise ValueError("a box's xml must be an <object>")
-    _copy_fields(new, old, "name", "difficult", *(f"bndbox/{corner.tag}" for corner in new.find("bndbox")))
+    _copy_fields(
+        new, old, "name", "difficult", *(f"bndbox/{corner.tag}" for corner in new.find("bndbox"))
+    )
     old.find("bndbox").attrib.pop("exact", None)
     old.find("bndbox").attrib.update(new.find("bndbox").attrib)
     return old
@@ -112,7 +125,9 @@ def _copy_fields(source: Element, target: Element, *paths: str) -> None:
     for path in paths:
         element = target
         for tag in path.split("/"):
-            element = etree.SubElement(element, tag) if element.find(tag) is None else element.find(tag)
+            element = (
+                etree.SubElement(element, tag) if element.find(tag) is None else element.find(tag)
+            )
         element.text = source.findtext(path)
 
 

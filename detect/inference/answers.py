@@ -54,7 +54,10 @@ class Answers:
             raise LesionError(f"{model.path}: a classifier has no threshold; leave out --min-score")
         else:
             probabilities = (f"p({name})" for name in model.classes)
-            self.file_name, self.columns = "diagnoses.csv", ("filename", "class", "score", *probabilities)
+            self.file_name, self.columns = (
+                "diagnoses.csv",
+                ("filename", "class", "score", *probabilities),
+            )
         self.has_boxes = isinstance(model, Model)
 
     def kept(self, answer: Any) -> Any:
@@ -66,9 +69,13 @@ class Answers:
     def rows(self, name: str, answer: Any) -> Iterable[Row]:
         if self.has_boxes:
             return detections.detection_rows(name, answer)
-        return [(name, answer.label, round(answer.score, 5), *answer.probabilities.round(5).tolist())]
+        return [
+            (name, answer.label, round(answer.score, 5), *answer.probabilities.round(5).tolist())
+        ]
 
     def drawn(self, photo: Path | Pixels, answer: Any) -> Image.Image:
         return (
-            Prediction(photo, answer, self.model.classes) if self.has_boxes else Classification(photo, answer)
+            Prediction(photo, answer, self.model.classes)
+            if self.has_boxes
+            else Classification(photo, answer)
         ).draw()

@@ -12,10 +12,17 @@ from PIL import Image
 
 from detect.core.detector import Pixels
 from detect.core.errors import LesionError
-from detect.core.files import StrPath
 from detect.core.geometry import Size
 from detect.core.parallel import ordered_map, worker_count
-from detect.images import UnreadablePhotoError, equalised, read_photo, resized, size_of, upright_pixels
+from detect.core.paths import StrPath
+from detect.images import (
+    UnreadablePhotoError,
+    equalised,
+    read_photo,
+    resized,
+    size_of,
+    upright_pixels,
+)
 from detect.inference.runtime import Runtime
 from detect.model_file import ModelInfo
 
@@ -23,7 +30,9 @@ Answer = TypeVar("Answer")
 Result = TypeVar("Result")
 AnyPhoto = StrPath | Pixels | Image.Image
 Scaled = tuple[Pixels, Size]  # pixels at the network's size, and the photo's full size
-_SMALL_PHOTOS_A_TASK = 16  # doing each step for several in a row keeps its code and weights in the CPU's caches
+_SMALL_PHOTOS_A_TASK = (
+    16  # doing each step for several in a row keeps its code and weights in the CPU's caches
+)
 
 
 class Predictor(ABC, Generic[Answer]):
@@ -53,12 +62,25 @@ class Predictor(ABC, Generic[Answer]):
     def run(self, photos: Sequence[Pixels], *, tile: int | None = None) -> list[Answer]:
         """The answer for each RGB array."""
         for pixels in photos:
-            if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] != 3 or not pixels.size:
-                raise LesionError(f"expected RGB bytes shaped (height, width, 3), not {pixels.dtype} {pixels.shape}")
-        return self.run_scaled([(resized(own, self.input_size(size_of(own), tile)), size_of(own)) for own in photos])
+            if (
+                pixels.dtype != np.uint8
+                or pixels.ndim != 3
+                or pixels.shape[2] != 3
+                or not pixels.size
+            ):
+                raise LesionError(
+                    f"expected RGB bytes shaped (height, width, 3), not {pixels.dtype} {pixels.shape}"
+                )
+        return self.run_scaled(
+            [(resized(own, self.input_size(size_of(own), tile)), size_of(own)) for own in photos]
+        )
 
     def run_files(
-        self, paths: Sequence[Path], finish: Callable[[Path, Answer], Result], *, tile: int | None = None
+        self,
+        paths: Sequence[Path],
+        finish: Callable[[Path, Answer], Result],
+        *,
+        tile: int | None = None,
     ) -> Iterator[Result | UnreadablePhotoError]:
         """`finish(path, answer)` for each photo in order, or the error that kept it from being read.
 
@@ -66,7 +88,9 @@ class Predictor(ABC, Generic[Answer]):
         """
         fit = partial(self.input_size, tile=tile)
 
-        def attempt(step: Callable[..., Result], *arguments: object) -> Result | UnreadablePhotoError:
+        def attempt(
+            step: Callable[..., Result], *arguments: object
+        ) -> Result | UnreadablePhotoError:
             try:
                 return step(*arguments)
             except UnreadablePhotoError as error:
@@ -76,21 +100,29 @@ class Predictor(ABC, Generic[Answer]):
             loaded = [attempt(read_photo, path, fit) for path in batch]  # type: ignore[arg-type]
             answers = iter(self.run_scaled([item for item in loaded if isinstance(item, tuple)]))
             return [
-                item if isinstance(item, UnreadablePhotoError) else attempt(finish, path, next(answers))
+                item
+                if isinstance(item, UnreadablePhotoError)
+                else attempt(finish, path, next(answers))
                 for path, item in zip(batch, loaded, strict=True)
             ]
 
         if len(paths) == 1:  # outside the pool, a runtime gives all cores to the one photo
             return iter(work(paths))
-        small = max(self.runtime.batch_size, min(_SMALL_PHOTOS_A_TASK, len(paths) // (8 * worker_count())))
+        small = max(
+            self.runtime.batch_size, min(_SMALL_PHOTOS_A_TASK, len(paths) // (8 * worker_count()))
+        )
         step = 1 if tile else max(1, small * 256**2 // max(self.info.input_size, 256) ** 2)
-        return chain.from_iterable(ordered_map(work, (paths[at : at + step] for at in range(0, len(paths), step))))
+        return chain.from_iterable(
+            ordered_map(work, (paths[at : at + step] for at in range(0, len(paths), step)))
+        )
 
     def _run_one(self, photo: AnyPhoto, tile: int | None) -> tuple[Path | Pixels, Answer]:
         if isinstance(photo, np.ndarray | Image.Image):
             pixels = photo if isinstance(photo, np.ndarray) else upright_pixels(photo)
             return pixels, self.run([pixels], tile=tile)[0]
-        return Path(photo), self.run_scaled([read_photo(Path(photo), partial(self.input_size, tile=tile))])[0]
+        return Path(photo), self.run_scaled(
+            [read_photo(Path(photo), partial(self.input_size, tile=tile))]
+        )[0]
 
 
 def pixels_of(photo: Path | Pixels) -> Pixels:

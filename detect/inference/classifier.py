@@ -39,4 +39,7 @@ class Classifier(Predictor[Diagnosis]):
         return self.info.photo_size
 
     def _answers(self, inputs: Sequence[Scaled]) -> list[Diagnosis]:
-        return [Diagnosis(self.classes, own) for own in self.runtime.run([pixels for pixels, _ in inputs])]
+        return [
+            Diagnosis(self.classes, own)
+            for own in self.runtime.run([pixels for pixels, _ in inputs])
+        ]

@@ -43,10 +43,16 @@ class CpuRuntime:
         self._core = _shared_core()
         self._parts = onnx_graph.parts_of(model)
         self._convolutions = self._core.read_model(onnx_graph.convolutional_part(model))
-        self._convolutions.reshape([1, *(info.photo_size[::-1] if info.config.model.classifier else (64, 64)), 3])
+        self._convolutions.reshape(
+            [1, *(info.photo_size[::-1] if info.config.model.classifier else (64, 64)), 3]
+        )
         shapes = [list(output.shape) for output in self._convolutions.outputs]
         # On Arm, OpenVINO's int8 is experimental.
-        if is_x86() and (integers := info.int8) and integers.kernel_bits <= int8.safe_kernel_bits(self._core):
+        if (
+            is_x86()
+            and (integers := info.int8)
+            and integers.kernel_bits <= int8.safe_kernel_bits(self._core)
+        ):
             int8.quantise(self._convolutions, integers)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
@@ -62,7 +68,10 @@ class CpuRuntime:
         with nullcontext() if _has_run.is_set() else _first_run:
             # Each runtime pushes the other out of the CPU's caches, so they take turns over several small photos.
             step = max(1, _PIXELS_A_TURN // max((pixels.size // 3 for pixels in inputs), default=1))
-            turns = (list(map(self._convolve, inputs[at : at + step])) for at in range(0, len(inputs), step))
+            turns = (
+                list(map(self._convolve, inputs[at : at + step]))
+                for at in range(0, len(inputs), step)
+            )
             outputs = [self._close(*convolved) for turn in turns for convolved in turn]
             if outputs:
                 _has_run.set()
@@ -78,12 +87,16 @@ class CpuRuntime:
         with self._compiling:
             compiled, idle = self._compiled(pixels.shape, alone)
             request = idle.pop() if idle else compiled.create_infer_request()
-        request.start_async(pixels[None])  # OpenVINO goes from photo to photo without waiting for Python
+        request.start_async(
+            pixels[None]
+        )  # OpenVINO goes from photo to photo without waiting for Python
         return request, idle
 
     def _close(self, request: Any, idle: list[Any]) -> Any:
         request.wait()
-        described = {name: request.get_output_tensor(i).data for i, name in enumerate(self._parts.middle)}
+        described = {
+            name: request.get_output_tensor(i).data for i, name in enumerate(self._parts.middle)
+        }
         outputs = self._boxes.run(None, described)
         idle.append(request)
         if self._parts is onnx_graph.CLASSIFIER:
@@ -91,7 +104,9 @@ class CpuRuntime:
         boxes, scores, labels, capped = outputs
         return Output(boxes.astype(np.float64), scores.astype(np.float64), labels, bool(capped[0]))
 
-    def _compile(self, shape: tuple[int, ...], alone: bool) -> tuple[openvino.CompiledModel, list[Any]]:
+    def _compile(
+        self, shape: tuple[int, ...], alone: bool
+    ) -> tuple[openvino.CompiledModel, list[Any]]:
         """Compiled for one shape, convolutions are much faster than for any."""
         self._convolutions.reshape([1, *shape])
         streams = 1 if alone else worker_count()

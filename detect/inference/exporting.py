@@ -57,9 +57,15 @@ def exported(model: onnx.ModelProto, info: ModelInfo) -> bytes:
 
         clahe = onnx.compose.add_prefix(onnx.load_from_string(clahe_graph()), "clahe_").graph
         next(node for node in before if INPUT in node.output).output[0] = clahe.input[0].name
-        before = [*before, *clahe.node, helper.make_node("Identity", [clahe.output[0].name], [INPUT])]
+        before = [
+            *before,
+            *clahe.node,
+            helper.make_node("Identity", [clahe.output[0].name], [INPUT]),
+        ]
     nodes = [*before, *model.graph.node, *after]
-    graph = helper.make_graph(nodes, "lesion_detect", around.input, outputs, model.graph.initializer)
+    graph = helper.make_graph(
+        nodes, "lesion_detect", around.input, outputs, model.graph.initializer
+    )
     whole = helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)
     helper.set_model_props(whole, {METADATA_KEY: info.model_dump_json()})
     return whole.SerializeToString()

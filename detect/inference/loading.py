@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from detect.core.errors import LesionError
-from detect.core.files import StrPath
+from detect.core.paths import StrPath
 from detect.inference.classifier import Classifier
 from detect.inference.predictor import Model
 from detect.inference.runtime import Runtime
@@ -21,10 +21,14 @@ def load_model(model: StrPath, *, device: str = "auto") -> AnyModel:
     """
     path = find_model(model)
     try:
-        return _open_exported(path, device) if path.suffix.lower() == ".onnx" else _open(path, device)
+        return (
+            _open_exported(path, device) if path.suffix.lower() == ".onnx" else _open(path, device)
+        )
     except LesionError:
         raise
-    except Exception as error:  # each runtime has its own errors for a graph or weights that don't fit
+    except (
+        Exception
+    ) as error:  # each runtime has its own errors for a graph or weights that don't fit
         raise damaged(path, error) from error
 
 
@@ -55,10 +59,14 @@ def _open(path: Path, device: str) -> AnyModel:
     info = model_file.info
     if info.config.model.is_yolo and device not in ("auto", "cpu"):
         raise LesionError(f"{path}: a YOLO model predicts on the CPU here; leave out --device")
-    if model_file.graph and (device == "cpu" or info.config.model.is_yolo or (device == "auto" and not _has_cuda())):
+    if model_file.graph and (
+        device == "cpu" or info.config.model.is_yolo or (device == "auto" and not _has_cuda())
+    ):
         from detect.inference import cpu_runtime, onnx_graph
 
-        return with_runtime(info, cpu_runtime.CpuRuntime(onnx_graph.assemble(model_file), info), path)
+        return with_runtime(
+            info, cpu_runtime.CpuRuntime(onnx_graph.assemble(model_file), info), path
+        )
     return with_runtime(info, _torch_runtime(model_file, device), path)
 
 
@@ -66,7 +74,9 @@ def _open_exported(path: Path, device: str) -> AnyModel:
     from detect.inference import cpu_runtime, onnx_graph
 
     if device not in ("auto", "cpu"):
-        raise LesionError(f"{path}: an exported model runs on the CPU here; for '{device}', give its run folder")
+        raise LesionError(
+            f"{path}: an exported model runs on the CPU here; for '{device}', give its run folder"
+        )
     graph, info = onnx_graph.load_exported(path)
     return with_runtime(info, cpu_runtime.CpuRuntime(graph, info), path)
 
@@ -80,7 +90,9 @@ def _torch_runtime(model_file: ModelFile, device_name: str) -> Runtime:
 
     device = pick_device(device_name.removeprefix("torch-"))
     network = placed(restore_network(model_file.info, model_file.tensors), device)
-    return TorchRuntime(network, device, torch.float32 if device_name == "torch-cpu" else fast_dtype(device))
+    return TorchRuntime(
+        network, device, torch.float32 if device_name == "torch-cpu" else fast_dtype(device)
+    )
 
 
 def _has_cuda() -> bool:

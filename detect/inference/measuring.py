@@ -2,9 +2,9 @@
 
 import math
 
-from detect.core.boxes import Detections
 from detect.core.detector import Pixels
 from detect.core.geometry import Size
+from detect.core.instances import Detections
 from detect.images import PhotoSource, fit_within, read_capture, read_photo
 from detect.inference.predictor import Model
 from detect.measuring.severity import Measurement, Record, Tables, measure_photo

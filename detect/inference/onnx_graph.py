@@ -55,13 +55,17 @@ def closing_part(model: onnx.ModelProto, shapes: Sequence[Sequence[int]]) -> byt
     """The rest. `shapes` are those that the convolutional part gives for some photo."""
     parts, free_axes = parts_of(model), {2: [], 3: ["positions"], 4: ["rows", "columns"]}
     inputs = [
-        helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, *free_axes[len(shape)], shape[-1]])
+        helper.make_tensor_value_info(
+            name, TensorProto.FLOAT, [1, *free_axes[len(shape)], shape[-1]]
+        )
         for name, shape in zip(parts.middle, shapes, strict=True)
     ]
     return _part(model, inputs, parts.outputs)
 
 
-def _part(model: onnx.ModelProto, inputs: Sequence[onnx.ValueInfoProto], outputs: Sequence[str]) -> bytes:
+def _part(
+    model: onnx.ModelProto, inputs: Sequence[onnx.ValueInfoProto], outputs: Sequence[str]
+) -> bytes:
     """The nodes between `inputs` and `outputs`. onnx's own extractor first infers shapes, which slows a cold start."""
     given, needed, nodes = {value.name for value in inputs}, set(outputs), []
     for node in reversed(model.graph.node):
@@ -72,7 +76,11 @@ def _part(model: onnx.ModelProto, inputs: Sequence[onnx.ValueInfoProto], outputs
     if any(weight.data_location == TensorProto.EXTERNAL for weight in weights):
         raise ValueError("it refers to other files")
     graph = helper.make_graph(
-        nodes[::-1], "part", inputs, list(map(helper.make_empty_tensor_value_info, outputs)), weights
+        nodes[::-1],
+        "part",
+        inputs,
+        list(map(helper.make_empty_tensor_value_info, outputs)),
+        weights,
     )
     part = helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)
     return part.SerializeToString()

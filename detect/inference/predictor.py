@@ -10,10 +10,10 @@ import numpy as np
 from PIL import Image
 
 from detect.core import geometry
-from detect.core.boxes import Detections, Names
 from detect.core.detector import Pixels
 from detect.core.errors import LesionError
 from detect.core.geometry import Size
+from detect.core.instances import Detections, Names
 from detect.drawing import draw_detections
 from detect.images import MAX_PIXELS, size_of
 from detect.inference.base import AnyPhoto, Predictor, Scaled, pixels_of
@@ -47,7 +47,9 @@ class Model(Predictor[Detections]):
     def score_threshold(self) -> float:
         return self.info.score_threshold
 
-    def predict(self, photo: AnyPhoto, *, min_score: float | None = None, tile: int | None = None) -> Prediction:
+    def predict(
+        self, photo: AnyPhoto, *, min_score: float | None = None, tile: int | None = None
+    ) -> Prediction:
         """The lesions on a photo: a file, a Pillow image or an RGB array. `min_score` overrides the threshold."""
         source, detections = self._run_one(photo, tile)
         return Prediction(source, detections.above(self.threshold(min_score)), self.classes)
@@ -67,15 +69,24 @@ class Model(Predictor[Detections]):
             return scaled_size(size, self.info.input_size)
         side = self.info.input_size * math.sqrt(size[0] * size[1]) / max(shown, 1)
         if tile is not None and (tile < _SMALLEST_TILE or side**2 > MAX_PIXELS):
-            raise LesionError(f"a tile of {tile} pixels is too small for a photo of {size[0]}×{size[1]}")
+            raise LesionError(
+                f"a tile of {tile} pixels is too small for a photo of {size[0]}×{size[1]}"
+            )
         return scaled_size(size, side)
 
     def _answers(self, inputs: Sequence[Scaled]) -> list[Detections]:
         """Detections in pixels of the full photos."""
         plain = iter(self.runtime.run([pixels for pixels, _ in inputs if not needs_tiles(pixels)]))
-        tiled = partial(run_tiled, self.runtime, large_lesion=self.info.large_lesion, min_score=self.score_threshold)
+        tiled = partial(
+            run_tiled,
+            self.runtime,
+            large_lesion=self.info.large_lesion,
+            min_score=self.score_threshold,
+        )
         return [
-            self._detections(tiled(pixels) if needs_tiles(pixels) else next(plain), size_of(pixels), size)
+            self._detections(
+                tiled(pixels) if needs_tiles(pixels) else next(plain), size_of(pixels), size
+            )
             for pixels, size in inputs
         ]
 
@@ -87,4 +98,6 @@ class Model(Predictor[Detections]):
         rows = np.argsort(-output.scores, kind="stable")
         rows = rows[geometry.area(output.boxes[rows]) > 0]
         boxes = geometry.clipped(geometry.rescaled(output.boxes[rows], input_size, size), size)
-        return Detections(boxes, self._names[output.labels[rows]], output.scores[rows], output.capped)
+        return Detections(
+            boxes, self._names[output.labels[rows]], output.scores[rows], output.capped
+        )

@@ -33,7 +33,9 @@ def resources_of(model: AnyModel, dataset: Dataset, tile: int | None) -> Resourc
         pixels = read_photo(photos[0].path, model.input_size)[0]
         parameters, gflops = count_cost(network, network, model.network_input(pixels))
     if model.path and model.path.name == BEST and (last := model.path.with_name(LAST)).is_file():
-        record = ModelFile.load(last).info.training  # the whole run's time, even if its best model came earlier
+        record = ModelFile.load(
+            last
+        ).info.training  # the whole run's time, even if its best model came earlier
     return Resources(
         None if parameters is None else int(parameters),
         None if gflops is None else float(gflops),

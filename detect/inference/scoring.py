@@ -21,13 +21,21 @@ def run_on_dataset(
     share = dataset.photos[rank::processes]
     results: Iterable[Any]
     if isinstance(model, Predictor):
-        results = model.run_files([photo.path for photo in share], lambda _, answer: answer, tile=tile)
+        results = model.run_files(
+            [photo.path for photo in share], lambda _, answer: answer, tile=tile
+        )
     else:
         results = (model.detect([read_photo(photo.path)[0]])[0] for photo in share)
     own = dict(zip((photo.name for photo in share), results, strict=True))
     everything = {name: result for part in gathered(own) for name, result in part.items()}
-    answers = {name: result for name, result in everything.items() if not isinstance(result, UnreadablePhotoError)}
-    unreadable = [str(result) for result in everything.values() if isinstance(result, UnreadablePhotoError)]
+    answers = {
+        name: result
+        for name, result in everything.items()
+        if not isinstance(result, UnreadablePhotoError)
+    }
+    unreadable = [
+        str(result) for result in everything.values() if isinstance(result, UnreadablePhotoError)
+    ]
     if not answers:
         raise LesionError(f"None of the photos can be read. {unreadable[0]}")
     readable = dataset.with_photos(photo for photo in dataset.photos if photo.name in answers)

@@ -48,7 +48,9 @@ def run_tiled(runtime: Runtime, pixels: Pixels, large_lesion: float, min_score: 
     """
     if not needs_tiles(pixels):
         return runtime.run([pixels])[0]
-    pieces, capped = _run_windows(runtime, pixels, int(np.clip(1.25 * large_lesion, 96, WINDOW / 2)))
+    pieces, capped = _run_windows(
+        runtime, pixels, int(np.clip(1.25 * large_lesion, 96, WINDOW / 2))
+    )
     whole = pieces.where(~pieces.cut)
     whole = whole.where(_distinct(whole))
     cut = pieces.where(pieces.cut & (pieces.scores >= min_score))
@@ -99,11 +101,15 @@ def _distinct(pieces: _Pieces) -> Flags:
     """Drop a box where another window has a better one for the same lesion. Within a window nothing is merged."""
     keep = np.ones(len(pieces.scores), dtype=bool)
     members = [np.flatnonzero(pieces.window == window) for window in np.unique(pieces.window)]
-    hulls = np.array([[*pieces.boxes[rows, :2].min(0), *pieces.boxes[rows, 2:].max(0)] for rows in members])
+    hulls = np.array(
+        [[*pieces.boxes[rows, :2].min(0), *pieces.boxes[rows, 2:].max(0)] for rows in members]
+    )
     for first, rows in enumerate(members):
         for second in np.flatnonzero(geometry.intersection(hulls[first], hulls[:first]) > 0):
             ours = rows[geometry.intersection(pieces.boxes[rows], hulls[second]) > 0]
-            theirs = members[second][geometry.intersection(pieces.boxes[members[second]], hulls[first]) > 0]
+            theirs = members[second][
+                geometry.intersection(pieces.boxes[members[second]], hulls[first]) > 0
+            ]
             same = geometry.iou(pieces.boxes[ours, None], pieces.boxes[theirs]) > _SAME_LESION_IOU
             # A lesion's boxes, one for each class, stand or fall together, by the best of them.
             our_best = _best_of_box(pieces, ours)[:, None]
@@ -121,7 +127,10 @@ def _best_of_box(pieces: _Pieces, rows: Ints) -> Floats:
 
 
 def _inside(parts: Floats, wholes: Floats) -> Flags:
-    return geometry.intersection(parts[:, None], wholes) >= _SAME_LESION_INSIDE * geometry.area(parts)[:, None]
+    return (
+        geometry.intersection(parts[:, None], wholes)
+        >= _SAME_LESION_INSIDE * geometry.area(parts)[:, None]
+    )
 
 
 def _lies_in(parts: Floats, wholes: Floats) -> Flags:

@@ -33,7 +33,13 @@ class TorchRuntime:
             step = max(1, self.pixels_at_once // (height * width))
             for start in range(0, len(positions), step):
                 part = positions[start : start + step]
-                outputs.update(zip(part, self._batch(np.stack([inputs[position] for position in part])), strict=True))
+                outputs.update(
+                    zip(
+                        part,
+                        self._batch(np.stack([inputs[position] for position in part])),
+                        strict=True,
+                    )
+                )
         return [outputs[position] for position in range(len(inputs))]
 
     def _batch(self, pixels: np.ndarray) -> list[Any]:
@@ -45,6 +51,11 @@ class TorchRuntime:
         order = np.argsort(photo, kind="stable")
         per_photo = np.split(order, np.searchsorted(photo[order], np.arange(1, len(pixels))))
         return [
-            Output(boxes[rows].astype(np.float64), scores[rows].astype(np.float64), labels[rows], bool(is_capped))
+            Output(
+                boxes[rows].astype(np.float64),
+                scores[rows].astype(np.float64),
+                labels[rows],
+                bool(is_capped),
+            )
             for rows, is_capped in zip(per_photo, capped, strict=True)
         ]

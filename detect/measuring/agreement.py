@@ -24,13 +24,19 @@ class Agreement(NamedTuple):
 
 def agreement(measure: str, rater: str, ours: Floats, theirs: Floats) -> Agreement:
     """Lin's concordance, with moments over n as in his paper, and Bland and Altman's limits."""
-    covariance, differences = np.mean((ours - ours.mean()) * (theirs - theirs.mean())), ours - theirs
+    covariance, differences = (
+        np.mean((ours - ours.mean()) * (theirs - theirs.mean())),
+        ours - theirs,
+    )
     bias, spread = differences.mean(), 1.96 * differences.std(ddof=1) if len(ours) > 1 else np.nan
     with np.errstate(invalid="ignore", divide="ignore"):
         concordance = 2 * covariance / (ours.var() + theirs.var() + bias**2)
         correlation = covariance / (ours.std() * theirs.std())
     return Agreement(
-        measure, rater, len(ours), *map(float, (concordance, correlation, bias, bias - spread, bias + spread))
+        measure,
+        rater,
+        len(ours),
+        *map(float, (concordance, correlation, bias, bias - spread, bias + spread)),
     )
 
 
@@ -41,5 +47,7 @@ def paired(
     for (measure, rater), values in reference.items():
         both = [own for own in photos if own["filename"] in values and own[measure] is not None]
         if both:
-            ours, theirs = np.array([(own[measure], values[own["filename"]]) for own in both], float).T
+            ours, theirs = np.array(
+                [(own[measure], values[own["filename"]]) for own in both], float
+            ).T
             yield measure, rater, ours, theirs

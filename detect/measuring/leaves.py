@@ -39,7 +39,9 @@ def leaf_mask(pixels: Pixels, boxes: Floats) -> Flags:
         raise NoLeafError("the background is not plain")
 
     levels = (np.minimum(distance / _FULL_CONTRAST, 1) * 255).astype(np.uint8)
-    cut = max(cv2.threshold(levels, 0, 255, cv2.THRESH_OTSU)[0], 255 * _LEAST_CONTRAST / _FULL_CONTRAST)
+    cut = max(
+        cv2.threshold(levels, 0, 255, cv2.THRESH_OTSU)[0], 255 * _LEAST_CONTRAST / _FULL_CONTRAST
+    )
     # Shadows lit by the sky turn blue or violet, which no leaf does.
     bluer = (offset[..., 1] < 0) & (offset[..., 0] > -_SAME_TINT) & (tint[..., 1] < 0)
     coloured = (levels > cut) & ~bluer
@@ -48,25 +50,36 @@ def leaf_mask(pixels: Pixels, boxes: Floats) -> Flags:
         cv2.MORPH_OPEN,
         np.ones((3, 3), np.uint8),
     )
-    mask = filled(cv2.morphologyEx(mask, cv2.MORPH_CLOSE, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))))
+    mask = filled(
+        cv2.morphologyEx(
+            mask, cv2.MORPH_CLOSE, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
+        )
+    )
     _, regions, sizes, _ = cv2.connectedComponentsWithStats(mask, connectivity=4)
     areas = sizes[1:, cv2.CC_STAT_AREA]
     is_leaf = np.append(False, areas >= max(mask.size / 2000, areas.max(initial=0) / 20))
     if not is_leaf.any():
         raise NoLeafError("nothing stands out from the background")
     leaves = is_leaf.take(np.asarray(regions, np.int32))
-    touching = [leaves[window(box, 1)].any() for box in geometry.rescaled(boxes, size_of(pixels), size_of(small))]
+    touching = [
+        leaves[window(box, 1)].any()
+        for box in geometry.rescaled(boxes, size_of(pixels), size_of(small))
+    ]
     if sum(touching) < len(touching) / 2:
         raise NoLeafError("most lesions lie outside what looks like leaf")
     return np.asarray(cv2.resize(leaves.astype(np.uint8) * 255, size_of(pixels))) > 127
 
 
-def _is_tinted_shadow(lightness: np.ndarray, distance: np.ndarray, coloured: Flags, rim: Flags) -> np.ndarray:
+def _is_tinted_shadow(
+    lightness: np.ndarray, distance: np.ndarray, coloured: Flags, rim: Flags
+) -> np.ndarray:
     """Light through a leaf colours its shadow on a pale background. That is paler, and far weaker in tint."""
     if not coloured.any():
         return coloured
     leaf, background = np.median(lightness[coloured]), np.median(lightness[rim])
-    return (distance < 0.45 * np.median(distance[coloured])) & (lightness > leaf + 0.25 * abs(background - leaf))
+    return (distance < 0.45 * np.median(distance[coloured])) & (
+        lightness > leaf + 0.25 * abs(background - leaf)
+    )
 
 
 def filled(mask: np.ndarray) -> np.ndarray:
@@ -77,8 +90,12 @@ def filled(mask: np.ndarray) -> np.ndarray:
 
 def window(box: Floats, margin: float | Floats = 0) -> tuple[slice, slice]:
     """The rows and columns of a box: at least one of each."""
-    left, top, right, bottom = np.rint(box + np.array([-1, -1, 1, 1]) * margin).clip(min=0).astype(int).tolist()
-    return slice(min(top, max(bottom - 1, 0)), max(bottom, 1)), slice(min(left, max(right - 1, 0)), max(right, 1))
+    left, top, right, bottom = (
+        np.rint(box + np.array([-1, -1, 1, 1]) * margin).clip(min=0).astype(int).tolist()
+    )
+    return slice(min(top, max(bottom - 1, 0)), max(bottom, 1)), slice(
+        min(left, max(right - 1, 0)), max(right, 1)
+    )
 
 
 def numbered(leaves: Flags) -> tuple[np.ndarray, int]:

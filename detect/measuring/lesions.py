@@ -49,7 +49,9 @@ def lesion_map(pixels: Pixels, boxes: Floats, leaf: Flags) -> NDArray[np.int32]:
         # Off the leaf, only a colour that the background lacks is dead tissue.
         evidence = np.where(off_leaf[region], against_background[own] - 1.5, against_tissue[own])
         # A lesion is likelier in the middle of its box than in a corner.
-        odds = cv2.GaussianBlur(evidence, (0, 0), 0.5 + min(own.shape) / 60) + 2.5 * (0.6 - _radii(own.shape))
+        odds = cv2.GaussianBlur(evidence, (0, 0), 0.5 + min(own.shape) / 60) + 2.5 * (
+            0.6 - _radii(own.shape)
+        )
         owners[region][filled((odds > 0).astype(np.uint8)) > 0] = row + 1
     return owners
 
@@ -63,5 +65,11 @@ def _radii(shape: tuple[int, ...]) -> Floats:
 def _density(samples: list[np.ndarray]) -> Floats:
     """Colours' smoothed shares. A large box counts by its side and not its area, so small ones are heard too."""
     weights = np.concatenate([np.full(len(own), max(len(own), 1) ** -0.5) for own in samples])
-    counts = np.bincount(np.concatenate(samples), weights, np.prod(_BINS)).reshape(_BINS).astype(np.float32)
-    return ndimage.gaussian_filter(counts, (0.7, 1, 1), truncate=3).ravel() / max(counts.sum(), 1e-9)
+    counts = (
+        np.bincount(np.concatenate(samples), weights, np.prod(_BINS))
+        .reshape(_BINS)
+        .astype(np.float32)
+    )
+    return ndimage.gaussian_filter(counts, (0.7, 1, 1), truncate=3).ravel() / max(
+        counts.sum(), 1e-9
+    )

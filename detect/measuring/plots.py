@@ -19,7 +19,9 @@ def plot_rows(leaves: Iterable[tuple[Visit, Record]]) -> list[Record]:
     rows = []
     for visit in sorted(by_visit, key=lambda own: (own.treatment, own.plot, own.date or date.min)):
         own = by_visit[visit]
-        percents = [leaf["percent_leaf_area"] for leaf in own if leaf["percent_leaf_area"] is not None]
+        percents = [
+            leaf["percent_leaf_area"] for leaf in own if leaf["percent_leaf_area"] is not None
+        ]
         rows.append(
             {
                 **visit._asdict(),
@@ -38,7 +40,9 @@ def progress_curves(plots: Sequence[Record]) -> dict[tuple[str, str], list[tuple
     curves = defaultdict(list)
     for row in plots:
         if row["date"] and row["mean_severity_percent"] is not None:
-            curves[row["plot"], row["treatment"]].append((row["date"], row["mean_severity_percent"]))
+            curves[row["plot"], row["treatment"]].append(
+                (row["date"], row["mean_severity_percent"])
+            )
     return curves
 
 
@@ -47,9 +51,19 @@ def audpc_rows(plots: Sequence[Record]) -> list[Record]:
     rows = []
     for (plot, treatment), curve in progress_curves(plots).items():
         days = [(day - curve[0][0]).days for day, _ in curve]
-        area = float(np.trapezoid([severity for _, severity in curve], days)) if len(curve) > 1 else None
+        area = (
+            float(np.trapezoid([severity for _, severity in curve], days))
+            if len(curve) > 1
+            else None
+        )
         span = {"first_date": curve[0][0], "last_date": curve[-1][0], "dates": len(curve)}
         rows.append(
-            {"plot": plot, "treatment": treatment, **span, "audpc": area, "audpc_per_day": area and area / days[-1]}
+            {
+                "plot": plot,
+                "treatment": treatment,
+                **span,
+                "audpc": area,
+                "audpc_per_day": area and area / days[-1],
+            }
         )
     return rows

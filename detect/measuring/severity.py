@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detect.core import geometry
-from detect.core.boxes import Detections
 from detect.core.detector import Pixels
 from detect.core.geometry import Floats, Ints, Size
+from detect.core.instances import Detections
 from detect.images import size_of
 from detect.measuring.leaves import NoLeafError, leaf_mask, numbered, window
 from detect.measuring.lesions import lesion_map
@@ -50,9 +50,15 @@ def measure_photo(pixels: Pixels, size: Size, detections: Detections) -> Measure
     regions, count = numbered(green | (lesions > 0)) if green.any() else (np.zeros_like(lesions), 0)
     is_leaf = np.bincount(regions[green], minlength=count + 1) > 0
     leaves = (np.cumsum(is_leaf) * is_leaf).astype(np.int32)[regions]
-    on_leaf = np.array([np.bincount(leaves[window(box)].ravel(), minlength=2)[1:].argmax() + 1 for box in boxes], int)
+    on_leaf = np.array(
+        [np.bincount(leaves[window(box)].ravel(), minlength=2)[1:].argmax() + 1 for box in boxes],
+        int,
+    )
     on_leaf *= np.array([leaves[window(box)].any() for box in boxes], bool)
-    if any(edge.astype(bool).mean() > 0.05 for edge in (leaves[0], leaves[-1], leaves[:, 0], leaves[:, -1])):
+    if any(
+        edge.astype(bool).mean() > 0.05
+        for edge in (leaves[0], leaves[-1], leaves[:, 0], leaves[:, -1])
+    ):
         notes.append("a leaf is cut by the photo's edge")
     if is_leaf.any() and (stray := int((on_leaf == 0).sum())):
         notes.append(f"lesions on no leaf, and outside the percent: {stray}")
@@ -65,7 +71,15 @@ def measure_photo(pixels: Pixels, size: Size, detections: Detections) -> Measure
 
     leaf_areas, diseased = (areas(own, int(is_leaf.sum())) for own in (leaves, leaves[lesions > 0]))
     return Measurement(
-        detections, size, lesions, leaves, areas(lesions, len(boxes)), on_leaf, leaf_areas, diseased, "; ".join(notes)
+        detections,
+        size,
+        lesions,
+        leaves,
+        areas(lesions, len(boxes)),
+        on_leaf,
+        leaf_areas,
+        diseased,
+        "; ".join(notes),
     )
 
 
@@ -88,22 +102,40 @@ class Tables:
 
     def photo(self, name: str, own: Measurement) -> Record:
         found = bool(len(own.leaf_areas))
-        leaf_area, diseased = (float(areas.sum()) if found else None for areas in (own.leaf_areas, own.diseased_areas))
+        leaf_area, diseased = (
+            float(areas.sum()) if found else None for areas in (own.leaf_areas, own.diseased_areas)
+        )
         summary = self._summary(own, np.ones(len(own.detections), bool), leaf_area, diseased)
-        return {"filename": name, **summary, "leaves": len(own.leaf_areas) or None, "note": own.note}
+        return {
+            "filename": name,
+            **summary,
+            "leaves": len(own.leaf_areas) or None,
+            "note": own.note,
+        }
 
     def leaves(self, name: str, own: Measurement) -> list[Record]:
         areas = zip(own.leaf_areas.tolist(), own.diseased_areas.tolist(), strict=True)
         return [
-            {"filename": name, "leaf": number, **self._summary(own, own.lesion_leaves == number, *pair)}
+            {
+                "filename": name,
+                "leaf": number,
+                **self._summary(own, own.lesion_leaves == number, *pair),
+            }
             for number, pair in enumerate(areas, 1)
         ]
 
     def lesions(self, name: str, own: Measurement) -> list[Record]:
         found = own.detections
-        columns = own.lesion_leaves, found.labels, found.scores.round(5), found.xyxy.round(2), own.lesion_areas
+        columns = (
+            own.lesion_leaves,
+            found.labels,
+            found.scores.round(5),
+            found.xyxy.round(2),
+            own.lesion_areas,
+        )
         return [
-            self._lesion(name, leaf or None, *rest) for leaf, *rest in zip(*(c.tolist() for c in columns), strict=True)
+            self._lesion(name, leaf or None, *rest)
+            for leaf, *rest in zip(*(c.tolist() for c in columns), strict=True)
         ]
 
     def columns(self, table: str) -> list[str]:
@@ -112,16 +144,28 @@ class Tables:
             return list(self._lesion("", None, "", 0, [0] * 4, 0))
         return ["filename", "leaf", *self._counted([], np.zeros(0), None, None)]
 
-    def _lesion(self, name: str, leaf: int | None, label: str, score: float, box: list[float], area: float) -> Record:
+    def _lesion(
+        self, name: str, leaf: int | None, label: str, score: float, box: list[float], area: float
+    ) -> Record:
         corners = dict(zip(("xmin", "ymin", "xmax", "ymax"), box, strict=True))
-        diameter = round(2 * (area / np.pi) ** 0.5 / (self.pixels_per_mm or 1), 3)  # of a circle as large
-        sizes = self._area("area", area) | {f"diameter_{'mm' if self.pixels_per_mm else 'px'}": diameter}
+        diameter = round(
+            2 * (area / np.pi) ** 0.5 / (self.pixels_per_mm or 1), 3
+        )  # of a circle as large
+        sizes = self._area("area", area) | {
+            f"diameter_{'mm' if self.pixels_per_mm else 'px'}": diameter
+        }
         return {"filename": name, "class": label, "score": score, **corners, "leaf": leaf, **sizes}
 
-    def _summary(self, own: Measurement, rows: np.ndarray, leaf_area: float | None, diseased: float | None) -> Record:
-        return self._counted(own.detections.labels[rows].tolist(), own.lesion_areas[rows], leaf_area, diseased)
+    def _summary(
+        self, own: Measurement, rows: np.ndarray, leaf_area: float | None, diseased: float | None
+    ) -> Record:
+        return self._counted(
+            own.detections.labels[rows].tolist(), own.lesion_areas[rows], leaf_area, diseased
+        )
 
-    def _counted(self, labels: list[str], areas: Floats, leaf_area: float | None, diseased: float | None) -> Record:
+    def _counted(
+        self, labels: list[str], areas: Floats, leaf_area: float | None, diseased: float | None
+    ) -> Record:
         counts = Counter(labels)
         return {
             "lesions": len(labels),

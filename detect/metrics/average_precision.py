@@ -41,10 +41,16 @@ def coco_scores(truth: TruthTable, found: DetectionTable, pairs: Pairs, classes:
     rank = rank_within(found.photo * classes + found.label)
     # Renumbered by class, each class's detections are one slice, and still best first.
     order = np.argsort(found.label.astype(np.min_scalar_type(classes)), kind="stable")
-    of_class = list(starmap(slice, pairwise(np.searchsorted(found.label[order], np.arange(classes + 1)))))
+    of_class = list(
+        starmap(slice, pairwise(np.searchsorted(found.label[order], np.arange(classes + 1))))
+    )
     place = np.empty_like(order)
     place[order] = np.arange(len(order))
-    pairs, rank, areas = replace(pairs, detection=place[pairs.detection]), rank[order], geometry.area(found.xyxy)[order]
+    pairs, rank, areas = (
+        replace(pairs, detection=place[pairs.detection]),
+        rank[order],
+        geometry.area(found.xyxy)[order],
+    )
     precision: dict[tuple[str, int | None], Floats] = {}
     recall: dict[tuple[str, int | None], Floats] = {}
 
@@ -61,7 +67,9 @@ def coco_scores(truth: TruthTable, found: DetectionTable, pairs: Pairs, classes:
             for label in np.flatnonzero(wanted):
                 rows = of_class[label]
                 within = rank[rows] < (cap or len(rank))
-                for level, (hits, keep) in enumerate(zip(hit[:, rows], counts[:, rows], strict=True)):
+                for level, (hits, keep) in enumerate(
+                    zip(hit[:, rows], counts[:, rows], strict=True)
+                ):
                     recalls, precisions = envelope(hits[keep & within], wanted[label])
                     ap[label, level] = precisions_at(recalls, precisions, COCO_RECALLS).mean()
                     found_share[label, level] = len(recalls) / wanted[label]
@@ -87,7 +95,9 @@ def voc_scores(
     `difficult` boxes count neither way.
     """
     last_pixel = np.array([0, 0, 1, 1])
-    overlap = geometry.iou(found.xyxy[pairs.detection] + last_pixel, truth.xyxy[pairs.truth] + last_pixel)
+    overlap = geometry.iou(
+        found.xyxy[pairs.detection] + last_pixel, truth.xyxy[pairs.truth] + last_pixel
+    )
     pairs = Pairs(pairs.detection, pairs.truth, overlap).where(overlap >= min_iou)
     pairs = pairs.where(np.lexsort((pairs.truth, -pairs.iou, pairs.detection)))
     best = pairs.where(run_starts(pairs.detection))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from detect.core.boxes import class_key
+from detect.core.classes import class_key
 from detect.core.dataset import Dataset
 from detect.core.diagnosis import Diagnosis
 from detect.core.errors import LesionError, counted
@@ -68,7 +68,9 @@ class ClassifierEvaluation:
         return plain_scores(self)
 
 
-def score_diagnoses(dataset: Dataset, diagnoses: Mapping[str, Diagnosis], split: str = "all") -> ClassifierEvaluation:
+def score_diagnoses(
+    dataset: Dataset, diagnoses: Mapping[str, Diagnosis], split: str = "all"
+) -> ClassifierEvaluation:
     """Score `diagnoses`, keyed by photo name. Classes are joined by name."""
     answers = [diagnoses[photo.name] for photo in dataset.photos]
     known = answers[0].classes
@@ -79,13 +81,17 @@ def score_diagnoses(dataset: Dataset, diagnoses: Mapping[str, Diagnosis], split:
     names = [*known, *strange]
     numbers = {class_key(name): number for number, name in enumerate(names)}
     truth = np.array([numbers[class_key(name)] for name in labels])
-    probabilities = np.pad(np.stack([answer.probabilities for answer in answers]), ((0, 0), (0, len(strange))))
+    probabilities = np.pad(
+        np.stack([answer.probabilities for answer in answers]), ((0, 0), (0, len(strange)))
+    )
     table = AnswerTable(tuple(photo.name for photo in dataset.photos), truth, probabilities)
 
     confusion = np.zeros((len(names), len(names)), np.int64)
     np.add.at(confusion, (truth, probabilities.argmax(axis=1)), 1)
     shown = confusion.sum(axis=1)
-    columns = np.where(shown > 0, precision_recall_f1(confusion.diagonal(), confusion.sum(axis=0), shown), np.nan)
+    columns = np.where(
+        shown > 0, precision_recall_f1(confusion.diagonal(), confusion.sum(axis=0), shown), np.nan
+    )
     curves = [roc_curve(table, label) for label in range(len(names))]
     columns = np.vstack([columns, [np.trapezoid(hits, alarms) for alarms, hits in curves]])
     precision, recall, f1, auc = map(mean_of_defined, columns)
@@ -98,7 +104,10 @@ def score_diagnoses(dataset: Dataset, diagnoses: Mapping[str, Diagnosis], split:
         f1,
         auc,
         float(-np.log(probabilities[np.arange(len(truth)), truth].clip(min=1e-7)).mean()),
-        tuple(DiagnosisScores(*row) for row in zip(names, shown.tolist(), *columns.tolist(), strict=True)),
+        tuple(
+            DiagnosisScores(*row)
+            for row in zip(names, shown.tolist(), *columns.tolist(), strict=True)
+        ),
         confusion,
         table,
         tuple(
@@ -115,5 +124,7 @@ def roc_curve(table: AnswerTable, label: int) -> tuple[Floats, Floats]:
     if wanted.all() or not wanted.any():
         return np.full(2, np.nan), np.full(2, np.nan)
     last_of_tie = np.diff(scores, append=-1) != 0
-    alarms, hits = (np.append(0, np.cumsum(flags)[last_of_tie] / flags.sum()) for flags in (~wanted, wanted))
+    alarms, hits = (
+        np.append(0, np.cumsum(flags)[last_of_tie] / flags.sum()) for flags in (~wanted, wanted)
+    )
     return alarms, hits

@@ -102,12 +102,15 @@ class Comparison:
 def compared(dataset: Dataset, candidates: Sequence[Candidate]) -> Comparison:
     """All `candidates` were scored on just the photos of `dataset`."""
     resamples = Resamples.of([photo.group for photo in dataset.photos])
-    resampled = {own.name: resampled_figures(own.scores.match_table, resamples) for own in candidates}
+    resampled = {
+        own.name: resampled_figures(own.scores.match_table, resamples) for own in candidates
+    }
     entries = tuple(
         Entry(
             **vars(own),
             intervals={
-                name: Interval.of(getattr(own.scores, name), values) for name, values in resampled[own.name].items()
+                name: Interval.of(getattr(own.scores, name), values)
+                for name, values in resampled[own.name].items()
             },
             curves=class_curves(own.scores.match_table),
             errors=errors_by_photo(own.scores) if isinstance(own.scores, Evaluation) else None,
@@ -120,7 +123,8 @@ def compared(dataset: Dataset, candidates: Sequence[Candidate]) -> Comparison:
             second.name,
             name,
             Interval.of(
-                own.value - second.intervals[name].value, resampled[first.name][name] - resampled[second.name][name]
+                own.value - second.intervals[name].value,
+                resampled[first.name][name] - resampled[second.name][name],
             ),
         )
         for first, second in combinations(entries, 2)

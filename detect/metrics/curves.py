@@ -6,7 +6,13 @@ import numpy as np
 
 from detect.core.geometry import Flags, Floats, Ints
 from detect.metrics import matching
-from detect.metrics.average_precision import COCO_CAP, COCO_RECALLS, IOU_THRESHOLDS, envelope, precisions_at
+from detect.metrics.average_precision import (
+    COCO_CAP,
+    COCO_RECALLS,
+    IOU_THRESHOLDS,
+    envelope,
+    precisions_at,
+)
 from detect.metrics.classification import AnswerTable, roc_curve
 from detect.metrics.evaluation import MatchTable
 
@@ -20,7 +26,9 @@ class Ranking(NamedTuple):
     hit: Flags
 
 
-def rankings(table: MatchTable, levels: Floats = IOU_THRESHOLDS) -> dict[int, tuple[Ints, list[Ranking]]]:
+def rankings(
+    table: MatchTable, levels: Floats = IOU_THRESHOLDS
+) -> dict[int, tuple[Ints, list[Ranking]]]:
     """For each class that has boxes: the photo of each, and a ranking for each IoU of `levels`."""
     truth, found = table.truth, table.found
     pairs = matching.same_class(matching.touching(truth, found), truth, found)
@@ -32,7 +40,8 @@ def rankings(table: MatchTable, levels: Floats = IOU_THRESHOLDS) -> dict[int, tu
     for label in np.unique(truth.label[~truth.crowd]).tolist():
         rows = np.flatnonzero(found.label == label)
         lists = [
-            Ranking(found.photo[rows][keep], own[keep]) for own, keep in zip(hit[:, rows], counts[:, rows], strict=True)
+            Ranking(found.photo[rows][keep], own[keep])
+            for own, keep in zip(hit[:, rows], counts[:, rows], strict=True)
         ]
         result[label] = truth.photo[(truth.label == label) & ~truth.crowd], lists
     return result
@@ -50,5 +59,7 @@ def class_curves(table: MatchTable | AnswerTable) -> dict[int, Curve]:
 
 
 def mean_curve(curves: dict[int, Curve]) -> Curve:
-    heights = [ys[np.searchsorted(xs, COCO_RECALLS, side="right") - 1] for xs, ys in curves.values()]
+    heights = [
+        ys[np.searchsorted(xs, COCO_RECALLS, side="right") - 1] for xs, ys in curves.values()
+    ]
     return COCO_RECALLS, np.mean(heights, axis=0) if heights else np.full(len(COCO_RECALLS), np.nan)

@@ -12,15 +12,26 @@ _NEAR_IOU = 0.1
 
 def errors_by_photo(scores: Evaluation) -> Ints:
     """Counts (photos, `KINDS`). A box that a class or location error lies on isn't also counted as missed."""
-    truth, found, matches = scores.match_table.truth, scores.match_table.found, scores.match_table.matches
+    truth, found, matches = (
+        scores.match_table.truth,
+        scores.match_table.found,
+        scores.match_table.matches,
+    )
     shown = found.score >= scores.score_threshold
     stray = shown & (matches.truth_row == matching.UNMATCHED)
     pairs = matching.touching(truth, found)
     pairs = pairs.where(stray[pairs.detection] & (pairs.iou >= min(_NEAR_IOU, scores.iou)))
-    own_class, on_box = truth.label[pairs.truth] == found.label[pairs.detection], pairs.iou >= scores.iou
+    own_class, on_box = (
+        truth.label[pairs.truth] == found.label[pairs.detection],
+        pairs.iou >= scores.iou,
+    )
     kind = np.full(len(found.score), KINDS.index("background"))
     # From the loosest explanation to the best, each overwriting those before it.
-    for name, fits in (("location", ~on_box), ("class", on_box & ~own_class), ("duplicate", on_box & own_class)):
+    for name, fits in (
+        ("location", ~on_box),
+        ("class", on_box & ~own_class),
+        ("duplicate", on_box & own_class),
+    ):
         kind[pairs.detection[fits]] = KINDS.index(name)
     missed = ~(truth.difficult | truth.crowd)
     missed[matches.truth_row[matches.hit & shown]] = False

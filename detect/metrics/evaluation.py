@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from detect.core import geometry
-from detect.core.boxes import Detections
 from detect.core.dataset import Dataset
 from detect.core.errors import counted
 from detect.core.geometry import Ints
+from detect.core.instances import Detections
 from detect.metrics import matching, operating_point
 from detect.metrics.average_precision import COCO_CAP, coco_scores, mean_of_defined, voc_scores
 
@@ -104,7 +104,11 @@ def scores_by_class(classes: Sequence[Any]) -> "pd.DataFrame":
 
 
 def plain_scores(scores: Any) -> dict[str, Any]:
-    content = {entry.name: getattr(scores, entry.name) for entry in fields(scores) if entry.name != "match_table"}
+    content = {
+        entry.name: getattr(scores, entry.name)
+        for entry in fields(scores)
+        if entry.name != "match_table"
+    }
     content["classes"] = [_without_nan(asdict(own)) for own in scores.classes]
     content["confusion"] = scores.confusion.tolist()
     return _without_nan(content)
@@ -123,7 +127,9 @@ def score_detections(
     Without a `score_threshold`, the one with the best F1 on these photos is taken.
     """
     per_photo = [detections.get(photo.name) or Detections() for photo in dataset.photos]
-    names, truth, found = matching.tabulate(dataset.classes, [photo.boxes for photo in dataset.photos], per_photo)
+    names, truth, found = matching.tabulate(
+        dataset.classes, [photo.boxes for photo in dataset.photos], per_photo
+    )
     pairs = matching.touching(truth, found)
     own_pairs = matching.same_class(pairs, truth, found)
     coco = coco_scores(truth, found, own_pairs, len(names))
@@ -133,14 +139,24 @@ def score_detections(
     best_threshold = operating_point.best_threshold(matches, truth, found)
     threshold = best_threshold if score_threshold is None else score_threshold
     shown = found.score >= threshold
-    confusion = operating_point.confusion_matrix(matches, pairs, truth, found, shown, len(names), iou)
+    confusion = operating_point.confusion_matrix(
+        matches, pairs, truth, found, shown, len(names), iou
+    )
     counts = np.stack([confusion.diagonal(), confusion.sum(axis=0), confusion.sum(axis=1)])[:, :-1]
     precision, recall, f1 = map(float, operating_point.precision_recall_f1(*counts.sum(axis=1)))
     hit = matches.hit & shown
     healthy = np.bincount(truth.photo, minlength=len(dataset)) == 0
     alarms = np.bincount(found.photo[shown], minlength=len(dataset))[healthy]
-    top1, one_vs_rest = operating_point.photo_accuracy(truth, found, shown, len(dataset), len(names))
-    columns: tuple[np.ndarray, ...] = (counts[2], counts[1], coco.class_ap, coco.class_ap50, voc[0.5][0])
+    top1, one_vs_rest = operating_point.photo_accuracy(
+        truth, found, shown, len(dataset), len(names)
+    )
+    columns: tuple[np.ndarray, ...] = (
+        counts[2],
+        counts[1],
+        coco.class_ap,
+        coco.class_ap50,
+        voc[0.5][0],
+    )
     columns += operating_point.precision_recall_f1(*counts)
     return Evaluation(
         split=split,
@@ -162,9 +178,13 @@ def score_detections(
         photo_accuracy=top1,
         photo_accuracy_one_vs_rest=one_vs_rest,
         best_score_threshold=best_threshold,
-        classes=tuple(ClassScores(*row) for row in zip(names, *(c.tolist() for c in columns), strict=True)),
+        classes=tuple(
+            ClassScores(*row) for row in zip(names, *(c.tolist() for c in columns), strict=True)
+        ),
         confusion=confusion,
-        match_table=MatchTable(tuple(photo.name for photo in dataset.photos), truth, found, matches),
+        match_table=MatchTable(
+            tuple(photo.name for photo in dataset.photos), truth, found, matches
+        ),
         notes=_notes(dataset, detections, names, truth, found),
     )
 
@@ -188,9 +208,13 @@ def _notes(
             f"{counted(len(outside), 'photo')} outside the scored ones were not scored, such as {outside[0]}"
         )
     if absent := [photo.name for photo in dataset.photos if photo.name not in detections]:
-        notes.append(f"{counted(len(absent), 'photo')} without an entry scored as 'nothing found', such as {absent[0]}")
+        notes.append(
+            f"{counted(len(absent), 'photo')} without an entry scored as 'nothing found', such as {absent[0]}"
+        )
     if capped := [name for name, own in detections.items() if own.capped]:
-        notes.append(f"The detector reached its limit of boxes on {counted(len(capped), 'photo')}, such as {capped[0]}")
+        notes.append(
+            f"The detector reached its limit of boxes on {counted(len(capped), 'photo')}, such as {capped[0]}"
+        )
     if np.bincount(truth.photo * len(names) + truth.label).max(initial=0) > COCO_CAP:
         notes.append(
             f"A photo has more than {COCO_CAP} lesions of one class, which the standard COCO figures can't credit: "
@@ -200,4 +224,7 @@ def _notes(
 
 
 def _without_nan(content: dict[str, Any]) -> dict[str, Any]:
-    return {key: None if isinstance(value, float) and math.isnan(value) else value for key, value in content.items()}
+    return {
+        key: None if isinstance(value, float) and math.isnan(value) else value
+        for key, value in content.items()
+    }

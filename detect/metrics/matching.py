@@ -7,8 +7,9 @@ from itertools import pairwise
 import numpy as np
 
 from detect.core import geometry
-from detect.core.boxes import Boxes, Detections, Names, class_key
+from detect.core.classes import class_key
 from detect.core.geometry import Flags, Floats, Ints
+from detect.core.instances import Boxes, Detections, Names
 from detect.core.parallel import ordered_map
 
 UNMATCHED = -1
@@ -105,7 +106,9 @@ def touching(truth: TruthTable, found: DetectionTable) -> Pairs:
         start, stop = span
         part = counts[start:stop]
         detection = np.repeat(np.arange(start, stop), part)
-        box = order[np.arange(part.sum()) + np.repeat(first[start:stop] - (np.cumsum(part) - part), part)]
+        box = order[
+            np.arange(part.sum()) + np.repeat(first[start:stop] - (np.cumsum(part) - part), part)
+        ]
         for low, high in ((1, 3), (0, 2)):
             near = (found.xyxy[detection, low] < truth.xyxy[box, high] + 1) & (
                 truth.xyxy[box, low] < found.xyxy[detection, high] + 1
@@ -138,7 +141,9 @@ def run_starts(values: Ints) -> Ints:
     return np.flatnonzero(np.diff(values, prepend=-1))
 
 
-def match_greedily(pairs: Pairs, truth: TruthTable, detections: int, thresholds: Floats, ignored: Flags) -> Ints:
+def match_greedily(
+    pairs: Pairs, truth: TruthTable, detections: int, thresholds: Floats, ignored: Flags
+) -> Ints:
     """COCO's rule: best score first, each detection takes the free box that it overlaps most.
 
     An `ignored` box is taken only for want of another, and a crowd box any number of times. Returns the box of each
@@ -155,7 +160,9 @@ def match_greedily(pairs: Pairs, truth: TruthTable, detections: int, thresholds:
     for start, stop in pairwise([*run_starts(rounds[order]), len(order)]):
         detection, box = pairs.detection[start:stop], pairs.truth[start:stop]
         free = (pairs.iou[start:stop] >= thresholds[:, None]) & ~taken[:, box]
-        choice = np.minimum.reduceat(np.where(free, np.arange(len(box)), len(box)), run_starts(detection), axis=1)
+        choice = np.minimum.reduceat(
+            np.where(free, np.arange(len(box)), len(box)), run_starts(detection), axis=1
+        )
         level, column = np.nonzero(choice < len(box))
         chosen = choice[level, column]
         matched[level, detection[chosen]] = box[chosen]

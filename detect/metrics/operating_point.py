@@ -5,7 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from detect.core.geometry import Flags, Floats, Ints
-from detect.metrics.matching import UNMATCHED, DetectionTable, Pairs, TruthTable, match_greedily, run_starts
+from detect.metrics.matching import (
+    UNMATCHED,
+    DetectionTable,
+    Pairs,
+    TruthTable,
+    match_greedily,
+    run_starts,
+)
 
 
 @dataclass(frozen=True)
@@ -36,7 +43,13 @@ def best_threshold(matches: Matches, truth: TruthTable, found: DetectionTable) -
 
 
 def confusion_matrix(
-    matches: Matches, pairs: Pairs, truth: TruthTable, found: DetectionTable, shown: Flags, classes: int, min_iou: float
+    matches: Matches,
+    pairs: Pairs,
+    truth: TruthTable,
+    found: DetectionTable,
+    shown: Flags,
+    classes: int,
+    min_iou: float,
 ) -> Ints:
     """Counts by true class (rows) and detected class (columns), with background last.
 
@@ -45,9 +58,13 @@ def confusion_matrix(
     hit, stray = matches.hit & shown, (matches.truth_row == UNMATCHED) & shown
     missed = ~(truth.difficult | truth.crowd)
     missed[matches.truth_row[hit]] = False
-    confused = match(pairs.where(stray[pairs.detection] & missed[pairs.truth]), truth, found, min_iou)
+    confused = match(
+        pairs.where(stray[pairs.detection] & missed[pairs.truth]), truth, found, min_iou
+    )
     missed[confused.truth_row[confused.hit]] = False
-    true_label = np.append(truth.label, classes)[np.where(hit, matches.truth_row, confused.truth_row)]
+    true_label = np.append(truth.label, classes)[
+        np.where(hit, matches.truth_row, confused.truth_row)
+    ]
     matrix = np.zeros((classes + 1, classes + 1), dtype=np.int64)
     np.add.at(matrix, (true_label[hit | stray], found.label[hit | stray]), 1)
     np.add.at(matrix[:, classes], truth.label[missed], 1)
@@ -56,7 +73,11 @@ def confusion_matrix(
 
 def precision_recall_f1(hits: Ints, detected: Ints, wanted: Ints) -> tuple[Floats, Floats, Floats]:
     """Each is 0 where its denominator is."""
-    return hits / np.maximum(detected, 1), hits / np.maximum(wanted, 1), 2 * hits / np.maximum(detected + wanted, 1)
+    return (
+        hits / np.maximum(detected, 1),
+        hits / np.maximum(wanted, 1),
+        2 * hits / np.maximum(detected + wanted, 1),
+    )
 
 
 def photo_accuracy(

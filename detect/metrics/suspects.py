@@ -19,9 +19,15 @@ def disagreements(scores: Evaluation) -> Iterator[tuple[int, int | None]]:
     pairs = matching.touching(table.truth, table.found)
     pairs = pairs.where(np.argsort(pairs.iou, kind="stable"))
     nearest = dict(
-        zip(pairs.detection.tolist(), zip(pairs.truth.tolist(), pairs.iou.tolist(), strict=True), strict=True)
+        zip(
+            pairs.detection.tolist(),
+            zip(pairs.truth.tolist(), pairs.iou.tolist(), strict=True),
+            strict=True,
+        )
     )
-    stray = (table.found.score >= scores.score_threshold) & (table.matches.truth_row == matching.UNMATCHED)
+    stray = (table.found.score >= scores.score_threshold) & (
+        table.matches.truth_row == matching.UNMATCHED
+    )
     for row in np.flatnonzero(stray).tolist():
         box, overlap = nearest.get(row, (0, 0.0))
         if overlap < _APART_IOU:

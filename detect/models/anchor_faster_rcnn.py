@@ -52,7 +52,9 @@ class AnchorFasterRCNN(Network):
         self.backbone, self.pyramid = backbone, pyramid
         if pyramid:
             generator = FittedAnchors(anchors, pyramid.strides)
-            head = _LevelHeads(RPNHead(pyramid.channels, count) for count in generator.num_anchors_per_location())
+            head = _LevelHeads(
+                RPNHead(pyramid.channels, count) for count in generator.num_anchors_per_location()
+            )
         else:
             generator = AnchorGenerator((_ANCHOR_SIZES,), (_ANCHOR_RATIOS,))
             head = RPNHead(backbone.channels[-1], len(_ANCHOR_SIZES) * len(_ANCHOR_RATIOS))
@@ -63,7 +65,9 @@ class AnchorFasterRCNN(Network):
             bg_iou_thresh=background_iou,
             batch_size_per_image=256,
             positive_fraction=0.5,
-            pre_nms_top_n={"training": 300, "testing": 1500} if pyramid else {"training": 2000, "testing": 4000},
+            pre_nms_top_n={"training": 300, "testing": 1500}
+            if pyramid
+            else {"training": 2000, "testing": 4000},
             post_nms_top_n={"training": 1000, "testing": parts.MAX_DETECTIONS},
             nms_thresh=0.7,
             score_thresh=0.05 if pyramid else 0,
@@ -71,7 +75,9 @@ class AnchorFasterRCNN(Network):
         self.roi_heads = (
             pyramid.roi_heads(classes, matched_iou)
             if pyramid
-            else parts.roi_heads(_RoIPool(backbone.strides[-1]), backbone.channels[-1], 1024, classes, matched_iou)
+            else parts.roi_heads(
+                _RoIPool(backbone.strides[-1]), backbone.channels[-1], 1024, classes, matched_iou
+            )
         )
 
     def forward(self, photos: Tensor) -> Found:
@@ -80,7 +86,9 @@ class AnchorFasterRCNN(Network):
     def losses(self, photos: Tensor, targets: Targets) -> dict[str, Tensor]:
         return self._run(photos, parts.per_photo(targets, len(photos)))[1]
 
-    def _run(self, photos: Tensor, targets: parts.PerPhoto | None) -> tuple[parts.PerPhoto, dict[str, Tensor]]:
+    def _run(
+        self, photos: Tensor, targets: parts.PerPhoto | None
+    ) -> tuple[parts.PerPhoto, dict[str, Tensor]]:
         maps, images = self.backbone(photos), parts.image_list(photos)
         features = self.pyramid(maps) if self.pyramid else {"last": maps[-1].float()}
         proposals, proposal_losses = self.rpn(images, features, targets)

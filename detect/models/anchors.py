@@ -23,11 +23,14 @@ class FittedAnchors(nn.Module):
         cells: dict[int, list[list[float]]] = {stride: [] for stride in strides}
         for width, height in shapes:
             side = math.sqrt(width * height)
-            stride = min(strides, key=lambda stride: abs(math.log(side / (_SIDE_IN_STRIDES * stride))))
+            stride = min(
+                strides, key=lambda stride: abs(math.log(side / (_SIDE_IN_STRIDES * stride)))
+            )
             places = [stride / 4, 3 * stride / 4] if side < 2 * stride else [stride / 2]
             cells[stride] += ([x, y, width, height] for y in places for x in places)
         self.cells = [
-            torch.tensor(own or [[stride / 2] * 2 + [_SIDE_IN_STRIDES * stride] * 2]) for stride, own in cells.items()
+            torch.tensor(own or [[stride / 2] * 2 + [_SIDE_IN_STRIDES * stride] * 2])
+            for stride, own in cells.items()
         ]
 
     def num_anchors_per_location(self) -> list[int]:

@@ -43,7 +43,9 @@ class Encoder(_Pretrained):
             _fix_batch_norms(self.body, siblings_only=True)
 
     def forward(self, photos: Tensor) -> Tensor:
-        return self.body.forward_head(self.last_map(self.body.forward_features(self.normalised(photos))), True)
+        return self.body.forward_head(
+            self.last_map(self.body.forward_features(self.normalised(photos))), True
+        )
 
 
 class Backbone(_Pretrained):
@@ -68,7 +70,9 @@ class Backbone(_Pretrained):
         self.channels: list[int] = self.body.feature_info.channels()
         self.strides: list[int] = self.body.feature_info.reduction()
         if self.strides != [4, 8, 16, 32]:
-            raise LesionError(f"backbone '{name}' has features at strides {self.strides}, not at 4, 8, 16 and 32")
+            raise LesionError(
+                f"backbone '{name}' has features at strides {self.strides}, not at 4, 8, 16 and 32"
+            )
 
         stem = getattr(self.body, "conv1", None)
         if (
@@ -88,7 +92,11 @@ class Backbone(_Pretrained):
                 "stem_downsampling to true, or take a ResNet-D such as resnet34d.ra2_in1k"
             )
         if inner_share < 1:
-            slim(self.body, inner_share, self.normalised(sample()) if sample and weights != "random" else None)
+            slim(
+                self.body,
+                inner_share,
+                self.normalised(sample()) if sample and weights != "random" else None,
+            )
         if fixed_batch_norm:
             _fix_batch_norms(self.body)
 
@@ -120,25 +128,39 @@ class ScaledConv(nn.Module):
 
 
 def _timm_model(name: str, weights: str, **options: Any) -> Any:
-    logging.getLogger("timm").setLevel(logging.ERROR)  # it warns of the classifier that we leave out
+    logging.getLogger("timm").setLevel(
+        logging.ERROR
+    )  # it warns of the classifier that we leave out
     try:
         body: Any = timm.create_model(name, **options)
     except (RuntimeError, AssertionError, IndexError) as error:
-        raise LesionError(f"backbone '{name}' is not a timm model that we can use ({error})") from error
+        raise LesionError(
+            f"backbone '{name}' is not a timm model that we can use ({error})"
+        ) from error
     if weights == "random":
         return body
-    path = _imagenet_file(name, body.pretrained_cfg.get("hf_hub_id")) if weights == "imagenet" else Path(weights)
+    path = (
+        _imagenet_file(name, body.pretrained_cfg.get("hf_hub_id"))
+        if weights == "imagenet"
+        else Path(weights)
+    )
     try:
         with safetensors.safe_open(path, "pt") as file:
             # For feature maps, timm renames VGG's `features.0` to `features_0`. Its 500 MB of dense layers stay unread.
             stored = {key.replace(".", "_"): key for key in file.keys()}  # noqa: SIM118
             keys = {key: stored.get(key.replace(".", "_")) for key in body.state_dict()}
-            state = {key: file.get_tensor(stored_key) for key, stored_key in keys.items() if stored_key}
+            state = {
+                key: file.get_tensor(stored_key) for key, stored_key in keys.items() if stored_key
+            }
         missing = body.load_state_dict(state, strict=False).missing_keys
     except (OSError, RuntimeError, safetensors.SafetensorError) as error:
-        raise LesionError(f"{path}: not usable as weights of '{name}' ({str(error).splitlines()[0]})") from error
+        raise LesionError(
+            f"{path}: not usable as weights of '{name}' ({str(error).splitlines()[0]})"
+        ) from error
     if missing:
-        raise LesionError(f"{path}: not weights of '{name}'; it lacks {missing[0]} and {len(missing) - 1} more")
+        raise LesionError(
+            f"{path}: not weights of '{name}'; it lacks {missing[0]} and {len(missing) - 1} more"
+        )
     return body
 
 
@@ -147,7 +169,9 @@ def _imagenet_file(name: str, repository: str | None) -> Path:
     from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 
     if not repository:
-        raise LesionError(f"backbone '{name}' has no ImageNet weights; name a file or 'random' in training.weights")
+        raise LesionError(
+            f"backbone '{name}' has no ImageNet weights; name a file or 'random' in training.weights"
+        )
     if isinstance(cached := try_to_load_from_cache(repository, "model.safetensors"), str):
         return Path(cached)
     constants.HF_HUB_DISABLE_TELEMETRY = True
@@ -155,7 +179,9 @@ def _imagenet_file(name: str, repository: str | None) -> Path:
     logging.getLogger(__name__).info("Downloading the ImageNet weights of %s, once", name)
     try:
         return Path(hf_hub_download(repository, "model.safetensors"))
-    except Exception as error:  # the hub's client raises its HTTP library's errors as well as its own
+    except (
+        Exception
+    ) as error:  # the hub's client raises its HTTP library's errors as well as its own
         raise LesionError(
             f"The ImageNet weights of '{name}' could not be downloaded ({type(error).__name__}). Connect and try "
             f"again, or fetch https://huggingface.co/{repository}/resolve/main/model.safetensors elsewhere and name "
@@ -168,7 +194,14 @@ def _widen_stem(stem: nn.Sequential) -> None:
     narrow_input = 3
     for position, layer in enumerate(stem):
         if isinstance(layer, nn.Conv2d):
-            wide = nn.Conv2d(3 if position == 0 else STEM_CHANNELS, STEM_CHANNELS, 3, layer.stride[0], 1, bias=False)
+            wide = nn.Conv2d(
+                3 if position == 0 else STEM_CHANNELS,
+                STEM_CHANNELS,
+                3,
+                layer.stride[0],
+                1,
+                bias=False,
+            )
             with torch.no_grad():
                 wide.weight[: layer.out_channels] = 0
                 wide.weight[: layer.out_channels, :narrow_input] = layer.weight
@@ -185,12 +218,23 @@ def _fix_batch_norms(body: nn.Module, *, siblings_only: bool = False) -> None:
 
     A whole network needs `siblings_only`: its last batch norm may follow a sum of blocks, and not one convolution.
     """
-    leaves = [(name, module) for name, module in body.named_modules() if isinstance(module, nn.Conv2d | nn.BatchNorm2d)]
+    leaves = [
+        (name, module)
+        for name, module in body.named_modules()
+        if isinstance(module, nn.Conv2d | nn.BatchNorm2d)
+    ]
     for (conv_name, conv), (norm_name, norm) in zip(leaves, leaves[1:], strict=False):
         # In pre-activation networks the next batch norm belongs to another block.
         block = norm_name.rpartition(".")[0]
-        same_block = conv_name.rpartition(".")[0] == block if siblings_only else conv_name.startswith(block)
-        if type(conv) is nn.Conv2d and isinstance(norm, nn.BatchNorm2d) and norm.affine and same_block:
+        same_block = (
+            conv_name.rpartition(".")[0] == block if siblings_only else conv_name.startswith(block)
+        )
+        if (
+            type(conv) is nn.Conv2d
+            and isinstance(norm, nn.BatchNorm2d)
+            and norm.affine
+            and same_block
+        ):
             body.set_submodule(conv_name, ScaledConv(conv, norm))
             act = getattr(norm, "act", nn.Identity())  # timm keeps the activation inside
             body.set_submodule(norm_name, fast_ops.ReLU6() if isinstance(act, nn.ReLU6) else act)

@@ -34,11 +34,16 @@ def iou(first: Tensor, second: Tensor) -> Tensor:
 
 def giou_loss(first: Tensor, second: Tensor) -> Tensor:
     shared, union = _shared_and_union(first, second)
-    hull = _area(torch.maximum(first[..., 2:], second[..., 2:]) - torch.minimum(first[..., :2], second[..., :2]))
+    hull = _area(
+        torch.maximum(first[..., 2:], second[..., 2:])
+        - torch.minimum(first[..., :2], second[..., :2])
+    )
     return 2 - shared / union - union / (hull + _EPSILON)
 
 
-def suppress(boxes: Tensor, scores: Tensor, photo: Tensor, limits: Tensor, max_iou: float) -> Tensor:
+def suppress(
+    boxes: Tensor, scores: Tensor, photo: Tensor, limits: Tensor, max_iou: float
+) -> Tensor:
     """The rows of clipped `boxes` that non-maximum suppression keeps within each photo, best first."""
     side_by_side = boxes + (photo * (limits[0] + 1))[:, None] * boxes.new_tensor([1, 0, 1, 0])
     kept: Tensor = nms(side_by_side, scores, max_iou)
@@ -59,6 +64,8 @@ def _area(extent: Tensor) -> Tensor:
 
 
 def _shared_and_union(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
-    overlap = torch.minimum(first[..., 2:], second[..., 2:]) - torch.maximum(first[..., :2], second[..., :2])
+    overlap = torch.minimum(first[..., 2:], second[..., 2:]) - torch.maximum(
+        first[..., :2], second[..., :2]
+    )
     shared = _area(overlap.clamp(min=0))
     return shared, _area(extents(first)) + _area(extents(second)) - shared + _EPSILON

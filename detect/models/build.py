@@ -19,13 +19,17 @@ from detect.models.ssd import SSD
 from detect.models.torchvision_parts import RegionPyramid
 
 
-def build_network(info: ModelInfo, *, weights: str, sample: Callable[[], torch.Tensor] | None = None) -> Network:
+def build_network(
+    info: ModelInfo, *, weights: str, sample: Callable[[], torch.Tensor] | None = None
+) -> Network:
     """A new network whose backbone starts from `weights`: `imagenet`, `random` or a file.
 
     `sample` gives training photos, for a backbone that is thinned to suit them.
     """
     settings, classes = info.config.model, len(info.classes)
-    fixed_batch_norm = settings.fixed_batch_norm and info.config.training.weights != "random"  # no statistics to fix
+    fixed_batch_norm = (
+        settings.fixed_batch_norm and info.config.training.weights != "random"
+    )  # no statistics to fix
     if settings.classifier:
         return _classifier(info, weights, fixed_batch_norm)
     backbone = Backbone(
@@ -52,7 +56,11 @@ def build_network(info: ModelInfo, *, weights: str, sample: Callable[[], torch.T
             return FastRCNN(backbone, classes, pyramid=pyramid, matched_iou=settings.matched_iou)
         case "ssd":
             return SSD(
-                backbone, classes, anchors=info.anchors, separable=settings.separable, matched_iou=settings.matched_iou
+                backbone,
+                classes,
+                anchors=info.anchors,
+                separable=settings.separable,
+                matched_iou=settings.matched_iou,
             )
     return FasterRCNN(
         backbone,
@@ -75,7 +83,11 @@ def _classifier(info: ModelInfo, weights: str, fixed_batch_norm: bool) -> Networ
     second_weights = "random" if weights == "random" else "imagenet"  # a file is that of the first
     encoders = [encoder]
     if settings.second_backbone:
-        encoders.append(Encoder(settings.second_backbone, weights=second_weights, fixed_batch_norm=fixed_batch_norm))
+        encoders.append(
+            Encoder(
+                settings.second_backbone, weights=second_weights, fixed_batch_norm=fixed_batch_norm
+            )
+        )
     return Fusion(encoders, classes, rule=settings.decision)
 
 
@@ -89,6 +101,9 @@ def stored_tensors(network: nn.Module) -> dict[str, np.ndarray]:
     """The network's state for a model file. Matrices and kernels lose nothing that matters in half precision."""
     parameters = dict(network.named_parameters())
     return {
-        name: (tensor.half() if name in parameters and tensor.ndim > 1 else tensor).cpu().contiguous().numpy()
+        name: (tensor.half() if name in parameters and tensor.ndim > 1 else tensor)
+        .cpu()
+        .contiguous()
+        .numpy()
         for name, tensor in network.state_dict().items()
     }

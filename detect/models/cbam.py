@@ -14,7 +14,9 @@ class CBAM(nn.Module):
     one direction, and it soon stands wide open on every pixel.
     """
 
-    def __init__(self, channels: int, *, normalised: bool, reduction: int = 8, kernel_size: int = 7) -> None:
+    def __init__(
+        self, channels: int, *, normalised: bool, reduction: int = 8, kernel_size: int = 7
+    ) -> None:
         super().__init__()
         self.squeeze = nn.Linear(channels, channels // reduction)
         self.excite = nn.Linear(channels // reduction, channels, bias=False)

@@ -9,7 +9,9 @@ from detect.images import CLAHE_CLIP, CLAHE_TILES
 from detect.models.tracing import onnx_bytes
 
 # Linear sRGB → XYZ over the white of D65
-_TO_XYZ = torch.tensor([[0.433953, 0.376219, 0.189828], [0.212671, 0.71516, 0.072169], [0.017758, 0.109477, 0.872766]])
+_TO_XYZ = torch.tensor(
+    [[0.433953, 0.376219, 0.189828], [0.212671, 0.71516, 0.072169], [0.017758, 0.109477, 0.872766]]
+)
 
 
 class _Clahe(nn.Module):
@@ -20,7 +22,9 @@ class _Clahe(nn.Module):
         lightness = ((116 * roots[..., 1] - 16) * 2.55).round().clamp(0, 255).long()
         # a and b are differences between the roots, so a new lightness moves all three alike.
         roots = roots + ((_equalised(lightness) / 2.55 + 16) / 116 - roots[..., 1])[..., None]
-        linear = (torch.where(roots > 0.206893, roots**3, (roots - 16 / 116) / 7.787) @ _FROM_XYZ.T).clamp(0, 1)
+        linear = (
+            torch.where(roots > 0.206893, roots**3, (roots - 16 / 116) / 7.787) @ _FROM_XYZ.T
+        ).clamp(0, 1)
         rgb = torch.where(linear > 0.0031308, 1.055 * linear ** (1 / 2.4) - 0.055, 12.92 * linear)
         return (rgb * 255).round().to(torch.uint8)[None]
 
@@ -32,9 +36,17 @@ def _equalised(levels: Tensor) -> Tensor:
     size: Any = torch._shape_as_tensor(levels)
     tile = size // CLAHE_TILES + (size % CLAHE_TILES > 0).any().long()
     rows, columns = (torch.arange(tile[axis] * CLAHE_TILES) for axis in (0, 1))
-    padded = levels[size[0] - 1 - (size[0] - 1 - rows).abs()][:, size[1] - 1 - (size[1] - 1 - columns).abs()]
-    bins = (((rows // tile[0])[:, None] * CLAHE_TILES + columns // tile[1]) * 256 + padded).flatten()
-    counts = torch.zeros(CLAHE_TILES**2 * 256).scatter_add(0, bins, torch.ones_like(bins).float()).view(-1, 256)
+    padded = levels[size[0] - 1 - (size[0] - 1 - rows).abs()][
+        :, size[1] - 1 - (size[1] - 1 - columns).abs()
+    ]
+    bins = (
+        ((rows // tile[0])[:, None] * CLAHE_TILES + columns // tile[1]) * 256 + padded
+    ).flatten()
+    counts = (
+        torch.zeros(CLAHE_TILES**2 * 256)
+        .scatter_add(0, bins, torch.ones_like(bins).float())
+        .view(-1, 256)
+    )
     area = (tile[0] * tile[1]).float()
     kept = torch.minimum(counts, (CLAHE_CLIP * area / 256).floor().clamp(min=1))
     # What was clipped is dealt out to all bins, and its remainder to evenly spaced ones.
@@ -46,10 +58,15 @@ def _equalised(levels: Tensor) -> Tensor:
     def neighbours(axis: int) -> list[tuple[Tensor, Tensor]]:
         at = torch.arange(size[axis]).float() / tile[axis].float() - 0.5
         low = at.floor()
-        return [((low + side).clamp(0, CLAHE_TILES - 1).long(), 1 - (at - low - side).abs()) for side in (0, 1)]
+        return [
+            ((low + side).clamp(0, CLAHE_TILES - 1).long(), 1 - (at - low - side).abs())
+            for side in (0, 1)
+        ]
 
     parts = [
-        tables[(row[:, None] * CLAHE_TILES + column) * 256 + levels] * row_weight[:, None] * column_weight
+        tables[(row[:, None] * CLAHE_TILES + column) * 256 + levels]
+        * row_weight[:, None]
+        * column_weight
         for row, row_weight in neighbours(0)
         for column, column_weight in neighbours(1)
     ]
@@ -60,4 +77,6 @@ def clahe_graph() -> bytes:
     """From `pixels` (1, H, W, 3) to `equalised`."""
     axes = {name: {1: "scaled_height", 2: "scaled_width"} for name in ("pixels", "equalised")}
     example = torch.zeros(1, 64, 96, 3, dtype=torch.uint8)
-    return onnx_bytes(_Clahe(), example, input_names=["pixels"], output_names=["equalised"], dynamic_axes=axes)
+    return onnx_bytes(
+        _Clahe(), example, input_names=["pixels"], output_names=["equalised"], dynamic_axes=axes
+    )

@@ -55,8 +55,15 @@ def dcdm(classes: int, size: tuple[int, int]) -> PhotoClassifier:
     for inputs, outputs in pairwise((64, 64, 128, 256, 512, 512)):
         layers += nn.Conv2d(inputs, outputs, 3, padding=1), nn.MaxPool2d(2), nn.ReLU(inplace=True)
     # The first dense layer is so wide that it must learn at the backbone's gentler rate.
-    layers += nn.Flatten(), nn.Linear(512 * (size[0] // 32) * (size[1] // 32), 1024), nn.ReLU(), nn.Dropout(0.5)
-    head = nn.Sequential(nn.Linear(1024, 1024), nn.ReLU(), nn.Dropout(0.5), nn.Linear(1024, classes))
+    layers += (
+        nn.Flatten(),
+        nn.Linear(512 * (size[0] // 32) * (size[1] // 32), 1024),
+        nn.ReLU(),
+        nn.Dropout(0.5),
+    )
+    head = nn.Sequential(
+        nn.Linear(1024, 1024), nn.ReLU(), nn.Dropout(0.5), nn.Linear(1024, classes)
+    )
     return _with_xavier_weights(PhotoClassifier(nn.Sequential(*layers), head))
 
 
@@ -64,9 +71,19 @@ def compact_cnn(classes: int, size: tuple[int, int]) -> PhotoClassifier:
     """Four 2×2 convolutions with pooling, three dropouts and one hidden dense layer."""
     layers: list[nn.Module] = [_Centred()]
     for number, (inputs, outputs) in enumerate(pairwise((3, 16, 32, 64, 64))):
-        layers += nn.ZeroPad2d((0, 1, 0, 1)), nn.Conv2d(inputs, outputs, 2), nn.MaxPool2d(2), nn.ReLU(inplace=True)
+        layers += (
+            nn.ZeroPad2d((0, 1, 0, 1)),
+            nn.Conv2d(inputs, outputs, 2),
+            nn.MaxPool2d(2),
+            nn.ReLU(inplace=True),
+        )
         layers += [nn.Dropout(0.2)] * (number >= 2)
-    layers += nn.Flatten(), nn.Linear(64 * (size[0] // 16) * (size[1] // 16), 128), nn.ReLU(), nn.Dropout(0.2)
+    layers += (
+        nn.Flatten(),
+        nn.Linear(64 * (size[0] // 16) * (size[1] // 16), 128),
+        nn.ReLU(),
+        nn.Dropout(0.2),
+    )
     return _with_xavier_weights(PhotoClassifier(nn.Sequential(*layers), nn.Linear(128, classes)))
 
 

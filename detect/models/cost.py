@@ -18,7 +18,14 @@ class Cost(NamedTuple):
 
 def count_cost(network: nn.Module, run: Callable[[Tensor], object], photo: Pixels | Size) -> Cost:
     """The cost of `run` on a photo, or on a blank of a size. A second stage's depends on what the photo shows."""
-    pixels = torch.zeros(*photo[::-1], 3, dtype=torch.uint8) if isinstance(photo, tuple) else torch.tensor(photo)
+    pixels = (
+        torch.zeros(*photo[::-1], 3, dtype=torch.uint8)
+        if isinstance(photo, tuple)
+        else torch.tensor(photo)
+    )
     with torch.no_grad(), FlopCounterMode(display=False) as counter:
         run(pixels[None])
-    return Cost(sum(parameter.numel() for parameter in network.parameters()), round(counter.get_total_flops() / 1e9, 3))
+    return Cost(
+        sum(parameter.numel() for parameter in network.parameters()),
+        round(counter.get_total_flops() / 1e9, 3),
+    )

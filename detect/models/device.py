@@ -13,7 +13,11 @@ Module = TypeVar("Module", bound=nn.Module)
 
 def pick_device(name: str = "auto") -> torch.device:
     """`cpu`, `cuda`, `cuda:N` or `mps`; `auto` takes the first of CUDA, MPS and the CPU that is there."""
-    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    available = {
+        "cuda": torch.cuda.is_available(),
+        "mps": torch.backends.mps.is_available(),
+        "cpu": True,
+    }
     if name == "auto":
         name = next(kind for kind, present in available.items() if present)
     if name == "cuda":
@@ -21,16 +25,24 @@ def pick_device(name: str = "auto") -> torch.device:
     choices = [kind for kind in ("cpu", "mps") if available[kind]]
     choices += [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     if name not in choices:
-        raise LesionError(f"device '{name}' is not available; choose from: {', '.join(['auto', *choices])}")
+        raise LesionError(
+            f"device '{name}' is not available; choose from: {', '.join(['auto', *choices])}"
+        )
     return torch.device(name)
 
 
 def fast_dtype(device: torch.device) -> torch.dtype:
     """Half precision where the hardware computes in it; emulated, it is slower than full."""
     if device.type == "cuda":
-        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+        return (
+            torch.bfloat16
+            if torch.cuda.is_bf16_supported(including_emulation=False)
+            else torch.float16
+        )
     native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    return torch.bfloat16 if native and torch.ops.mkldnn._is_mkldnn_bf16_supported() else torch.float32
+    return (
+        torch.bfloat16 if native and torch.ops.mkldnn._is_mkldnn_bf16_supported() else torch.float32
+    )
 
 
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:

@@ -8,18 +8,33 @@ from torch.nn import functional
 
 
 def _trains_on_cpu(*tensors: Tensor) -> bool:
-    return tensors[0].is_cpu and torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+    return (
+        tensors[0].is_cpu
+        and torch.is_grad_enabled()
+        and any(tensor.requires_grad for tensor in tensors)
+    )
 
 
 def conv2d(
-    features: Tensor, weight: Tensor, bias: Tensor, stride: Any, padding: Any, dilation: Any, groups: int
+    features: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    groups: int,
 ) -> Tensor:
-    if groups > 1 and stride != (1, 1) and features.dtype != torch.float32 and _trains_on_cpu(features):
+    if (
+        groups > 1
+        and stride != (1, 1)
+        and features.dtype != torch.float32
+        and _trains_on_cpu(features)
+    ):
         # oneDNN's gradient of a strided depthwise convolution is 30 times slower in bfloat16 than in float32.
         with torch.autocast("cpu", enabled=False):
-            return functional.conv2d(features.float(), weight, bias, stride, padding, dilation, groups).to(
-                features.dtype
-            )
+            return functional.conv2d(
+                features.float(), weight, bias, stride, padding, dilation, groups
+            ).to(features.dtype)
     return functional.conv2d(features, weight, bias, stride, padding, dilation, groups)
 
 
@@ -27,7 +42,9 @@ class ReLU6(nn.Module):
     """In place. The stock one copies its input for the gradient, though the output tells as much."""
 
     def forward(self, features: Tensor) -> Tensor:
-        output: Tensor = _ReLU6.apply(features) if _trains_on_cpu(features) else functional.relu6(features, True)
+        output: Tensor = (
+            _ReLU6.apply(features) if _trains_on_cpu(features) else functional.relu6(features, True)
+        )
         return output
 
 
@@ -48,7 +65,9 @@ def mix_rows(rows: Tensor, index: Tensor, weights: Tensor) -> Tensor:
     """Weighted sums (M, C) of `rows` (positions, C), given `index` and `weights` (M, K)."""
     if _trains_on_cpu(rows):
         return functional.embedding_bag(index, rows, per_sample_weights=weights, mode="sum")
-    picked = rows.index_select(0, index.flatten()).reshape(-1, int(index.shape[1]), int(rows.shape[1]))
+    picked = rows.index_select(0, index.flatten()).reshape(
+        -1, int(index.shape[1]), int(rows.shape[1])
+    )
     if torch.onnx.is_in_onnx_export():  # ONNX Runtime takes four times as long over the broadcast
         return (weights[:, None] @ picked)[:, 0]
     return (picked * weights[:, :, None]).sum(1)

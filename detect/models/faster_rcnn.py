@@ -22,11 +22,19 @@ class FasterRCNN(Network):
     min_threshold = 0.25
 
     def __init__(
-        self, backbone: Backbone, classes: int, *, channels: int, separable: bool, region_samples: int
+        self,
+        backbone: Backbone,
+        classes: int,
+        *,
+        channels: int,
+        separable: bool,
+        region_samples: int,
     ) -> None:
         super().__init__()
         if tuple(backbone.strides) != STRIDES:
-            raise LesionError("stem_downsampling: false needs the detector anchor-faster-rcnn, as in the config paper")
+            raise LesionError(
+                "stem_downsampling: false needs the detector anchor-faster-rcnn, as in the config paper"
+            )
         self.backbone = backbone
         self.pyramid = Pyramid(backbone.channels, channels, separable=separable)
         self.proposal_head = rpn.ProposalHead(channels, separable=separable)
@@ -43,7 +51,9 @@ class FasterRCNN(Network):
     def find(self, features: Tensor, anchors: Tensor, context: Tensor) -> Found:
         """The part that works on coordinates, which half precision would blur."""
         grid = Grid.of(context)
-        photo, proposals, objectness, rank = rpn.propose(anchors, grid, _MIN_OBJECTNESS_LOGIT, max_iou=0.65)
+        photo, proposals, objectness, rank = rpn.propose(
+            anchors, grid, _MIN_OBJECTNESS_LOGIT, max_iou=0.65
+        )
         lost = (rank >= MAX_PROPOSALS) & (objectness > 0.1)
         capped = (rpn.membership(photo, anchors) * lost.long()).sum(1) > 0
         within = (rank < MAX_PROPOSALS).nonzero()[:, 0]
@@ -54,8 +64,12 @@ class FasterRCNN(Network):
         scores = (objectness * refined.quality.sigmoid()).sqrt()
         kept = box_ops.suppress(boxes, scores, photo, grid.limits, max_iou=0.45)
         shares = refined.classes[kept].softmax(1)
-        is_best = torch.arange(int(shares.shape[1]), device=shares.device) == shares.argmax(1, keepdim=True)
-        class_scores = scores[kept][:, None] * torch.where(is_best, shares, shares * _RUNNER_UP_SHARE)
+        is_best = torch.arange(int(shares.shape[1]), device=shares.device) == shares.argmax(
+            1, keepdim=True
+        )
+        class_scores = scores[kept][:, None] * torch.where(
+            is_best, shares, shares * _RUNNER_UP_SHARE
+        )
         where = (class_scores >= MIN_SCORE).nonzero()
         row, label = where[:, 0], where[:, 1]
         voted = box_ops.voted(kept, boxes, scores, photo)
@@ -75,4 +89,6 @@ class FasterRCNN(Network):
             photo = torch.cat([photo[within], targets.photo.repeat(2)])
             proposals = torch.cat([proposals[within], box_ops.clipped(shaken, grid.limits)])
         refined = self.roi_head(features.float(), context.float(), grid, photo, proposals)
-        return rpn.losses(anchors, grid, targets) | roi_head.losses(refined, photo, proposals, targets)
+        return rpn.losses(anchors, grid, targets) | roi_head.losses(
+            refined, photo, proposals, targets
+        )

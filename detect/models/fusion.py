@@ -49,7 +49,9 @@ class Decision(nn.Module):
             if len(self.points):
                 distances = (values[:, None] - self.points).square().sum(2)
                 if self.rule in NEIGHBOURS:
-                    nearest, rows = distances.topk(min(NEIGHBOURS[self.rule], len(self.points)), largest=False)
+                    nearest, rows = distances.topk(
+                        min(NEIGHBOURS[self.rule], len(self.points)), largest=False
+                    )
                     return ((self.weights[rows] / (nearest[..., None] + 1e-9)).sum(1) + 1e-20).log()
                 values = (-distances).exp()
             return values @ self.weights + self.bias
@@ -64,12 +66,18 @@ class Fusion(PhotoClassifier):
     """Each network is fine-tuned through a linear layer of its own; those also vote until `decision` is fitted."""
 
     def __init__(self, encoders: Sequence[Encoder], classes: int, *, rule: str) -> None:
-        super().__init__(_Fused(encoders), nn.ModuleList(nn.Linear(own.features, classes) for own in encoders))
+        super().__init__(
+            _Fused(encoders), nn.ModuleList(nn.Linear(own.features, classes) for own in encoders)
+        )
         self.widths = [encoder.features for encoder in encoders]
         self.decision = Decision(rule)
 
     def decide(self, features: Tensor) -> Tensor:
-        return self.decision(features) if len(self.decision.selected) else self._own_logits(features).mean(0)
+        return (
+            self.decision(features)
+            if len(self.decision.selected)
+            else self._own_logits(features).mean(0)
+        )
 
     def losses(self, photos: Tensor, targets: Targets) -> dict[str, Tensor]:
         logits = self._own_logits(self.backbone(photos))

@@ -39,7 +39,9 @@ class Network(nn.Module, ABC):
 
     backbone: nn.Module  # what learns at the backbone's rate
     min_threshold = 2 * MIN_SCORE  # the lowest score threshold that training may store
-    propose: Callable[[Pixels], Floats] | None = None  # a photo's fixed proposals, for `losses` to get as targets
+    propose: Callable[[Pixels], Floats] | None = (
+        None  # a photo's fixed proposals, for `losses` to get as targets
+    )
 
     @abstractmethod
     def forward(self, photos: Tensor) -> Found | Tensor:

@@ -29,7 +29,9 @@ class Grid(NamedTuple):
         strides = torch.tensor(levels, device=context.device)
         sizes = coarsest * (levels[-1] // strides)[:, None]
         counts = sizes[:, 0] * sizes[:, 1]
-        return Grid(strides, sizes, counts.cumsum(0) - counts, (coarsest * levels[-1]).repeat(2).float())
+        return Grid(
+            strides, sizes, counts.cumsum(0) - counts, (coarsest * levels[-1]).repeat(2).float()
+        )
 
     def locate(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """The centres (..., 2) in pixels and the strides (..., 1) of `rows`."""
@@ -41,7 +43,9 @@ class Grid(NamedTuple):
         return (torch.stack([within - line * columns, line], dim=-1).float() + 0.5) * stride, stride
 
 
-def _conv_block(inputs: int, outputs: int, kernel_size: int, *, separable: bool = False) -> nn.Sequential:
+def _conv_block(
+    inputs: int, outputs: int, kernel_size: int, *, separable: bool = False
+) -> nn.Sequential:
     padding = kernel_size // 2
     convs = (
         [
@@ -57,7 +61,8 @@ def _conv_block(inputs: int, outputs: int, kernel_size: int, *, separable: bool 
 def level_blocks(channels: int, *, separable: bool) -> nn.ModuleList:
     """A 3×3 block for each level. Only the finest is ever `separable`: it has three quarters of the positions."""
     return nn.ModuleList(
-        _conv_block(channels, channels, 3, separable=separable and stride == STRIDES[0]) for stride in STRIDES
+        _conv_block(channels, channels, 3, separable=separable and stride == STRIDES[0])
+        for stride in STRIDES
     )
 
 
@@ -79,7 +84,9 @@ class Pyramid(nn.Module):
 
     def forward(self, maps: list[Tensor]) -> tuple[list[Tensor], Tensor]:
         local = self.context(maps[-1])
-        around = functional.avg_pool2d(local, _CONTEXT_CELLS, 1, _CONTEXT_CELLS // 2, count_include_pad=False)
+        around = functional.avg_pool2d(
+            local, _CONTEXT_CELLS, 1, _CONTEXT_CELLS // 2, count_include_pad=False
+        )
         context = self.widen(torch.cat([local, around], dim=1))
         levels: list[Tensor] = []
         for source, lateral, block in zip(
@@ -87,7 +94,9 @@ class Pyramid(nn.Module):
         ):
             merged = lateral(source)
             if levels:
-                merged = merged + functional.interpolate(levels[0], scale_factor=2.0).to(merged.dtype)
+                merged = merged + functional.interpolate(levels[0], scale_factor=2.0).to(
+                    merged.dtype
+                )
             levels.insert(0, block(merged))
         return levels, context
 
@@ -108,7 +117,9 @@ def sample(rows: Tensor, starts: Tensor, sizes: Tensor, xs: Tensor, ys: Tensor) 
         last = (size - 1).float()
         at = torch.minimum((at - 0.5).clamp(min=0), last)
         low = at.floor()
-        return torch.stack([low, torch.minimum(low + 1, last)], -1).long(), torch.stack([1 - at + low, at - low], -1)
+        return torch.stack([low, torch.minimum(low + 1, last)], -1).long(), torch.stack(
+            [1 - at + low, at - low], -1
+        )
 
     columns, column_weights = neighbours(xs, sizes[:, :1])
     lines, line_weights = neighbours(ys, sizes[:, 1:])
@@ -116,4 +127,6 @@ def sample(rows: Tensor, starts: Tensor, sizes: Tensor, xs: Tensor, ys: Tensor) 
     index = lines[:, :, None, :, None] + columns[:, None, :, None, :]
     weights = line_weights[:, :, None, :, None] * column_weights[:, None, :, None, :]
     channels, points = int(rows.shape[1]), int(xs.shape[1]) * int(ys.shape[1])
-    return fast_ops.mix_rows(rows, index.reshape(-1, 4), weights.reshape(-1, 4)).reshape(-1, points * channels)
+    return fast_ops.mix_rows(rows, index.reshape(-1, 4), weights.reshape(-1, 4)).reshape(
+        -1, points * channels
+    )

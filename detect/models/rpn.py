@@ -29,7 +29,9 @@ class ProposalHead(nn.Module):
         self.output.bias = nn.Parameter(torch.tensor([math.log(_PRIOR / (1 - _PRIOR)), 0, 0, 0, 0]))
 
     def forward(self, levels: list[Tensor]) -> Tensor:
-        return flattened([self.output(tower(level)) for tower, level in zip(self.towers, levels, strict=True)])
+        return flattened(
+            [self.output(tower(level)) for tower, level in zip(self.towers, levels, strict=True)]
+        )
 
 
 def decode(anchors: Tensor, photo: Tensor, rows: Tensor, grid: Grid) -> tuple[Tensor, Tensor]:
@@ -76,15 +78,22 @@ def _assign(anchors: Tensor, grid: Grid, targets: Targets) -> tuple[Tensor, Tens
     """The positive anchors: the target that each serves, its row, and the objectness that it should reach."""
     steps = torch.arange(_WINDOW, device=anchors.device) - _WINDOW // 2
     centre = box_ops.centres(targets.boxes)[:, None]
-    cells = (centre / grid.strides[:, None]).long()[:, :, None] + torch.cartesian_prod(steps, steps)  # (G, L, W², 2)
+    cells = (centre / grid.strides[:, None]).long()[:, :, None] + torch.cartesian_prod(
+        steps, steps
+    )  # (G, L, W², 2)
     on_map = ((cells >= 0) & (cells < grid.sizes[:, None])).all(-1).flatten(1)
-    rows = (grid.starts[:, None] + cells[..., 1] * grid.sizes[:, :1] + cells[..., 0]).flatten(1) * on_map
+    rows = (grid.starts[:, None] + cells[..., 1] * grid.sizes[:, :1] + cells[..., 0]).flatten(
+        1
+    ) * on_map
 
     photo = targets.photo[:, None]
     logits, boxes = decode(anchors, photo, rows, grid)
     position, stride = grid.locate(rows)
     # A spot smaller than a cell holds no position, so those within a cell of its centre count too.
-    near = ((position - centre).abs() <= torch.maximum(box_ops.extents(targets.boxes)[:, None] / 2, stride)).all(-1)
+    near = (
+        (position - centre).abs()
+        <= torch.maximum(box_ops.extents(targets.boxes)[:, None] / 2, stride)
+    ).all(-1)
     overlap = box_ops.iou(boxes, targets.boxes[:, None]) * (on_map & near)
     fitness, best = (logits.sigmoid().sqrt() * overlap**6).topk(_POSITIVES, dim=1)
     rows, overlap = rows.gather(1, best), overlap.gather(1, best)
@@ -92,12 +101,23 @@ def _assign(anchors: Tensor, grid: Grid, targets: Targets) -> tuple[Tensor, Tens
     # An anchor that several boxes want serves the one that it overlaps most, and of equals the last.
     flat = (photo * anchors.shape[1] + rows).flatten()
 
-    def is_highest(claims: Tensor) -> Tensor:  # of floats, since Apple's MPS can't take the maximum of int64
-        return claims == claims.new_zeros(anchors[..., 0].numel()).scatter_reduce(0, flat, claims, "amax")[flat]
+    def is_highest(
+        claims: Tensor,
+    ) -> Tensor:  # of floats, since Apple's MPS can't take the maximum of int64
+        return (
+            claims
+            == claims.new_zeros(anchors[..., 0].numel()).scatter_reduce(0, flat, claims, "amax")[
+                flat
+            ]
+        )
 
     order = torch.arange(1, len(flat) + 1, device=flat.device).float()
-    won = is_highest(order * is_highest((overlap.flatten() * 1e4).floor())).view_as(rows) & (fitness > 0)
+    won = is_highest(order * is_highest((overlap.flatten() * 1e4).floor())).view_as(rows) & (
+        fitness > 0
+    )
     fitness, overlap = fitness * won, overlap * won
-    quality = fitness / fitness.amax(1, keepdim=True).clamp(min=1e-30) * overlap.amax(1, keepdim=True)
+    quality = (
+        fitness / fitness.amax(1, keepdim=True).clamp(min=1e-30) * overlap.amax(1, keepdim=True)
+    )
     box, slot = won.nonzero(as_tuple=True)
     return box, rows[box, slot], quality[box, slot]

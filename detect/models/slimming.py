@@ -41,7 +41,9 @@ def slim(body: nn.Module, share: float, photos: Tensor | None) -> None:
 def _is_plain(block: Any) -> bool:
     """Whether it only widens, filters each channel by itself and narrows again."""
     layers = [name for name, layer in block.named_children() if not isinstance(layer, nn.Identity)]
-    return layers == ["conv_pw", "bn1", "conv_dw", "bn2", "conv_pwl", "bn3"] and isinstance(block.conv_dw, nn.Conv2d)
+    return layers == ["conv_pw", "bn1", "conv_dw", "bn2", "conv_pwl", "bn3"] and isinstance(
+        block.conv_dw, nn.Conv2d
+    )
 
 
 def _inputs_of(block: nn.Module, body: nn.Module, photos: Tensor) -> list[Tensor]:
@@ -61,7 +63,11 @@ def _refit(block: Any, count: int, inputs: list[Tensor], outputs: list[Tensor]) 
     rows = []
     for source, wanted in zip(inputs, outputs, strict=True):
         inner = block.bn2(block.conv_dw(block.bn1(block.conv_pw(source))))
-        pairs = torch.cat([inner, wanted - source if block.has_skip else wanted], 1).permute(0, 2, 3, 1).flatten(0, 2)
+        pairs = (
+            torch.cat([inner, wanted - source if block.has_skip else wanted], 1)
+            .permute(0, 2, 3, 1)
+            .flatten(0, 2)
+        )
         rows.append(pairs[torch.randperm(len(pairs))[:_ROWS_A_PASS]])
     samples, width = torch.cat(rows), block.conv_pw.out_channels
     mean, covariance = samples.mean(0).double(), samples.T.cov().double()
@@ -80,10 +86,16 @@ def _refit(block: Any, count: int, inputs: list[Tensor], outputs: list[Tensor]) 
 
 def _most_telling(gram: Tensor, moments: Tensor, count: int) -> Tensor:
     """Forward selection: each time, the channel that explains most of what the chosen ones leave unexplained."""
-    factor, variance, moments = gram.new_zeros(count, len(gram)), gram.diagonal().clone(), moments.clone()
+    factor, variance, moments = (
+        gram.new_zeros(count, len(gram)),
+        gram.diagonal().clone(),
+        moments.clone(),
+    )
     chosen = []
     for step in range(count):
-        best = int((moments.square().sum(1) / variance).nan_to_num(0).add(variance.isfinite()).argmax())
+        best = int(
+            (moments.square().sum(1) / variance).nan_to_num(0).add(variance.isfinite()).argmax()
+        )
         factor[step] = (gram[best] - factor[:step, best] @ factor[:step]) / variance[best].sqrt()
         moments -= torch.outer(factor[step], moments[best] / variance[best].sqrt())
         variance -= factor[step] ** 2
@@ -96,7 +108,13 @@ def _keep(block: Any, kept: Tensor) -> None:
     for layer in (block.conv_pw, block.bn1, block.conv_dw, block.bn2):
         for name, values in layer.state_dict(keep_vars=True).items():
             if values.ndim:
-                setattr(layer, name, nn.Parameter(values[kept]) if values.requires_grad else values[kept])
+                setattr(
+                    layer,
+                    name,
+                    nn.Parameter(values[kept]) if values.requires_grad else values[kept],
+                )
     block.conv_pwl.weight = nn.Parameter(block.conv_pwl.weight[:, kept])
     block.conv_pw.out_channels = block.conv_pwl.in_channels = block.bn1.num_features = len(kept)
-    block.conv_dw.in_channels = block.conv_dw.out_channels = block.conv_dw.groups = block.bn2.num_features = len(kept)
+    block.conv_dw.in_channels = block.conv_dw.out_channels = block.conv_dw.groups = (
+        block.bn2.num_features
+    ) = len(kept)

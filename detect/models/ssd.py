@@ -14,14 +14,22 @@ from detect.models.backbone import Backbone
 from detect.models.network import MIN_SCORE, Found, Network, Targets
 
 _LENGTH = 10  # of each position's features, as SSD does for conv4_3
-_BACKGROUND_LOGIT = 4.0  # nearly all anchors are background; starting there saves a short run many steps
+_BACKGROUND_LOGIT = (
+    4.0  # nearly all anchors are background; starting there saves a short run many steps
+)
 
 
 class SSD(Network):
     """On the maps at strides 8, 16 and 32. `separable` takes SSDLite's heads."""
 
     def __init__(
-        self, backbone: Backbone, classes: int, *, anchors: Sequence[Shape], separable: bool, matched_iou: float
+        self,
+        backbone: Backbone,
+        classes: int,
+        *,
+        anchors: Sequence[Shape],
+        separable: bool,
+        matched_iou: float,
     ) -> None:
         super().__init__()
         self.backbone, channels = backbone, backbone.channels[1:]
@@ -47,14 +55,20 @@ class SSD(Network):
         )
 
     def forward(self, photos: Tensor) -> Found:
-        return parts.found(self.ssd.postprocess_detections(*self._run(photos), parts.image_list(photos).image_sizes))
+        return parts.found(
+            self.ssd.postprocess_detections(
+                *self._run(photos), parts.image_list(photos).image_sizes
+            )
+        )
 
     def losses(self, photos: Tensor, targets: Targets) -> dict[str, Tensor]:
         outputs, anchors = self._run(photos)
         truth = parts.per_photo(targets, len(photos))
         unmatched = torch.full((len(anchors[0]),), -1, device=photos.device)
         matches = [
-            self.ssd.proposal_matcher(box_iou(own["boxes"], anchors[0])) if len(own["boxes"]) else unmatched
+            self.ssd.proposal_matcher(box_iou(own["boxes"], anchors[0]))
+            if len(own["boxes"])
+            else unmatched
             for own in truth
         ]
         losses: dict[str, Tensor] = self.ssd.compute_loss(truth, outputs, anchors, matches)

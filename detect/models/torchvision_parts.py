@@ -31,9 +31,13 @@ def per_photo(targets: Targets, photos: int) -> PerPhoto:
 
 
 def found(results: PerPhoto) -> Found:
-    boxes, scores, labels = (torch.cat([result[key] for result in results]) for key in ("boxes", "scores", "labels"))
+    boxes, scores, labels = (
+        torch.cat([result[key] for result in results]) for key in ("boxes", "scores", "labels")
+    )
     counts = torch.tensor([len(result["boxes"]) for result in results], device=boxes.device)
-    return Found(torch.repeat_interleave(counts), boxes, scores, labels - 1, counts >= MAX_DETECTIONS)
+    return Found(
+        torch.repeat_interleave(counts), boxes, scores, labels - 1, counts >= MAX_DETECTIONS
+    )
 
 
 def with_float_output(module: Module) -> Module:
@@ -50,7 +54,9 @@ def _floats(value: Any) -> Any:
     return type(value)(map(_floats, value))
 
 
-def roi_heads(pool: nn.Module, channels: int, hidden: int, classes: int, matched_iou: float) -> RoIHeads:
+def roi_heads(
+    pool: nn.Module, channels: int, hidden: int, classes: int, matched_iou: float
+) -> RoIHeads:
     return RoIHeads(
         pool,
         TwoMLPHead(channels * BINS**2, hidden),
@@ -78,7 +84,9 @@ class RegionPyramid(nn.Module):
         nn.init.zeros_(self.deepest.weight)
 
     def forward(self, maps: list[Tensor]) -> dict[str, Tensor]:
-        top = maps[2] + functional.interpolate(self.deepest(maps[3]), scale_factor=2.0).to(maps[2].dtype)
+        top = maps[2] + functional.interpolate(self.deepest(maps[3]), scale_factor=2.0).to(
+            maps[2].dtype
+        )
         levels: dict[str, Tensor] = self.levels(dict(zip("012", [*maps[:2], top], strict=True)))
         return {name: level.float() for name, level in levels.items()}
 

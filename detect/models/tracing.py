@@ -49,13 +49,17 @@ def trace_graph(network: nn.Module, size: Size) -> bytes:
         for name, parameter in traced.named_parameters():
             if name.endswith("bias"):
                 nn.init.zeros_(parameter)  # so that there are proposals
-    return onnx_bytes(traced, torch.zeros(1, size[1], size[0], 3, dtype=torch.uint8), export_params=False, **names)
+    return onnx_bytes(
+        traced, torch.zeros(1, size[1], size[0], 3, dtype=torch.uint8), export_params=False, **names
+    )
 
 
 def onnx_bytes(module: nn.Module, example: Tensor, **options: Any) -> bytes:
     buffer = io.BytesIO()
     with warnings.catch_warnings(), torch.no_grad():
-        warnings.simplefilter("ignore")  # that this exporter is the older one; the newer takes ten times as long
+        warnings.simplefilter(
+            "ignore"
+        )  # that this exporter is the older one; the newer takes ten times as long
         torch.onnx.export(
             module,
             (example,),

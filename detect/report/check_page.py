@@ -36,7 +36,9 @@ def write_check_page(result: Check, folder: Path) -> None:
     most = max(4, min(_CROPS_A_CLASS, _MAX_CROPS // max(len(candidates), 1)))
     # By split, so that a class list that is wrong in just one shows as a run of odd crops.
     sheets = {
-        name: sorted(random.Random(0).sample(own, min(most, len(own))), key=lambda crop: crop[0].split or "")
+        name: sorted(
+            random.Random(0).sample(own, min(most, len(own))), key=lambda crop: crop[0].split or ""
+        )
         for name, own in candidates.items()
     }
     sides = box_sides(dataset)
@@ -54,21 +56,35 @@ def write_check_page(result: Check, folder: Path) -> None:
             result=result,
             dataset=dataset,
             per_photo=_histogram(per_photo, count_edges) if any(per_photo) else [],
-            sides={name: _histogram(np.clip(own, 2, 4095), _SIDE_EDGES) for name, own in sides.items() if own},
+            sides={
+                name: _histogram(np.clip(own, 2, 4095), _SIDE_EDGES)
+                for name, own in sides.items()
+                if own
+            },
             sheets={name: tiles(crops) for name, crops in sheets.items()},
             duplicates=[
-                tiles([(by_name[name], None) for name in names[:8]]) for names in result.duplicates[:_MAX_SHOWN]
+                tiles([(by_name[name], None) for name in names[:8]])
+                for names in result.duplicates[:_MAX_SHOWN]
             ],
             suspects=list(
-                zip(map(suspect_text, suspects), tiles([(by_name[s.photo], s.box) for s in suspects]), strict=True)
+                zip(
+                    map(suspect_text, suspects),
+                    tiles([(by_name[s.photo], s.box) for s in suspects]),
+                    strict=True,
+                )
             ),
         )
 
 
-def _histogram(values: Sequence[float] | np.ndarray, edges: np.ndarray) -> list[tuple[int, int, float]]:
+def _histogram(
+    values: Sequence[float] | np.ndarray, edges: np.ndarray
+) -> list[tuple[int, int, float]]:
     """Each bar's lower edge, count, and height as a share of the tallest."""
     counts = np.histogram(values, edges)[0]
-    return [(round(edge), int(count), count / counts.max()) for edge, count in zip(edges, counts, strict=False)]
+    return [
+        (round(edge), int(count), count / counts.max())
+        for edge, count in zip(edges, counts, strict=False)
+    ]
 
 
 def _tile(crop: Crop) -> str:

@@ -26,7 +26,9 @@ def comparison_figures(comparison: Comparison) -> Iterator[tuple[str, Figure]]:
         yield "robustness", _robustness(comparison)
     for number, entry in enumerate(entries, 1):
         if 0 < len(entry.scores.classes) <= _MOST_CLASSES:
-            curves = {entry.scores.classes[label].name: curve for label, curve in entry.curves.items()}
+            curves = {
+                entry.scores.classes[label].name: curve for label, curve in entry.curves.items()
+            }
             yield f"curves-{number}", _curves(curves, diagnoses)
             yield f"confusion-{number}", _confusion(entry)
 
@@ -48,8 +50,14 @@ def _intervals(comparison: Comparison) -> Figure:
 
 def _curves(curves: dict[str, Curve], diagnoses: bool) -> Figure:
     figure, axes = new_axes()
-    handles = [axes.plot(*curve, **line_style(number))[0] for number, curve in enumerate(curves.values())]
-    across, up = ("False positive rate", "True positive rate") if diagnoses else ("Recall", "Precision at IoU 0.5")
+    handles = [
+        axes.plot(*curve, **line_style(number))[0] for number, curve in enumerate(curves.values())
+    ]
+    across, up = (
+        ("False positive rate", "True positive rate")
+        if diagnoses
+        else ("Recall", "Precision at IoU 0.5")
+    )
     axes.set(xlabel=across, ylabel=up, xlim=(-0.01, 1), ylim=(0, 1.02))
     add_legend(figure, handles, list(curves))
     return figure
@@ -57,7 +65,9 @@ def _curves(curves: dict[str, Curve], diagnoses: bool) -> Figure:
 
 def _errors(comparison: Comparison) -> Figure:
     figure, axes = new_axes(1.2 + 0.3 * len(comparison.entries))
-    counts = np.array([entry.errors.sum(axis=0) for entry in comparison.entries if entry.errors is not None])
+    counts = np.array(
+        [entry.errors.sum(axis=0) for entry in comparison.entries if entry.errors is not None]
+    )
     rows, starts = np.arange(len(counts)), counts.cumsum(axis=1) - counts
     handles = [
         axes.barh(rows, counts[:, kind], left=starts[:, kind], color=line_style(kind)["color"])
@@ -70,7 +80,9 @@ def _errors(comparison: Comparison) -> Figure:
 
 
 def _robustness(comparison: Comparison) -> Figure:
-    tested = [(number, entry) for number, entry in enumerate(comparison.entries) if entry.robustness]
+    tested = [
+        (number, entry) for number, entry in enumerate(comparison.entries) if entry.robustness
+    ]
     clean, *distortions = tested[0][1].robustness
     figure = Figure(figsize=(5, 6), layout="constrained")
     kinds = dict.fromkeys(kind for kind, _ in distortions)
@@ -80,7 +92,11 @@ def _robustness(comparison: Comparison) -> Figure:
             axes.plot([entry.robustness[key] for key in keys], marker=".", **line_style(number))[0]
             for number, entry in tested
         ]
-        axes.set_xticks(range(len(keys)), ["none", *(label.replace(" ×", "\n×") for _, label in keys[1:])], fontsize=7)
+        axes.set_xticks(
+            range(len(keys)),
+            ["none", *(label.replace(" ×", "\n×") for _, label in keys[1:])],
+            fontsize=7,
+        )
         axes.set(title=kind, ylim=(0, 1.02))
     figure.supylabel(FIGURE_NAMES[comparison.figures[0]], fontsize=9)
     add_legend(figure, handles, [entry.name for _, entry in tested])
@@ -94,8 +110,19 @@ def _confusion(entry: Entry) -> Figure:
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     for row, column in np.argwhere(counts):
         colour = "white" if shares[row, column] > 0.6 else "black"
-        axes.text(column, row, counts[row, column], ha="center", va="center", color=colour, fontsize=8, in_layout=False)
+        axes.text(
+            column,
+            row,
+            counts[row, column],
+            ha="center",
+            va="center",
+            color=colour,
+            fontsize=8,
+            in_layout=False,
+        )
     axes.set_xticks(range(len(names)), [str(number + 1) for number in range(len(names))])
-    axes.set_yticks(range(len(names)), [f"{name}  {number}" for number, name in enumerate(names, 1)])
+    axes.set_yticks(
+        range(len(names)), [f"{name}  {number}" for number, name in enumerate(names, 1)]
+    )
     axes.set(xlabel="Predicted", ylabel="Labelled")
     return figure

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from detect.core import geometry
-from detect.core.boxes import Detections
 from detect.core.dataset import Photo
+from detect.core.instances import Detections
 from detect.core.parallel import ordered_map
 from detect.core.results import Claim, results_in
 from detect.drawing import draw_detections
@@ -45,7 +45,8 @@ def _write_report(comparison: Comparison, claim: Claim, page: Path) -> None:
             write_records(claim(f"{name}.csv"), records)
     with figure_style():
         figures = {
-            name: data_address(save_figure(figure, claim, name)) for name, figure in comparison_figures(comparison)
+            name: data_address(save_figure(figure, claim, name))
+            for name, figure in comparison_figures(comparison)
         }
     write_page(
         page,
@@ -65,7 +66,9 @@ def _write_report(comparison: Comparison, claim: Claim, page: Path) -> None:
 def _tables(comparison: Comparison) -> dict[str, Records]:
     entries = comparison.entries
     across, up = (
-        ("false_positive_rate", "true_positive_rate") if comparison.dataset.has_diagnoses else ("recall", "precision")
+        ("false_positive_rate", "true_positive_rate")
+        if comparison.dataset.has_diagnoses
+        else ("recall", "precision")
     )
     return {
         "comparison": comparison.rows(),
@@ -74,14 +77,26 @@ def _tables(comparison: Comparison) -> dict[str, Records]:
             | dict(zip(("difference", "low", "high"), own.interval, strict=True))
             for own in comparison.differences
         ],
-        "per_class": [{"model": entry.name, **asdict(own)} for entry in entries for own in entry.scores.classes],
+        "per_class": [
+            {"model": entry.name, **asdict(own)}
+            for entry in entries
+            for own in entry.scores.classes
+        ],
         "errors": [
-            {"model": entry.name, **dict(zip(KINDS, entry.errors.sum(axis=0).tolist(), strict=True))}
+            {
+                "model": entry.name,
+                **dict(zip(KINDS, entry.errors.sum(axis=0).tolist(), strict=True)),
+            }
             for entry in entries
             if entry.errors is not None
         ],
         "confusions": [
-            {"model": entry.name, "labelled": names[row], "predicted": names[column], "count": int(count)}
+            {
+                "model": entry.name,
+                "labelled": names[row],
+                "predicted": names[column],
+                "count": int(count),
+            }
             for entry in entries
             if (names := confusion_names(entry.scores))
             for (row, column), count in np.ndenumerate(entry.scores.confusion)
@@ -94,7 +109,12 @@ def _tables(comparison: Comparison) -> dict[str, Records]:
             for x, y in np.transpose(curve).tolist()
         ],
         "robustness": [
-            {"model": entry.name, "distortion": kind, "strength": strength, comparison.figures[0]: value}
+            {
+                "model": entry.name,
+                "distortion": kind,
+                "strength": strength,
+                comparison.figures[0]: value,
+            }
             for entry in entries
             for (kind, strength), value in entry.robustness.items()
         ],
@@ -130,7 +150,9 @@ def _worst_photos(comparison: Comparison, entry: Entry) -> list[tuple[Photo, str
             boxes, labels = geometry.rescaled(found.xyxy[rows], photo.size, size), found.label[rows]
             detections = Detections(boxes, [names[label] for label in labels], found.score[rows])
             mistakes = ", ".join(
-                f"{count} {kind}" for kind, count in zip(KINDS, entry.errors[row], strict=True) if count
+                f"{count} {kind}"
+                for kind, count in zip(KINDS, entry.errors[row], strict=True)
+                if count
             )
         elif not isinstance(scores, Evaluation):
             mistakes = f"taken for {names[scores.match_table.probabilities[row].argmax()]} ({badness[row]:.2f})"
@@ -138,7 +160,15 @@ def _worst_photos(comparison: Comparison, entry: Entry) -> list[tuple[Photo, str
             pixels, detections, names, truth=geometry.rescaled(photo.boxes.xyxy, photo.size, size)
         )
         picture.thumbnail((640, 640))
-        return photo, data_address(picture), f"Labelled {', '.join(sorted(photo.classes)) or 'healthy'}; {mistakes}"
+        return (
+            photo,
+            data_address(picture),
+            f"Labelled {', '.join(sorted(photo.classes)) or 'healthy'}; {mistakes}",
+        )
 
-    worst = [row for row in np.argsort(-badness, kind="stable")[:_WORST_PHOTOS].tolist() if badness[row] > 0]
+    worst = [
+        row
+        for row in np.argsort(-badness, kind="stable")[:_WORST_PHOTOS].tolist()
+        if badness[row] > 0
+    ]
     return list(filter(None, ordered_map(shown, worst)))

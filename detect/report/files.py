@@ -3,7 +3,7 @@
 import json
 from dataclasses import astuple, fields
 
-from detect.core.files import write_text
+from detect.core.atomic import write_text
 from detect.core.results import Claim
 from detect.formats.sheet import write_sheet
 from detect.metrics.classification import ClassifierEvaluation
@@ -14,7 +14,8 @@ def write_evaluation(scores: Evaluation | ClassifierEvaluation, claim: Claim) ->
     """Write `scores.json`, `classes.csv` and `confusion.csv`."""
     write_text(claim("scores.json"), json.dumps(scores.to_dict(), indent=2) + "\n")
     with write_sheet(
-        claim("classes.csv"), [column.name for column in fields(scores.classes[0] if scores.classes else ClassScores)]
+        claim("classes.csv"),
+        [column.name for column in fields(scores.classes[0] if scores.classes else ClassScores)],
     ) as add_rows:
         add_rows(map(astuple, scores.classes))
     names = confusion_names(scores)

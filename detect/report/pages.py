@@ -7,13 +7,16 @@ from typing import Any
 
 from PIL import Image
 
-from detect.core.files import make_output_folder, write_bytes
+from detect.core.atomic import write_bytes
+from detect.core.folders import make_output_folder
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:
     import jinja2
 
-    environment = jinja2.Environment(loader=jinja2.PackageLoader("detect.report", "."), autoescape=True)
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("detect.report", "."), autoescape=True
+    )
     page = environment.get_template(template).render(**values)
     make_output_folder(path.parent)
     write_bytes(path, page.encode(errors="backslashreplace"))

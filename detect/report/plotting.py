@@ -10,10 +10,18 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from detect.core.files import write_bytes
+from detect.core.atomic import write_bytes
 from detect.core.results import Claim
 
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")  # Okabe and Ito's
+_COLOURS = (
+    "#0072b2",
+    "#d55e00",
+    "#009e73",
+    "#cc79a7",
+    "#e69f00",
+    "#56b4e9",
+    "#000000",
+)  # Okabe and Ito's
 _STYLE: Any = {
     "text.parse_math": False,  # a class may be named $5
     "font.size": 9,
@@ -49,7 +57,9 @@ def short(name: str) -> str:
 def add_legend(figure: Figure, handles: Sequence[Any], names: Sequence[str]) -> None:
     if names:
         figure.set_figheight(figure.get_figheight() + 0.1 * len(names))
-        figure.legend(handles, list(map(short, names)), loc="outside lower center", ncols=2, frameon=False)
+        figure.legend(
+            handles, list(map(short, names)), loc="outside lower center", ncols=2, frameon=False
+        )
 
 
 def save_figure(figure: Figure, claim: Claim, name: str) -> bytes:

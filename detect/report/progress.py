@@ -14,4 +14,11 @@ def tracked(items: Iterable[Item], total: int, description: str) -> Iterable[Ite
     from rich.console import Console
     from rich.progress import track
 
-    return track(items, description, total, console=Console(stderr=True), transient=True, refresh_per_second=4)
+    return track(
+        items,
+        description,
+        total,
+        console=Console(stderr=True),
+        transient=True,
+        refresh_per_second=4,
+    )

@@ -21,7 +21,11 @@ FIGURE_NAMES = {"ap50": "AP50", "ap": "AP", "accuracy": "Accuracy", "f1": "Macro
 
 
 def evaluation_text(scores: Evaluation | ClassifierEvaluation) -> str:
-    sections = _detector_sections(scores) if isinstance(scores, Evaluation) else _classifier_sections(scores)
+    sections = (
+        _detector_sections(scores)
+        if isinstance(scores, Evaluation)
+        else _classifier_sections(scores)
+    )
     return "\n\n".join([*sections, *(f"Note: {note}" for note in scores.notes)])
 
 
@@ -35,9 +39,21 @@ def comparison_text(comparison: "Comparison") -> str:
     rows: list[Sequence[object]] = [["", *map(FIGURE_NAMES.get, comparison.figures), "ms a photo"]]
     for entry in comparison.entries:
         latency = entry.resources.latency_ms
-        rows.append([entry.name, *map(str, entry.intervals.values()), "-" if latency is None else round(latency)])
-    notes = [f"Note on {entry.name}: {note}" for entry in comparison.entries for note in entry.scores.notes]
-    return "\n".join([_table(f"{scored_on(comparison.entries[0].scores)}; with 95% intervals", rows), *notes])
+        rows.append(
+            [
+                entry.name,
+                *map(str, entry.intervals.values()),
+                "-" if latency is None else round(latency),
+            ]
+        )
+    notes = [
+        f"Note on {entry.name}: {note}"
+        for entry in comparison.entries
+        for note in entry.scores.notes
+    ]
+    return "\n".join(
+        [_table(f"{scored_on(comparison.entries[0].scores)}; with 95% intervals", rows), *notes]
+    )
 
 
 def _classifier_sections(scores: ClassifierEvaluation) -> list[str]:
@@ -45,14 +61,28 @@ def _classifier_sections(scores: ClassifierEvaluation) -> list[str]:
         ["", "photos", "precision", "recall", "F1", "AUC"],
         *map(astuple, scores.classes),
     ]
-    per_class.append(["macro mean", scores.photos, scores.precision, scores.recall, scores.f1, scores.auc])
-    return [f"{scored_on(scores)}\n  accuracy {scores.accuracy:.3f}", _table("By class", per_class), _confusion(scores)]
+    per_class.append(
+        ["macro mean", scores.photos, scores.precision, scores.recall, scores.f1, scores.auc]
+    )
+    return [
+        f"{scored_on(scores)}\n  accuracy {scores.accuracy:.3f}",
+        _table("By class", per_class),
+        _confusion(scores),
+    ]
 
 
 def _confusion(scores: Evaluation | ClassifierEvaluation) -> str:
-    names = [f"{number} {name}" for number, name in enumerate(confusion_names(scores)[: len(scores.classes)], 1)]
-    rows: list[Sequence[object]] = [["", *range(1, len(names) + 1), "missed"][: len(scores.confusion) + 1]]
-    rows += [[name, *row] for name, row in zip([*names, "background"], scores.confusion.tolist(), strict=False)]
+    names = [
+        f"{number} {name}"
+        for number, name in enumerate(confusion_names(scores)[: len(scores.classes)], 1)
+    ]
+    rows: list[Sequence[object]] = [
+        ["", *range(1, len(names) + 1), "missed"][: len(scores.confusion) + 1]
+    ]
+    rows += [
+        [name, *row]
+        for name, row in zip([*names, "background"], scores.confusion.tolist(), strict=False)
+    ]
     return _table("Confusion (rows: labelled, columns: detected)", rows)
 
 
@@ -64,21 +94,33 @@ def _detector_sections(scores: Evaluation) -> list[str]:
         ["AR small", scores.ar_small, "AR medium", scores.ar_medium, "AR large", scores.ar_large],
     ]
     if abs(scores.uncapped_ap - scores.ap) > 0.005:
-        coco.append(["AP, no cap", scores.uncapped_ap, "AP50, no cap", scores.uncapped_ap50, "", ""])
+        coco.append(
+            ["AP, no cap", scores.uncapped_ap, "AP50, no cap", scores.uncapped_ap50, "", ""]
+        )
     voc = [["IoU 0.5", "all-point AP", scores.voc_ap50, "11-point AP", scores.voc11_ap50]]
     if scores.iou != 0.5:
-        voc.append([f"IoU {scores.iou:g}", "all-point AP", scores.voc_ap, "11-point AP", scores.voc11_ap])
+        voc.append(
+            [f"IoU {scores.iou:g}", "all-point AP", scores.voc_ap, "11-point AP", scores.voc11_ap]
+        )
     at_threshold = [
         ["precision", scores.precision],
         ["recall", scores.recall],
         ["F1", scores.f1],
         ["mean IoU of matches", scores.mean_iou],
-        [f"false alarms per healthy photo ({scores.healthy_photos:,})", scores.false_alarms_per_healthy_photo],
+        [
+            f"false alarms per healthy photo ({scores.healthy_photos:,})",
+            scores.false_alarms_per_healthy_photo,
+        ],
         ["photo accuracy, top-1", scores.photo_accuracy],
         ["photo accuracy, one against the rest", scores.photo_accuracy_one_vs_rest],
     ]
-    per_class: list[Sequence[object]] = [["", "boxes", "found", "AP50", "AP", "precision", "recall", "F1"]]
-    per_class += [[c.name, c.boxes, c.detections, c.ap50, c.ap, c.precision, c.recall, c.f1] for c in scores.classes]
+    per_class: list[Sequence[object]] = [
+        ["", "boxes", "found", "AP50", "AP", "precision", "recall", "F1"]
+    ]
+    per_class += [
+        [c.name, c.boxes, c.detections, c.ap50, c.ap, c.precision, c.recall, c.f1]
+        for c in scores.classes
+    ]
     return [
         scored_on(scores),
         _table("COCO (at most 100 detections a photo and class)", coco),
@@ -92,10 +134,19 @@ def _detector_sections(scores: Evaluation) -> list[str]:
 def check_text(result: Check) -> str:
     dataset, splits = result.dataset, list(result.photos)
     rows: list[Sequence[object]] = [["", *splits, "smallest", "median", "largest"]]
-    rows += [["photos", *result.photos.values(), "", "", ""], ["healthy photos", *result.healthy.values(), "", "", ""]]
+    rows += [
+        ["photos", *result.photos.values(), "", "", ""],
+        ["healthy photos", *result.healthy.values(), "", "", ""],
+    ]
     for own in result.classes:
         counts = own.boxes if own.box_sides else own.photos
-        rows.append([own.name, *counts.values(), *(map(round, own.box_sides) if own.box_sides else [""] * 3)])
+        rows.append(
+            [
+                own.name,
+                *counts.values(),
+                *(map(round, own.box_sides) if own.box_sides else [""] * 3),
+            ]
+        )
     if dataset.has_diagnoses:
         rows = [row[:-3] for row in (*rows[:2], *rows[3:])]
     sizes = ", ".join(f"{size} ({count:,})" for size, count in list(result.photo_sizes.items())[:4])
@@ -110,13 +161,23 @@ def check_text(result: Check) -> str:
         ),
     ]
     if result.suspects:
-        suspects = [[s.photo, " ".join(f"{v:.0f}" for v in s.box), suspect_text(s)] for s in result.suspects[:20]]
+        suspects = [
+            [s.photo, " ".join(f"{v:.0f}" for v in s.box), suspect_text(s)]
+            for s in result.suspects[:20]
+        ]
         sections.append(
-            _table(f"Where the model disagrees with the labels (first of {len(result.suspects):,})", suspects)
+            _table(
+                f"Where the model disagrees with the labels (first of {len(result.suspects):,})",
+                suspects,
+            )
         )
     errors = sum(problem.severity == "error" for problem in result.problems)
     lines = [f"{problem.severity}: {problem.message}" for problem in result.problems]
-    sections.append("\n".join([*lines, f"{counted(errors, 'error')}, {counted(len(lines) - errors, 'warning')}"]))
+    sections.append(
+        "\n".join(
+            [*lines, f"{counted(errors, 'error')}, {counted(len(lines) - errors, 'warning')}"]
+        )
+    )
     return "\n\n".join(sections)
 
 
@@ -129,11 +190,16 @@ def _table(title: str, rows: Sequence[Sequence[object]]) -> str:
     """Columns of text are set to the left, and the others to the right."""
     texts = [[_cell(value) for value in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*texts, strict=True)]
-    is_text = [all(isinstance(value, str) for value in column) for column in zip(*rows, strict=True)]
+    is_text = [
+        all(isinstance(value, str) for value in column) for column in zip(*rows, strict=True)
+    ]
     lines = [title]
     for row in texts:
         padding = [" " * (width - cell_len(text)) for text, width in zip(row, widths, strict=True)]
-        cells = [text + pad if left else pad + text for text, pad, left in zip(row, padding, is_text, strict=True)]
+        cells = [
+            text + pad if left else pad + text
+            for text, pad, left in zip(row, padding, is_text, strict=True)
+        ]
         lines.append(("  " + "  ".join(cells)).rstrip())
     return "\n".join(lines)
 

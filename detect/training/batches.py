@@ -100,7 +100,11 @@ def load_batches(batches: Batches, first_step: int, device: torch.device) -> Ite
     """This process's batches from `first_step` on. On a CPU, loaders would only take cores from the network."""
     rank, processes = process_rank()
     # Only forked workers start at once, and without running the user's script again.
-    workers = min(usable_cores() // processes - 1, 6) if device.type == "cuda" and sys.platform == "linux" else 0
+    workers = (
+        min(usable_cores() // processes - 1, 6)
+        if device.type == "cuda" and sys.platform == "linux"
+        else 0
+    )
     if workers <= 0:
         return map(batches.__getitem__, count(first_step * processes + rank, processes))
     return iter(

@@ -10,7 +10,9 @@ class Budget:
 
     steps: int | None
     seconds: float | None
-    started: float  # on the monotonic clock; moved back by what earlier parts of a resumed run spent
+    started: (
+        float  # on the monotonic clock; moved back by what earlier parts of a resumed run spent
+    )
     step: int = 0
     progress: float = 0.0
     _last_tick: float = field(default_factory=time.monotonic)
@@ -31,7 +33,9 @@ class Budget:
         if self.seconds is not None:
             # The rest of the schedule is spread over the rest of the time, so pauses and a new reserve are absorbed.
             left = self.seconds - self.spent - reserve
-            self.progress = 1.0 if left <= 0 else self.progress + (1 - self.progress) * took / (left + took)
+            self.progress = (
+                1.0 if left <= 0 else self.progress + (1 - self.progress) * took / (left + took)
+            )
         if self.steps is not None:
             self.progress = max(self.progress, self.step / self.steps)
         self._first = self._first or (now, self.progress)

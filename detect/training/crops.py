@@ -30,14 +30,23 @@ class Crops(Batches):
 
     def __init__(self, train: Dataset, plan: Plan, config: Config, batch_size: int) -> None:
         super().__init__(train, batch_size, config.training.seed)
-        self.plan, self.clahe, self.augmentation = plan, config.model.clahe, config.training.augmentation
+        self.plan, self.clahe, self.augmentation = (
+            plan,
+            config.model.clahe,
+            config.training.augmentation,
+        )
         self.samples_per_photo = plan.crops_per_photo
-        self.labels = [np.array([self.numbers[name] for name in own.boxes.labels], np.int64) for own in self.photos]
+        self.labels = [
+            np.array([self.numbers[name] for name in own.boxes.labels], np.int64)
+            for own in self.photos
+        ]
         self.proposals: dict[int, np.ndarray] = {}
         self.recolour = albumentations.Compose(
             [
                 albumentations.RandomBrightnessContrast(0.12, 0.3, p=0.7),
-                albumentations.MultiplicativeNoise((0.8, 1.2), per_channel=True, p=0.3),  # white balance
+                albumentations.MultiplicativeNoise(
+                    (0.8, 1.2), per_channel=True, p=0.3
+                ),  # white balance
                 albumentations.HueSaturationValue(4, 25, 0, p=0.3),
                 albumentations.GaussianBlur(sigma_limit=(0.4, 2.2), p=0.08),
                 albumentations.GaussNoise((0.01, 0.08), p=0.06),
@@ -55,7 +64,9 @@ class Crops(Batches):
         self.recolour.set_random_seed(int(rng.integers(2**31)))
         # A large photo gives several crops in a row, which spares decoding it for each.
         repeats = int(np.clip(self.samples_per_photo // 8, 1, self.batch_size // 2))
-        indexes = [self._shuffled_at(position // repeats, len(self.photos)) for position in positions]
+        indexes = [
+            self._shuffled_at(position // repeats, len(self.photos)) for position in positions
+        ]
         loaded = {index: self._load(index, rng) for index in dict.fromkeys(indexes)}
         crops = [self._crop(loaded[index], loaded[rng.choice(indexes)], rng) for index in indexes]
         pixels, boxes, labels = zip(*crops, strict=True)
@@ -75,7 +86,10 @@ class Crops(Batches):
             left = self._piece(own, (cut, side), rng)
             right = self._piece(neighbour, (side - cut, side), rng)
             pixels = np.hstack([left[0], right[0]])
-            boxes, labels = np.concatenate([left[1], right[1] + (cut, 0, cut, 0)]), np.concatenate([left[2], right[2]])
+            boxes, labels = (
+                np.concatenate([left[1], right[1] + (cut, 0, cut, 0)]),
+                np.concatenate([left[2], right[2]]),
+            )
             if rng.random() < 0.5:
                 pixels, boxes = np.asarray(cv2.transpose(pixels)), boxes[:, [1, 0, 3, 2]]
         return self.recolour(image=pixels)["image"], boxes, labels
@@ -87,7 +101,9 @@ class Crops(Batches):
         boxes = geometry.rescaled(photo.boxes.xyxy, photo.size, size_of(source))
         linear = self._linear_map(rng)
         reach = np.abs(linear) @ size_of(source)  # the photo's extent once mapped
-        centres = (geometry.centres(boxes) - np.divide(size_of(source), 2)) @ linear.T  # from the photo's centre
+        centres = (
+            geometry.centres(boxes) - np.divide(size_of(source), 2)
+        ) @ linear.T  # from the photo's centre
 
         slack = np.abs(reach - size) / 2 + 0.05 * np.array(size)
         focus = rng.uniform(-slack, slack)
@@ -105,14 +121,18 @@ class Crops(Batches):
         whole = geometry.mapped(boxes, linear, shift)
         visible = geometry.clipped(whole, size)
         areas = geometry.area(visible)
-        keep = (areas >= _MIN_VISIBLE * np.minimum(geometry.area(whole), size[0] * size[1])) & (areas >= 1)
+        keep = (areas >= _MIN_VISIBLE * np.minimum(geometry.area(whole), size[0] * size[1])) & (
+            areas >= 1
+        )
         return pixels, visible[keep], labels[keep]
 
     def _linear_map(self, rng: Generator) -> Floats:
         if self.augmentation == "none":
             return np.eye(2)
         linear = np.diag(rng.choice([-1.0, 1.0], 2))[rng.permutation(2)]
-        if rng.random() < 0.25 or self.augmentation == "flips":  # left unscaled, a photo keeps its sharpness
+        if (
+            rng.random() < 0.25 or self.augmentation == "flips"
+        ):  # left unscaled, a photo keeps its sharpness
             return linear
         if rng.random() < 0.3:
             linear = linear @ geometry.turning(rng.uniform(-math.pi / 4, math.pi / 4))

@@ -33,7 +33,13 @@ class Curves:
         try:
             self.path.parent.mkdir(exist_ok=True)
             with open(self.path, "ab") as file:
-                RecordWriter(file).write(Event(wall_time=time.time(), **content).SerializeToString())
+                RecordWriter(file).write(
+                    Event(wall_time=time.time(), **content).SerializeToString()
+                )
         except OSError as error:
-            log.warning("%s: can't be written (%s); training goes on without curves", self.path, error.strerror)
+            log.warning(
+                "%s: can't be written (%s); training goes on without curves",
+                self.path,
+                error.strerror,
+            )
             self.path = None

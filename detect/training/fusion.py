@@ -13,7 +13,10 @@ from detect.models.fusion import MAX_FUSED_PHOTOS, NEIGHBOURS, Fusion
 from detect.training import selection
 from detect.training.whole_photos import WholePhotos
 
-_KERNEL_WIDTHS = {"medium-gaussian-svm": 1, "coarse-gaussian-svm": 4}  # times the root of the number of features
+_KERNEL_WIDTHS = {
+    "medium-gaussian-svm": 1,
+    "coarse-gaussian-svm": 4,
+}  # times the root of the number of features
 _MARGIN_SCALE = 4  # from an SVM's margins to logits
 
 
@@ -24,7 +27,9 @@ def fused_features(
     features, labels, photos = [], [], []
     with torch.no_grad(), autocast(device, dtype):
         for pixels, own_labels, own_photos in batches.balanced(MAX_FUSED_PHOTOS):
-            features.append(network.backbone(torch.from_numpy(pixels).to(device)).float().cpu().numpy())
+            features.append(
+                network.backbone(torch.from_numpy(pixels).to(device)).float().cpu().numpy()
+            )
             labels += own_labels
             photos += own_photos
     return np.concatenate(features).astype(np.float64), np.array(labels), np.array(photos)
@@ -38,11 +43,17 @@ def fitted_decision(
     if len(labels) <= len(present):
         raise LesionError("a fusion model needs more than one training photo a class")
     mean, spread = features.mean(axis=0), features.std(axis=0)
-    selected = np.flatnonzero(spread > 0.01 * spread.mean())  # a dead feature's rounding noise must not be scaled up
+    selected = np.flatnonzero(
+        spread > 0.01 * spread.mean()
+    )  # a dead feature's rounding noise must not be scaled up
     values = (features - mean) / spread.clip(min=1e-12)
     rng = np.random.default_rng(seed)
     if settings.selection != "none":
-        selected = selected[selection.ant_colony(values[:, selected], labels, photos, settings.selected_features, rng)]
+        selected = selected[
+            selection.ant_colony(
+                values[:, selected], labels, photos, settings.selected_features, rng
+            )
+        ]
     if settings.selection == "aco-nca":
         selected = selected[selection.after_nca(values[:, selected], labels, photos, rng)]
 
@@ -53,7 +64,10 @@ def fitted_decision(
     all_weights[:, present], all_bias[present] = weights, bias
     floats = {"mean": mean[selected], "scale": 1 / (spread[selected] * width), "points": points}
     floats |= {"weights": all_weights, "bias": all_bias}
-    return {"selected": selected.astype(np.int64), **{name: own.astype(np.float32) for name, own in floats.items()}}
+    return {
+        "selected": selected.astype(np.int64),
+        **{name: own.astype(np.float32) for name, own in floats.items()},
+    }
 
 
 def _fit(values: Floats, labels: Ints, rule: str, seed: int) -> tuple[Floats, Floats, Floats]:
@@ -67,9 +81,17 @@ def _fit(values: Floats, labels: Ints, rule: str, seed: int) -> tuple[Floats, Fl
         for column, machine in enumerate(machines):
             weights[machine.support_, column] = machine.dual_coef_[0]
         support = weights.any(axis=1)
-        points, weights, bias = values[support], weights[support], np.concatenate([m.intercept_ for m in machines])
+        points, weights, bias = (
+            values[support],
+            weights[support],
+            np.concatenate([m.intercept_ for m in machines]),
+        )
     else:
-        model = selection.linear_discriminant() if rule == "lda" else LinearSVC(C=0.1, random_state=seed)
+        model = (
+            selection.linear_discriminant()
+            if rule == "lda"
+            else LinearSVC(C=0.1, random_state=seed)
+        )
         model.fit(values, labels)
         points, weights, bias = values[:0], model.coef_.T, model.intercept_
     if classes == 2:  # scikit-learn gives one margin

@@ -45,16 +45,26 @@ class Trainer:
     """Under torchrun every process steps and validates, and the first alone writes."""
 
     def __init__(
-        self, stepper: Stepper, batches: Batches, validation: Dataset, info: ModelInfo, budget: Budget, run: RunFolder
+        self,
+        stepper: Stepper,
+        batches: Batches,
+        validation: Dataset,
+        info: ModelInfo,
+        budget: Budget,
+        run: RunFolder,
     ) -> None:
         self.stepper, self.batches, self.validation = stepper, batches, validation
         self.info, self.budget, self.run = info, budget, run
         self.writes, self.steps_per_epoch = process_rank()[0] == 0, batches.steps_per_epoch
         self.graph = trace_graph(stepper.network, info.photo_size)
         long_enough = not budget.seconds or budget.seconds >= _MIN_SECONDS_FOR_INT8
-        self.tries_int8 = bool(info.config.training.int8 and self.graph and long_enough and can_judge_int8(validation))
+        self.tries_int8 = bool(
+            info.config.training.int8 and self.graph and long_enough and can_judge_int8(validation)
+        )
         self.best_score = -math.inf
-        self.stale = self.cuts = 0  # validations since the best one; cuts of the learning rate so far
+        self.stale = self.cuts = (
+            0  # validations since the best one; cuts of the learning rate so far
+        )
         self.validated_at = 0.0  # progress
         self.validation_seconds = 0.0
         self.step_seconds: list[float] = []
@@ -69,13 +79,17 @@ class Trainer:
             self.budget.started -= state["seconds"]
             self.best_score, self.validated_at = state["best_score"], state["validated_at"]
             self.stale, self.cuts = state.get("plateau", (0, 0))
-            log.info("Resuming at step %d, %.0f%% done", self.budget.step, 100 * self.budget.progress)
+            log.info(
+                "Resuming at step %d, %.0f%% done", self.budget.step, 100 * self.budget.progress
+            )
 
     def train(self) -> None:
         with ExitStack() as stack:
             interrupted = stack.enter_context(deferred_interrupt())
             if self.writes:
-                watch = monitoring(self.run.path, self.budget, self.steps_per_epoch, self.info.config.name)
+                watch = monitoring(
+                    self.run.path, self.budget, self.steps_per_epoch, self.info.config.name
+                )
                 self.monitor = stack.enter_context(watch)
             batches = load_batches(self.batches, self.budget.step, self.stepper.device)
             saved_at, bad_steps = time.monotonic(), 0
@@ -86,7 +100,9 @@ class Trainer:
                 self._report_unreadable(batch.unreadable)
                 # Seeded by the step, a resumed run draws what the unbroken one would have.
                 torch.manual_seed((self.info.config.training.seed << 32) + self.budget.step)
-                losses = self.stepper.step(batch.photos, batch.targets, self.budget.progress, _PLATEAU_CUT**self.cuts)
+                losses = self.stepper.step(
+                    batch.photos, batch.targets, self.budget.progress, _PLATEAU_CUT**self.cuts
+                )
                 self.step_seconds.append(time.monotonic() - step_started)
                 self.budget.advance(self._reserve(self.step_seconds[-1]))
                 bad_steps = 0 if losses else bad_steps + 1
@@ -98,7 +114,9 @@ class Trainer:
                 if self.monitor and losses:
                     self.monitor.after_step(losses, self.stepper.learning_rate)
 
-                save_due = time.monotonic() - saved_at >= self.info.config.training.checkpoint_seconds
+                save_due = (
+                    time.monotonic() - saved_at >= self.info.config.training.checkpoint_seconds
+                )
                 own = self.budget.progress, interrupted.is_set(), self._validation_due(), save_due
                 progress, stop, validate, save = zip(*gathered(own), strict=True)
                 self.budget.progress = max(progress)
@@ -114,7 +132,10 @@ class Trainer:
                     self._checkpoint()
                     saved_at = time.monotonic()
                 if any(stop):
-                    log.warning("Stopped. To continue, run the same command with --resume --out %s", self.run.path)
+                    log.warning(
+                        "Stopped. To continue, run the same command with --resume --out %s",
+                        self.run.path,
+                    )
                     raise KeyboardInterrupt
             self._validate()
             if isinstance(self.stepper.network, Fusion):
@@ -123,17 +144,26 @@ class Trainer:
         release_freed_memory()
         if self.tries_int8:
             gathered(None)  # the best model is on disk
-            if (model_file := try_int8(self.run.path / BEST, self.batches, self.validation)) and self.writes:
+            if (
+                model_file := try_int8(self.run.path / BEST, self.batches, self.validation)
+            ) and self.writes:
                 model_file.save(self.run.path / BEST)
 
     def _fit_decision(self, network: Fusion) -> None:
-        from detect.training.fusion import fitted_decision, fused_features  # scikit-learn is slow to import
+        from detect.training.fusion import (
+            fitted_decision,
+            fused_features,
+        )  # scikit-learn is slow to import
 
         assert isinstance(self.batches, WholePhotos)
         log.info("Selecting features")
-        samples = fused_features(network.eval(), self.batches, self.stepper.device, self.stepper.dtype)
+        samples = fused_features(
+            network.eval(), self.batches, self.stepper.device, self.stepper.dtype
+        )
         network.decision.fit(
-            fitted_decision(*samples, len(self.info.classes), self.info.config.model, self.batches.seed)
+            fitted_decision(
+                *samples, len(self.info.classes), self.info.config.model, self.batches.seed
+            )
         )
         self.graph, self.best_score = trace_graph(network, self.info.photo_size), -math.inf
         self._validate()
@@ -164,14 +194,18 @@ class Trainer:
 
     def _validate(self) -> None:
         started, stepper = time.monotonic(), self.stepper
-        model = with_runtime(self.info, TorchRuntime(stepper.network.eval(), stepper.device, stepper.dtype))
+        model = with_runtime(
+            self.info, TorchRuntime(stepper.network.eval(), stepper.device, stepper.dtype)
+        )
         photos, answers = run_on_dataset(model, self.validation)
         stepper.network.train()
         self._report_unreadable(photos.unreadable[len(self.validation.unreadable) :])
         self.validation, self.validated_at = photos, self.budget.progress
         verdict = judge(photos, answers, stepper.network.min_threshold)
         is_best = verdict.merit >= self.best_score
-        self.best_score, self.stale = (verdict.merit, 0) if is_best else (self.best_score, self.stale + 1)
+        self.best_score, self.stale = (
+            (verdict.merit, 0) if is_best else (self.best_score, self.stale + 1)
+        )
         if self.stale and self.stale % (self.info.config.training.decay_patience or math.inf) == 0:
             self.cuts += 1
         if self.monitor:
@@ -180,23 +214,33 @@ class Trainer:
                 "steps": self.budget.step,
                 "epochs": round(self.budget.step / self.steps_per_epoch, 2),
                 "seconds": round(self.budget.spent, 1),
-                "seconds_per_step": round(statistics.fmean(self.step_seconds[1:] or self.step_seconds), 4),
+                "seconds_per_step": round(
+                    statistics.fmean(self.step_seconds[1:] or self.step_seconds), 4
+                ),
                 "device": stepper.device.type,
                 **verdict.figures,
             }
-            info = self.info.model_copy(update={"score_threshold": verdict.threshold, "training": record})
+            info = self.info.model_copy(
+                update={"score_threshold": verdict.threshold, "training": record}
+            )
             model_file = ModelFile(info, stored_tensors(stepper.network), self.graph)
             model_file.save(self.run.path / LAST)
             settled = photos.has_diagnoses and self.budget.progress >= 1
             if verdict.merit >= self.best_score - settled * _LUCK:
                 model_file.save(self.run.path / BEST)
-                if self.budget.progress < 1:  # or a resumed run could put a worse model in its place
+                if (
+                    self.budget.progress < 1
+                ):  # or a resumed run could put a worse model in its place
                     self._checkpoint()
         self.validation_seconds = time.monotonic() - started
 
     def _checkpoint(self) -> None:
         if self.writes:
-            position = {"step": self.budget.step, "progress": self.budget.progress, "seconds": self.budget.spent}
+            position = {
+                "step": self.budget.step,
+                "progress": self.budget.progress,
+                "seconds": self.budget.spent,
+            }
             scores = {
                 "best_score": self.best_score,
                 "validated_at": self.validated_at,

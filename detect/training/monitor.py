@@ -12,8 +12,8 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from torch import Tensor
 
 from detect.config import DEFAULT_CONFIG
-from detect.core.boxes import Detections
 from detect.core.dataset import Dataset
+from detect.core.instances import Detections
 from detect.drawing import draw_detections
 from detect.images import read_photo, size_of
 from detect.inference.scaling import scaled_size
@@ -29,10 +29,19 @@ _LONG_RUN_SECONDS = 2 * 3600
 
 
 class Monitor:
-    def __init__(self, writer: Curves, bar: Progress, budget: Budget, steps_per_epoch: float, config: str) -> None:
-        self.writer, self.bar, self.budget, self.steps_per_epoch = writer, bar, budget, steps_per_epoch
+    def __init__(
+        self, writer: Curves, bar: Progress, budget: Budget, steps_per_epoch: float, config: str
+    ) -> None:
+        self.writer, self.bar, self.budget, self.steps_per_epoch = (
+            writer,
+            bar,
+            budget,
+            steps_per_epoch,
+        )
         self.task = bar.add_task("Training", total=1, status="")
-        faster = ", and --config lite trains several times as fast" if config == DEFAULT_CONFIG else ""
+        faster = (
+            ", and --config lite trains several times as fast" if config == DEFAULT_CONFIG else ""
+        )
         self.advice: str | None = f"--minutes N fits the schedule to the time that you have{faster}"
         self.first_step, self.spoke_at = budget.step, budget.spent
 
@@ -46,20 +55,31 @@ class Monitor:
         if self.bar.disable and budget.spent - self.spoke_at > 60:
             self._say("")
         left = budget.seconds_left() or 0
-        if self.advice and budget.seconds is None and budget.step > self.first_step + 2 and left > _LONG_RUN_SECONDS:
+        if (
+            self.advice
+            and budget.seconds is None
+            and budget.step > self.first_step + 2
+            and left > _LONG_RUN_SECONDS
+        ):
             log.warning("This run will take about %.0f hours. %s", left / 3600, self.advice)
             self.advice = None
 
-    def after_validation(self, verdict: Verdict, photos: Dataset, found: Mapping[str, Detections]) -> None:
+    def after_validation(
+        self, verdict: Verdict, photos: Dataset, found: Mapping[str, Detections]
+    ) -> None:
         for name, value in verdict.figures.items():
             self.writer.add_scalar(name.replace("_", "/"), value, self.budget.step)
         diseased = [photo for photo in photos.photos if photo.boxes]
-        for number, photo in enumerate(diseased[:: max(1, len(diseased) // _SAMPLE_PHOTOS)][:_SAMPLE_PHOTOS]):
+        for number, photo in enumerate(
+            diseased[:: max(1, len(diseased) // _SAMPLE_PHOTOS)][:_SAMPLE_PHOTOS]
+        ):
             pixels, size = read_photo(photo.path, lambda size: scaled_size(size, 384))
             shown = found[photo.name].above(verdict.threshold).rescaled(size, size_of(pixels))
             picture = draw_detections(pixels, shown, photos.classes).reduce(2)
             self.writer.add_picture(f"predictions/{number}", np.asarray(picture), self.budget.step)
-        self._say("".join(f", {name} {value:.3f}" for name, value in list(verdict.figures.items())[:2]))
+        self._say(
+            "".join(f", {name} {value:.3f}" for name, value in list(verdict.figures.items())[:2])
+        )
 
     def _say(self, news: str) -> None:
         log.info("%3.0f%%  %s%s", 100 * self.budget.progress, self._status(), news)
@@ -74,7 +94,20 @@ class Monitor:
 @contextmanager
 def monitoring(run: Path, budget: Budget, steps_per_epoch: float, config: str) -> Iterator[Monitor]:
     console = Console(stderr=True)
-    columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TextColumn("{task.fields[status]}")
-    bar = Progress(*columns, console=console, transient=True, refresh_per_second=2, disable=not console.is_terminal)
+    columns = (
+        TextColumn("{task.description}"),
+        BarColumn(),
+        TaskProgressColumn(),
+        TextColumn("{task.fields[status]}"),
+    )
+    bar = Progress(
+        *columns,
+        console=console,
+        transient=True,
+        refresh_per_second=2,
+        disable=not console.is_terminal,
+    )
     with bar:
-        yield Monitor(Curves(run / "tensorboard", budget.step + 1), bar, budget, steps_per_epoch, config)
+        yield Monitor(
+            Curves(run / "tensorboard", budget.step + 1), bar, budget, steps_per_epoch, config
+        )

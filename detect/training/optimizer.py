@@ -40,7 +40,9 @@ class Muon(torch.optim.Optimizer):
                 updates = self._orthogonalised(gradients.lerp_(velocity, group["momentum"]))
                 rate = group["lr"] * 0.2 * max(updates.shape[1:]) ** 0.5
                 for parameter, update in zip(parameters, updates, strict=True):
-                    parameter.mul_(1 - group["lr"] * _WEIGHT_DECAY).sub_(update.reshape(parameter.shape), alpha=rate)
+                    parameter.mul_(1 - group["lr"] * _WEIGHT_DECAY).sub_(
+                        update.reshape(parameter.shape), alpha=rate
+                    )
 
     def _orthogonalised(self, matrices: Tensor) -> Tensor:
         tall = matrices.shape[1] > matrices.shape[2]
@@ -48,11 +50,15 @@ class Muon(torch.optim.Optimizer):
         wide = (wide / (wide.norm(dim=(1, 2), keepdim=True) + 1e-12)).to(self.dtype)
         for _ in range(5):
             gram = wide @ wide.mT
-            wide = torch.baddbmm(wide, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), wide, beta=3.4445)
+            wide = torch.baddbmm(
+                wide, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), wide, beta=3.4445
+            )
         return wide.mT if tall else wide
 
 
-def build_optimizers(network: Network, settings: TrainingSettings, dtype: torch.dtype) -> list[torch.optim.Optimizer]:
+def build_optimizers(
+    network: Network, settings: TrainingSettings, dtype: torch.dtype
+) -> list[torch.optim.Optimizer]:
     """Each optimiser has a group for the new layers and one for the backbone, with the full rate as `peak`."""
     backbone = set(network.backbone.parameters())
 
@@ -68,7 +74,13 @@ def build_optimizers(network: Network, settings: TrainingSettings, dtype: torch.
         ]
 
     if settings.optimizer == "sgd":
-        return [torch.optim.SGD(groups(network.parameters(), settings.backbone_rate), momentum=0.9, weight_decay=1e-4)]
+        return [
+            torch.optim.SGD(
+                groups(network.parameters(), settings.backbone_rate),
+                momentum=0.9,
+                weight_decay=1e-4,
+            )
+        ]
     if settings.optimizer == "adamw":
         return [torch.optim.AdamW(groups(network.parameters(), settings.backbone_rate), fused=True)]
     # Orthogonalising a large backbone's kernels would cost a CPU more than the rest of the step.
@@ -85,12 +97,19 @@ def build_optimizers(network: Network, settings: TrainingSettings, dtype: torch.
     # What Muon leaves of a backbone, its depthwise kernels and biases, is more sensitive than the matrices.
     others_rate = settings.backbone_rate / (3 if with_backbone else 1)
     return [
-        torch.optim.AdamW(groups(others, others_rate), betas=(0.9, 0.99), weight_decay=0.01, fused=True),
-        Muon(groups(matrices, settings.backbone_rate), torch.float32 if dtype == torch.float16 else dtype),
+        torch.optim.AdamW(
+            groups(others, others_rate), betas=(0.9, 0.99), weight_decay=0.01, fused=True
+        ),
+        Muon(
+            groups(matrices, settings.backbone_rate),
+            torch.float32 if dtype == torch.float16 else dtype,
+        ),
     ]
 
 
-def set_rates(optimizers: list[torch.optim.Optimizer], progress: float, frozen_share: float, cut: float) -> None:
+def set_rates(
+    optimizers: list[torch.optim.Optimizer], progress: float, frozen_share: float, cut: float
+) -> None:
     """A short warm-up, for the backbone from when it thaws; a plateau; and a straight fall until `progress` is 1.
 
     `cut` scales it all.

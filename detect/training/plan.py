@@ -22,7 +22,9 @@ class Plan:
     input_size: int  # photos are scaled to the area of a square of this side
     crop_size: int  # the side of the square pieces that the network trains on
     large_lesion: float  # the long side of a large lesion, in pixels of the input
-    anchors: tuple[tuple[float, float], ...] = ()  # typical widths and heights, in pixels of the input
+    anchors: tuple[
+        tuple[float, float], ...
+    ] = ()  # typical widths and heights, in pixels of the input
 
     @property
     def crops_per_photo(self) -> float:
@@ -32,11 +34,15 @@ class Plan:
 def make_plan(train: Dataset, settings: TrainingSettings) -> Plan:
     sizes = np.array([photo.size for photo in train.photos], dtype=np.float64)
     sides = np.sqrt(sizes.prod(axis=1))
-    boxes = np.concatenate([photo.boxes.xyxy / side for photo, side in zip(train.photos, sides, strict=True)])
+    boxes = np.concatenate(
+        [photo.boxes.xyxy / side for photo, side in zip(train.photos, sides, strict=True)]
+    )
     labels = np.concatenate([photo.boxes.labels for photo in train.photos])
     shares = np.sqrt(geometry.area(boxes))
     # A class of small spots must not drown among many large lesions of another.
-    small = min(np.percentile(shares, 25), *(np.median(shares[labels == name]) for name in set(labels)))
+    small = min(
+        np.percentile(shares, 25), *(np.median(shares[labels == name]) for name in set(labels))
+    )
     wanted = min(max(_SMALL_LESION_PIXELS / small, _SMALLEST_INPUT), max(np.median(sides), 64))
     input_size = settings.input_size or round(wanted)
 
@@ -53,6 +59,8 @@ def typical_shapes(shapes: Floats) -> tuple[tuple[float, float], ...]:
     points = np.log(np.vstack([shapes, shapes[:, ::-1]]).clip(min=2))
     smallest, largest = np.percentile(points.mean(axis=1), [3, 97]).tolist()
     sides = np.linspace(smallest, largest, _ANCHORS // 3)
-    starts = np.array([(side + stretch, side - stretch) for side in sides for stretch in (-0.25, 0, 0.25)])
+    starts = np.array(
+        [(side + stretch, side - stretch) for side in sides for stretch in (-0.25, 0, 0.25)]
+    )
     centres, _ = kmeans(points[:: math.ceil(len(points) / 20_000)], starts)
     return tuple(sorted((width, height) for width, height in np.exp(centres).round(1).tolist()))

@@ -16,7 +16,10 @@ from detect.training.batches import Batches
 log = logging.getLogger(__name__)
 
 _CALIBRATION_PIXELS = 24 * 256**2
-_TRIES = {"most layers": 1, "wide layers": 48}  # rounding shows most in the first layers and in bottlenecks
+_TRIES = {
+    "most layers": 1,
+    "wide layers": 48,
+}  # rounding shows most in the first layers and in bottlenecks
 # Half of the 0.01 that we promise, since other photos will lose a little more or less.
 _MAX_LOSS = 0.005
 _MIN_BOXES = 100  # fewer can't show so small a loss
@@ -36,10 +39,21 @@ def try_int8(path: Path, batches: Batches, validation: Dataset) -> ModelFile | N
     runtime, crops = CpuRuntime(graph, info), list(batches.sample(_CALIBRATION_PIXELS).numpy())
     for layers, fewest_channels in _TRIES.items():
         rounded = info.model_copy(update={"int8": runtime.calibrate(crops, fewest_channels)})
-        scores = score_detections(*run_on_dataset(Model(rounded, CpuRuntime(graph, rounded)), validation))
+        scores = score_detections(
+            *run_on_dataset(Model(rounded, CpuRuntime(graph, rounded)), validation)
+        )
         ap50, ap = scores.uncapped_ap50, scores.uncapped_ap
-        holds = max(float(info.training["val_ap50"]) - ap50, float(info.training["val_ap"]) - ap) < _MAX_LOSS
-        log.info("int8 in %s: val AP50 %.3f, AP %.3f; %s", layers, ap50, ap, "used" if holds else "not used")
+        holds = (
+            max(float(info.training["val_ap50"]) - ap50, float(info.training["val_ap"]) - ap)
+            < _MAX_LOSS
+        )
+        log.info(
+            "int8 in %s: val AP50 %.3f, AP %.3f; %s",
+            layers,
+            ap50,
+            ap,
+            "used" if holds else "not used",
+        )
         if holds:
             return replace(model_file, info=rounded)
     return None

@@ -11,8 +11,11 @@ import torch
 from pydantic import BaseModel, ValidationError
 
 from detect.config import Config
+from detect.core.atomic import atomic_path, write_text
 from detect.core.errors import LesionError, WriteError
-from detect.core.files import atomic_path, first_free_path, is_in_use, make_output_folder, read_bytes, write_text
+from detect.core.folders import is_in_use, make_output_folder
+from detect.core.paths import first_free_path
+from detect.core.text import read_bytes
 from detect.data.split import SPLIT_TABLE
 from detect.model_file import LAST
 
@@ -50,7 +53,9 @@ class RunFolder:
             if not (out / _RECORD).is_file():
                 raise LesionError(f"{out}: no run to resume; leave out --resume to start one")
             return RunFolder(out)
-        for path in sorted(RUNS.glob(f"*/{_RECORD}"), key=lambda path: path.stat().st_mtime, reverse=True):
+        for path in sorted(
+            RUNS.glob(f"*/{_RECORD}"), key=lambda path: path.stat().st_mtime, reverse=True
+        ):
             record = RunFolder(path.parent).read_record()
             if record.data == str(data) and not record.finished:
                 return RunFolder(path.parent)
@@ -59,7 +64,9 @@ class RunFolder:
     def require_empty(self) -> None:
         if is_in_use(self.path):
             hint = "continue its run with --resume, or " if (self.path / _RECORD).exists() else ""
-            raise LesionError(f"{self.path}: already in use and never overwritten; {hint}choose another --out")
+            raise LesionError(
+                f"{self.path}: already in use and never overwritten; {hint}choose another --out"
+            )
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -80,7 +87,9 @@ class RunFolder:
         try:
             record = RunRecord.model_validate_json(read_bytes(self.path / _RECORD))
         except ValidationError as error:
-            raise LesionError(f"{self.path / _RECORD}: damaged, or made by a newer Lesion Detect") from error
+            raise LesionError(
+                f"{self.path / _RECORD}: damaged, or made by a newer Lesion Detect"
+            ) from error
         if record.format_version > RUN_FORMAT_VERSION:
             raise LesionError(f"{self.path}: made by a newer Lesion Detect; upgrade to resume it")
         return record
@@ -112,7 +121,9 @@ class RunFolder:
         try:
             state: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=True)
         except (RuntimeError, OSError, EOFError, pickle.UnpicklingError) as error:
-            raise LesionError(f"{path}: damaged. The run can't continue, but its {LAST} may still predict") from error
+            raise LesionError(
+                f"{path}: damaged. The run can't continue, but its {LAST} may still predict"
+            ) from error
         return state
 
     def remove_leftovers(self) -> None:

@@ -12,7 +12,9 @@ _NCA_DROPS, _NCA_STEPS = 0.1, 40
 _MAX_SAMPLES = 2000  # NCA compares every pair
 
 
-def ant_colony(features: Floats, labels: Ints, photos: Ints, count: int, rng: np.random.Generator) -> Ints:
+def ant_colony(
+    features: Floats, labels: Ints, photos: Ints, count: int, rng: np.random.Generator
+) -> Ints:
     """`count` columns of standardised `features`. `photos` numbers each row's photo.
 
     An ant draws columns by their pheromone and their F statistic. Its fitness is the log-likelihood that LDA on them
@@ -36,7 +38,9 @@ def ant_colony(features: Floats, labels: Ints, photos: Ints, count: int, rng: np
     pheromone, best, best_fitness = np.ones(features.shape[1]), np.arange(count), -np.inf
     for _ in range(_ROUNDS):
         odds = pheromone * np.sqrt(appeal)
-        tours = [rng.choice(len(odds), count, replace=False, p=odds / odds.sum()) for _ in range(_ANTS)]
+        tours = [
+            rng.choice(len(odds), count, replace=False, p=odds / odds.sum()) for _ in range(_ANTS)
+        ]
         merits = np.array([fitness(tour) for tour in tours])
         pheromone *= 1 - _EVAPORATION
         for place, ant in enumerate(np.argsort(-merits)[:3], 1):
@@ -53,7 +57,9 @@ def nca_weights(features: Floats, labels: Ints, photos: Ints, rng: np.random.Gen
     """
     rows = rng.permutation(len(labels))[:_MAX_SAMPLES]
     values = torch.tensor(features[rows], dtype=torch.float32)
-    same_class, same_photo = (torch.tensor(own[rows, None] == own[rows]) for own in (labels, photos))
+    same_class, same_photo = (
+        torch.tensor(own[rows, None] == own[rows]) for own in (labels, photos)
+    )
     weights = torch.ones(values.shape[1], requires_grad=True)
     optimizer = torch.optim.Adam([weights], lr=0.02)
     for _ in range(_NCA_STEPS):

@@ -38,7 +38,13 @@ Length = dict[str, float | None]  # minutes, epochs, steps
 
 
 def run_training(
-    dataset: Dataset, config: Config | None, length: Length, out: Path | None, resume: bool, device: str, started: float
+    dataset: Dataset,
+    config: Config | None,
+    length: Length,
+    out: Path | None,
+    resume: bool,
+    device: str,
+    started: float,
 ) -> tuple[Path, list[str]]:
     """Train, or continue to. Returns the run folder, and a message for each damaged photo that was skipped."""
     keep_freed_memory()
@@ -46,7 +52,7 @@ def run_training(
     writes = process_rank()[0] == 0
     if len(dataset) >= _MANY_PHOTOS:
         log.info("Looking for damaged photos and copies")
-    dataset, signatures = duplicates.signed(dataset)
+    dataset, signatures = duplicates.perceptual_hashes(dataset)
     digest = _digest(dataset)
     if resume:
         run = RunFolder.to_resume(out, dataset.root)
@@ -56,7 +62,9 @@ def run_training(
             log.info("%s is already finished", run.path)
             return run.path, []
     else:
-        config = config or load_config(DEFAULT_CLASSIFIER if dataset.has_diagnoses else DEFAULT_CONFIG)
+        config = config or load_config(
+            DEFAULT_CLASSIFIER if dataset.has_diagnoses else DEFAULT_CONFIG
+        )
         run = RunFolder.new(out, config.name)
         run.require_empty()
         record = RunRecord(data=str(dataset.root), data_digest=digest, config=config, **length)  # type: ignore[arg-type]
@@ -65,7 +73,9 @@ def run_training(
     if dataset.has_diagnoses:
         dataset = merged_classes(dataset, healthy := record.config.model.healthy)
         if healthy and len(dataset.classes) < 2:
-            raise LesionError(f"{dataset.root}: model.healthy '{healthy}' must be in some class names, but not in all")
+            raise LesionError(
+                f"{dataset.root}: model.healthy '{healthy}' must be in some class names, but not in all"
+            )
     # Whatever can fail is built first, so that a failure leaves no folder in the way of the next try.
     trainer = _build_trainer(dataset, signatures, record, run, pick_device(device), started, resume)
     gathered(None)
@@ -93,7 +103,7 @@ def run_training(
 
 def _build_trainer(
     dataset: Dataset,
-    signatures: duplicates.Signatures,
+    signatures: duplicates.Hashes,
     record: RunRecord,
     run: RunFolder,
     device: torch.device,
@@ -104,16 +114,24 @@ def _build_trainer(
     train = dataset.split("train")
     if not any(photo.classes for photo in train.photos):
         raise LesionError(f"{dataset.root}: the training photos have no boxes to learn from")
-    if unseen := set(dataset.classes) - {label for photo in train.photos for label in photo.classes}:
+    if unseen := set(dataset.classes) - {
+        label for photo in train.photos for label in photo.classes
+    }:
         log.warning("No training photo shows %s", ", ".join(sorted(unseen)))
     seen = _signatures_by_split(dataset, signatures)
-    info = ModelInfo(classes=dataset.classes, config=config, input_size=settings.input_size or 224, photos=seen)
+    info = ModelInfo(
+        classes=dataset.classes, config=config, input_size=settings.input_size or 224, photos=seen
+    )
     plan, batch_size = None, settings.batch_size or 16
     if not config.model.classifier:
         plan = make_plan(train, settings)
         on_gpu = min(32, max(8, 32 * 256**2 // plan.crop_size**2))
         batch_size = settings.batch_size or (on_gpu if device.type == "cuda" else 8)
-        fitted = {"input_size": plan.input_size, "large_lesion": plan.large_lesion, "anchors": plan.anchors}
+        fitted = {
+            "input_size": plan.input_size,
+            "large_lesion": plan.large_lesion,
+            "anchors": plan.anchors,
+        }
         info = info.model_copy(update=fitted)
     per_split = Counter(photo.split for photo in dataset.photos)
     splits = ", ".join(f"{per_split[split]:,} {split}" for split in dataset.splits)
@@ -128,19 +146,28 @@ def _build_trainer(
     crops = f", crops of {plan.crop_size} px" if plan else ""
     log.info("Photos scaled to %d px%s, batches of %d", info.input_size, crops, batch_size)
     torch.manual_seed(settings.seed)
-    batches = Crops(train, plan, config, batch_size) if plan else WholePhotos(train, info, batch_size)
+    batches = (
+        Crops(train, plan, config, batch_size) if plan else WholePhotos(train, info, batch_size)
+    )
     weights = "random" if resume and run.has_checkpoint() else settings.weights
     network = build_network(info, weights=weights, sample=lambda: batches.sample(_SLIMMING_PIXELS))
     if isinstance(batches, Crops):
         batches.propose = network.propose
     if settings.weights == "random":  # nothing is gained by holding on to random features
-        settings = settings.model_copy(update={"frozen_share": 0, "frozen_layers": 0, "backbone_rate": 1})
+        settings = settings.model_copy(
+            update={"frozen_share": 0, "frozen_layers": 0, "backbone_rate": 1}
+        )
     budget = _budget(record, batches.steps_per_epoch, started)
     return Trainer(Stepper(network, settings, device), batches, validation, info, budget, run)
 
 
-def _signatures_by_split(dataset: Dataset, signatures: duplicates.Signatures) -> dict[str, tuple[str, ...]]:
-    seen = {split: signatures[[photo.split == split for photo in dataset.photos]] for split in dataset.splits}
+def _signatures_by_split(
+    dataset: Dataset, signatures: duplicates.Hashes
+) -> dict[str, tuple[str, ...]]:
+    seen = {
+        split: signatures[[photo.split == split for photo in dataset.photos]]
+        for split in dataset.splits
+    }
     for split in dataset.splits[1:]:
         if copies := len(set(duplicates.copies(seen[split], seen["train"])[0])):
             log.warning(
@@ -160,12 +187,20 @@ def _budget(record: RunRecord, steps_per_epoch: float, started: float) -> Budget
 
 
 def _validation_photos(dataset: Dataset) -> Dataset:
-    split = "val" if any(photo.classes and photo.split == "val" for photo in dataset.photos) else "train"
+    split = (
+        "val"
+        if any(photo.classes and photo.split == "val" for photo in dataset.photos)
+        else "train"
+    )
     if split == "train":
-        log.warning("No validation photo has a label, so the model and its threshold are chosen on the training photos")
+        log.warning(
+            "No validation photo has a label, so the model and its threshold are chosen on the training photos"
+        )
     photos = dataset.split(split).photos
     stride = math.ceil(len(photos) / _MAX_VALIDATION_PHOTOS)
-    diseased, healthy = ([photo for photo in photos if bool(photo.classes) == wanted] for wanted in (True, False))
+    diseased, healthy = (
+        [photo for photo in photos if bool(photo.classes) == wanted] for wanted in (True, False)
+    )
     return dataset.with_photos(diseased[::stride] + healthy[::stride])
 
 
@@ -174,7 +209,10 @@ def _digest(dataset: Dataset) -> str:
     digest = hashlib.blake2b(repr(dataset.classes).encode(), digest_size=16)
     for photo in dataset.photos:
         labels = photo.diagnosis or photo.boxes.labels.tolist()
-        digest.update(repr((photo.path.stat().st_size, photo.split, labels)).encode() + photo.boxes.xyxy.tobytes())
+        digest.update(
+            repr((photo.path.stat().st_size, photo.split, labels)).encode()
+            + photo.boxes.xyxy.tobytes()
+        )
     return digest.hexdigest()
 
 
@@ -182,12 +220,26 @@ def _require_same_request(
     run: RunFolder, record: RunRecord, digest: str, config: Config | None, length: Length
 ) -> None:
     if record.data_digest != digest:
-        raise LesionError(f"{run.path}: its photos or labels ({record.data}) differ from these; start a new run")
-    differing = [name for name, value in length.items() if value is not None and value != getattr(record, name)]
-    if config is not None and config.model_dump(exclude={"name"}) != record.config.model_dump(exclude={"name"}):
+        raise LesionError(
+            f"{run.path}: its photos or labels ({record.data}) differ from these; start a new run"
+        )
+    differing = [
+        name
+        for name, value in length.items()
+        if value is not None and value != getattr(record, name)
+    ]
+    if config is not None and config.model_dump(exclude={"name"}) != record.config.model_dump(
+        exclude={"name"}
+    ):
         # Our named configs change between releases.
-        if record.format_version < RUN_FORMAT_VERSION and config.model.backbone == record.config.model.backbone:
-            log.warning("%s was started by an earlier release, and keeps the settings in its run.json", run.path)
+        if (
+            record.format_version < RUN_FORMAT_VERSION
+            and config.model.backbone == record.config.model.backbone
+        ):
+            log.warning(
+                "%s was started by an earlier release, and keeps the settings in its run.json",
+                run.path,
+            )
         else:
             differing.insert(0, "config")
     if differing:

@@ -32,10 +32,16 @@ class Stepper:
         self.dtype = fast_dtype(device) if settings.mixed_precision else torch.float32
         self.optimizers = build_optimizers(network, settings, self.dtype)
         self.scaler = torch.GradScaler("cuda", enabled=self.dtype == torch.float16)
-        convolutions = [layer for layer in network.backbone.modules() if isinstance(layer, nn.Conv2d | ScaledConv)]
+        convolutions = [
+            layer
+            for layer in network.backbone.modules()
+            if isinstance(layer, nn.Conv2d | ScaledConv)
+        ]
         for layer in convolutions[: settings.frozen_layers]:
             layer.requires_grad_(False)
-        self._thawing = [parameter for parameter in network.backbone.parameters() if parameter.requires_grad]
+        self._thawing = [
+            parameter for parameter in network.backbone.parameters() if parameter.requires_grad
+        ]
         self._frozen: bool | None = None
         self._losses: nn.Module = _Losses(network)
 
@@ -43,7 +49,9 @@ class Stepper:
     def learning_rate(self) -> float:
         return float(self.optimizers[0].param_groups[0]["lr"])
 
-    def step(self, photos: Tensor, targets: Targets, progress: float, cut: float = 1) -> dict[str, Tensor] | None:
+    def step(
+        self, photos: Tensor, targets: Targets, progress: float, cut: float = 1
+    ) -> dict[str, Tensor] | None:
         """Learn from a batch and return its losses. If the gradient isn't finite, no weight changes: None.
 
         `cut` scales the learning rate.
@@ -51,13 +59,18 @@ class Stepper:
         self._freeze_backbone(progress < self.settings.frozen_share)
         set_rates(self.optimizers, progress, self.settings.frozen_share, cut)
         with autocast(self.device, self.dtype):
-            batch = (tensor.to(self.device, non_blocking=self.device.type == "cuda") for tensor in (photos, *targets))
+            batch = (
+                tensor.to(self.device, non_blocking=self.device.type == "cuda")
+                for tensor in (photos, *targets)
+            )
             losses: dict[str, Tensor] = self._losses(*batch)
         self.scaler.scale(torch.stack(list(losses.values())).sum()).backward()
         learning = [optimizer for optimizer in self.optimizers if _has_gradients(optimizer)]
         for optimizer in learning:
             self.scaler.unscale_(optimizer)
-        finite = bool(nn.utils.clip_grad_norm_(self.network.parameters(), _MAX_GRADIENT_NORM).isfinite())
+        finite = bool(
+            nn.utils.clip_grad_norm_(self.network.parameters(), _MAX_GRADIENT_NORM).isfinite()
+        )
         for optimizer in learning:
             if finite:
                 self.scaler.step(optimizer)
@@ -94,4 +107,8 @@ class Stepper:
 
 
 def _has_gradients(optimizer: torch.optim.Optimizer) -> bool:
-    return any(parameter.grad is not None for group in optimizer.param_groups for parameter in group["params"])
+    return any(
+        parameter.grad is not None
+        for group in optimizer.param_groups
+        for parameter in group["params"]
+    )

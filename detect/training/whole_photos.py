@@ -29,7 +29,9 @@ class WholePhotos(Batches):
         self.labels = np.array([self.numbers[photo.diagnosis or ""] for photo in self.photos])
         self.members = [np.flatnonzero(self.labels == label) for label in np.unique(self.labels)]
         largest = max(map(len, self.members))
-        self.series = np.concatenate([np.resize(own, min(largest, _VIEWS * len(own))) for own in self.members])
+        self.series = np.concatenate(
+            [np.resize(own, min(largest, _VIEWS * len(own))) for own in self.members]
+        )
         self.samples_per_photo = len(self.series) / len(self.photos)
 
     def balanced(self, limit: int) -> Iterator[tuple[Pixels, list[int], list[int]]]:
@@ -42,9 +44,16 @@ class WholePhotos(Batches):
             for place in range(min(each, _VIEWS * len(own)))
         ]
         for start in range(0, len(wanted), self.batch_size):
-            loaded = [(*self._load(index, rng), view) for index, view in wanted[start : start + self.batch_size]]
+            loaded = [
+                (*self._load(index, rng), view)
+                for index, view in wanted[start : start + self.batch_size]
+            ]
             indexes = [index for index, _, _ in loaded]
-            yield np.stack([self._view(own, view) for _, own, view in loaded]), self.labels[indexes].tolist(), indexes
+            yield (
+                np.stack([self._view(own, view) for _, own, view in loaded]),
+                self.labels[indexes].tolist(),
+                indexes,
+            )
 
     def _scaled_size(self, size: Size) -> Size:
         return self.size
@@ -53,14 +62,19 @@ class WholePhotos(Batches):
         return equalised(pixels) if self.clahe else pixels
 
     def _samples(self, positions: range, rng: Generator) -> tuple[Sequence[Pixels], Targets]:
-        loaded = [self._load(int(self.series[self._shuffled_at(at, len(self.series))]), rng) for at in positions]
+        loaded = [
+            self._load(int(self.series[self._shuffled_at(at, len(self.series))]), rng)
+            for at in positions
+        ]
         labels = torch.from_numpy(self.labels[[index for index, _ in loaded]])
         pixels = [self._augmented(own, rng) for _, own in loaded]
         return pixels, Targets(torch.arange(len(labels)), torch.zeros(0, 4), labels)
 
     def _view(self, pixels: Pixels, view: int) -> Pixels:
         flipped = pixels[:: -1 if view & 1 else 1, :: -1 if view & 2 else 1]
-        return resized(np.ascontiguousarray(flipped.transpose(1, 0, 2) if view & 4 else flipped), self.size)
+        return resized(
+            np.ascontiguousarray(flipped.transpose(1, 0, 2) if view & 4 else flipped), self.size
+        )
 
     def _augmented(self, pixels: Pixels, rng: Generator) -> Pixels:
         if self.augmentation == "none":
@@ -69,6 +83,12 @@ class WholePhotos(Batches):
         if self.augmentation == "flips" or rng.random() < 0.25:
             return pixels
         shear = np.array([[1, rng.uniform(-0.2, 0.2)], [0, 1]])
-        linear = geometry.turning(math.radians(rng.uniform(-20, 20))) @ shear * np.exp(rng.uniform(-0.1, 0.25))
+        linear = (
+            geometry.turning(math.radians(rng.uniform(-20, 20)))
+            @ shear
+            * np.exp(rng.uniform(-0.1, 0.25))
+        )
         middle = np.divide(self.size, 2)
-        return warped(pixels, linear, middle * (1 + rng.uniform(-0.25, 0.25, 2)) - linear @ middle, self.size)
+        return warped(
+            pixels, linear, middle * (1 + rng.uniform(-0.25, 0.25, 2)) - linear @ middle, self.size
+        )

@@ -10,9 +10,9 @@ from pathlib import Path
 from PIL import Image
 
 from detect.core import geometry
-from detect.core.boxes import Boxes
 from detect.core.dataset import Dataset, Photo
 from detect.core.errors import LesionError
+from detect.core.instances import Boxes
 from detect.core.machine import process_rank
 from detect.core.parallel import ordered_map
 from detect.formats import yolo
@@ -55,10 +55,15 @@ class YoloTrainer:
         if not settings.input_size:
             side = min(round(info.input_size * _ENLARGEMENT), _LARGEST_INPUT)
             info = info.model_copy(
-                update={"input_size": side, "large_lesion": info.large_lesion * side / info.input_size}
+                update={
+                    "input_size": side,
+                    "large_lesion": info.large_lesion * side / info.input_size,
+                }
             )
         self.info, self.budget, self.run, self.validation = info, budget, run, validation
-        self.photos = train.with_photos([*train.photos, *(replace(own, split="val") for own in validation.photos)])
+        self.photos = train.with_photos(
+            [*train.photos, *(replace(own, split="val") for own in validation.photos)]
+        )
         self.start = _starting_point(info.config.model.backbone, settings.weights)
         long_sides = sorted(max(scaled_size(photo.size, info.input_size)) for photo in train.photos)
         self.options = {
@@ -82,18 +87,27 @@ class YoloTrainer:
         self._write_data(folder / "data")
         options = self.options | {"data": str(folder / "data/data.yaml")}
         seconds = budget.seconds and max(1, budget.seconds - budget.spent - 3)
-        request = {"info": self.info.model_dump_json(), "start": self.start, "seconds": seconds, "options": options}
+        request = {
+            "info": self.info.model_dump_json(),
+            "start": self.start,
+            "seconds": seconds,
+            "options": options,
+        }
         try:
             trained = ask("train", folder=folder, **request)
         except LesionError:
-            if not any(folder.rglob("*.pt")):  # with nothing learnt, the folder mustn't stand in the next try's way
+            if not any(
+                folder.rglob("*.pt")
+            ):  # with nothing learnt, the folder mustn't stand in the next try's way
                 shutil.rmtree(folder)
                 self.run.forget_request()
             raise
         model = Model(trained.info, CpuRuntime(onnx_graph.assemble(trained), trained.info))
         verdict = judge(*run_on_dataset(model, self.validation), Network.min_threshold)
         record = {**trained.info.training, "seconds": round(budget.spent, 1), **verdict.figures}
-        info = trained.info.model_copy(update={"score_threshold": verdict.threshold, "training": record})
+        info = trained.info.model_copy(
+            update={"score_threshold": verdict.threshold, "training": record}
+        )
         for name in (LAST, BEST):
             replace(trained, info=info).save(self.run.path / name)
         shutil.rmtree(folder / "data")
@@ -106,12 +120,19 @@ class YoloTrainer:
             number, photo = numbered
             pixels, _ = read_photo(photo.path, partial(scaled_size, side=self.info.input_size))
             path = folder / f"scaled/{number}.jpg"
-            write_photo(path, Image.fromarray(equalised(pixels) if self.info.config.model.clahe else pixels))
-            boxes, wanted = geometry.rescaled(photo.boxes.xyxy, photo.size, size_of(pixels)), ~photo.boxes.crowd
+            write_photo(
+                path, Image.fromarray(equalised(pixels) if self.info.config.model.clahe else pixels)
+            )
+            boxes, wanted = (
+                geometry.rescaled(photo.boxes.xyxy, photo.size, size_of(pixels)),
+                ~photo.boxes.crowd,
+            )
             own = Boxes(boxes[wanted], photo.boxes.labels[wanted])
             return replace(photo, name=path.name, path=path, size=size_of(pixels), boxes=own)
 
-        yolo.write(self.photos.with_photos(ordered_map(copied, enumerate(self.photos.photos))), folder)
+        yolo.write(
+            self.photos.with_photos(ordered_map(copied, enumerate(self.photos.photos))), folder
+        )
         shutil.rmtree(folder / "scaled")
 
 
@@ -123,5 +144,7 @@ def _starting_point(network: str, weights: str) -> str:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lesion-detect"
         return str(cache / f"{network}{'u' * network.startswith(('yolov3', 'yolov5'))}.pt")
     if not (Path(weights).is_file() and weights.endswith(".pt")):
-        raise LesionError(f"{weights}: training.weights of a YOLO model must be coco, random or a .pt file")
+        raise LesionError(
+            f"{weights}: training.weights of a YOLO model must be coco, random or a .pt file"
+        )
     return str(Path(weights).resolve())

@@ -27,7 +27,12 @@ def annotator_app(workspace: Workspace, assistant: Assistant, session: str) -> F
     @app.get("/api/project")
     def project() -> Response:
         names = list(map(as_text, workspace.names))
-        content = {"photos": names, "classes": workspace.classes, "colours": COLOURS, "session": session}
+        content = {
+            "photos": names,
+            "classes": workspace.classes,
+            "colours": COLOURS,
+            "session": session,
+        }
         return JSONResponse({"folder": as_text(workspace.root), **content})
 
     @app.get("/api/states")

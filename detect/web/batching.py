@@ -45,6 +45,8 @@ class Batcher(Generic[Job, Result]):
         def settle() -> None:
             for (_, _, future), result in zip(batch, results, strict=True):
                 if not future.cancelled():
-                    future.set_exception(result) if isinstance(result, Exception) else future.set_result(result)
+                    future.set_exception(result) if isinstance(
+                        result, Exception
+                    ) else future.set_result(result)
 
         loop.call_soon_threadsafe(settle)

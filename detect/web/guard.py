@@ -42,7 +42,9 @@ class Guard:
         if self.token is None and name not in self.own_names:
             return _error(403, "this server answers only requests addressed to localhost")
         is_link = path == "/" and headers.get("sec-fetch-mode") == "navigate"
-        foreign = headers.get("sec-fetch-site", "none") not in ("none", "same-origin") and not is_link
+        foreign = (
+            headers.get("sec-fetch-site", "none") not in ("none", "same-origin") and not is_link
+        )
         if foreign or headers.get("origin", f"://{host}").lower().partition("://")[2] != host:
             return _error(403, "requests from other sites are refused")
         if self.token is None or path == "/health":
@@ -52,10 +54,15 @@ class Guard:
             response = RedirectResponse("/", 303)  # so that the token leaves the address bar
             response.set_cookie(cookie, self.token, httponly=True, samesite="lax")
             return response
-        offered = request.cookies.get(cookie), headers.get("authorization", "").removeprefix("Bearer ")
+        offered = (
+            request.cookies.get(cookie),
+            headers.get("authorization", "").removeprefix("Bearer "),
+        )
         if any(map(self._is_token, offered)):
             return None
-        response_without = _error(401, "open the link that the server printed, or send 'Authorization: Bearer TOKEN'")
+        response_without = _error(
+            401, "open the link that the server printed, or send 'Authorization: Bearer TOKEN'"
+        )
         response_without.headers["www-authenticate"] = "Bearer"
         return response_without
 

@@ -27,11 +27,17 @@ _FREE_PORTS_TRIED = 20
 
 def new_app(title: str, page: str, description: str = "") -> FastAPI:
     # FastAPI's own pages of docs would load their scripts from a CDN.
-    app = FastAPI(title=title, description=description, version=__version__, docs_url=None, redoc_url=None)
-    mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say otherwise, and modules then don't load
+    app = FastAPI(
+        title=title, description=description, version=__version__, docs_url=None, redoc_url=None
+    )
+    mimetypes.add_type(
+        "text/javascript", ".js"
+    )  # Windows' registry may say otherwise, and modules then don't load
     app.mount("/pages", StaticFiles(directory=PAGES))
     app.add_api_route("/", lambda: FileResponse(PAGES / page), include_in_schema=False)
-    app.add_exception_handler(LesionError, lambda _, error: JSONResponse({"detail": as_text(error)}, 422))
+    app.add_exception_handler(
+        LesionError, lambda _, error: JSONResponse({"detail": as_text(error)}, 422)
+    )
     return app
 
 
@@ -66,7 +72,9 @@ class Server:
         )
         address, self.port = self._socket.getsockname()[:2]
         parsed = ipaddress.ip_address(address)
-        self.token = os.environ.get(TOKEN_VARIABLE) or (None if parsed.is_loopback else secrets.token_urlsafe(16))
+        self.token = os.environ.get(TOKEN_VARIABLE) or (
+            None if parsed.is_loopback else secrets.token_urlsafe(16)
+        )
         address = _own_address() if parsed.is_unspecified else address
         self.address = f"[{address}]" if ":" in address else address
         self.link = with_token(f"http://{self.address}:{self.port}/", self.token)
@@ -75,7 +83,12 @@ class Server:
         """Until Ctrl-C."""
         guarded = Guard(app, self.address, self.token)
         options = uvicorn.Config(
-            guarded, log_level="error", lifespan="off", ws="none", proxy_headers=False, timeout_graceful_shutdown=5
+            guarded,
+            log_level="error",
+            lifespan="off",
+            ws="none",
+            proxy_headers=False,
+            timeout_graceful_shutdown=5,
         )
         with self._socket, suppress(KeyboardInterrupt):
             uvicorn.Server(options).run([self._socket])
@@ -84,7 +97,9 @@ class Server:
 def _listening(host: str, ports: list[int] | range) -> socket.socket:
     for port in ports:
         try:
-            listening = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+            listening = socket.create_server(
+                (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+            )
         except (OSError, OverflowError) as error:
             reason = str(getattr(error, "strerror", error)).partition(" (while")[0]
             continue
@@ -103,7 +118,13 @@ def _own_address() -> str:
         own.address
         for name, all_own in psutil.net_if_addrs().items()
         for own in all_own
-        if own.family == socket.AF_INET and name in active and not own.address.startswith(("127.", "169.254."))
+        if own.family == socket.AF_INET
+        and name in active
+        and not own.address.startswith(("127.", "169.254."))
     ]
     # Home routers hand out 192.168, and containers' bridges take 172.
-    return min(addresses, key=lambda own: (not own.startswith("192.168."), own.startswith("172.")), default="127.0.0.1")
+    return min(
+        addresses,
+        key=lambda own: (not own.startswith("192.168."), own.startswith("172.")),
+        default="127.0.0.1",
+    )

@@ -26,7 +26,10 @@ from detect.web.server import PAGES, limited_body, new_app
 
 MAX_UPLOAD_BYTES = 50_000_000
 MAX_WAITING = 32
-_MAX_JPEG_PIXELS, _MAX_OTHER_PIXELS = 250_000_000, 50_000_000  # only a JPEG decodes at a reduced size
+_MAX_JPEG_PIXELS, _MAX_OTHER_PIXELS = (
+    250_000_000,
+    50_000_000,
+)  # only a JPEG decodes at a reduced size
 _MAX_ASPECT = 100
 _PICTURE_SIDE = 1280
 _SMALL_UPLOAD_BYTES = 300_000  # such photos share a batch; larger ones would keep it waiting
@@ -83,7 +86,9 @@ _PREDICT_DOCS: dict[str, Any] = {
     "response_model": Answer,
     "responses": {
         401: {"description": "The token is missing or wrong."},
-        413: {"description": "Over 50 MB; or over 50 megapixels, or 250 for a JPEG; or longer than 100 to 1."},
+        413: {
+            "description": "Over 50 MB; or over 50 megapixels, or 250 for a JPEG; or longer than 100 to 1."
+        },
         422: {"description": "Not a photo, a damaged one, or a wrong parameter."},
         429: {"description": f"{MAX_WAITING} photos are waiting already. Try again in a second."},
     },
@@ -92,14 +97,18 @@ _PREDICT_DOCS: dict[str, Any] = {
             "required": True,
             "content": {
                 "application/octet-stream": {"schema": _PHOTO_SCHEMA},
-                "multipart/form-data": {"schema": {"type": "object", "properties": {"photo": _PHOTO_SCHEMA}}},
+                "multipart/form-data": {
+                    "schema": {"type": "object", "properties": {"photo": _PHOTO_SCHEMA}}
+                },
             },
         }
     },
 }
 
 
-def serving_app(model: AnyModel, name: str, default_score: float | None, tile: int | None) -> FastAPI:
+def serving_app(
+    model: AnyModel, name: str, default_score: float | None, tile: int | None
+) -> FastAPI:
     app = new_app("Lesion Detect", "serve.html", "Send a photo, and get its lesions or its class.")
     usual = Answers(model, default_score)
     batcher: Batcher[_Job, str] = Batcher(partial(_answer_all, model, tile))
@@ -108,10 +117,18 @@ def serving_app(model: AnyModel, name: str, default_score: float | None, tile: i
     @app.post("/api/predict", **_PREDICT_DOCS)
     async def predict(
         request: Request,
-        filename: Annotated[str, Query(max_length=500, description="For the answer and its tables.")] = "",
-        min_score: Annotated[float | None, Query(ge=0, le=1, description="In place of the threshold.")] = None,
-        measure: Annotated[bool, Query(description="Add the percent of leaf area diseased.")] = False,
-        report: Annotated[bool, Query(description="Add pictures, and each table's CSV header and rows.")] = False,
+        filename: Annotated[
+            str, Query(max_length=500, description="For the answer and its tables.")
+        ] = "",
+        min_score: Annotated[
+            float | None, Query(ge=0, le=1, description="In place of the threshold.")
+        ] = None,
+        measure: Annotated[
+            bool, Query(description="Add the percent of leaf area diseased.")
+        ] = False,
+        report: Annotated[
+            bool, Query(description="Add pictures, and each table's CSV header and rows.")
+        ] = False,
     ) -> Response:
         """One photo, as the body or as a form's file."""
         nonlocal waiting
@@ -121,8 +138,12 @@ def serving_app(model: AnyModel, name: str, default_score: float | None, tile: i
         try:
             upload = await _upload(request, filename)
             answers = usual if min_score is None else Answers(model, min_score)
-            is_small = not (measure or report or tile) and len(upload.getvalue()) < _SMALL_UPLOAD_BYTES
-            answer = await batcher.run(_Job(upload, answers, measure, report), 1 / 8 if is_small else 1)
+            is_small = (
+                not (measure or report or tile) and len(upload.getvalue()) < _SMALL_UPLOAD_BYTES
+            )
+            answer = await batcher.run(
+                _Job(upload, answers, measure, report), 1 / 8 if is_small else 1
+            )
             return Response(answer, media_type="application/json")
         finally:
             waiting -= 1
@@ -130,7 +151,11 @@ def serving_app(model: AnyModel, name: str, default_score: float | None, tile: i
     @app.get("/api/model")
     async def about() -> About:
         """What is being served."""
-        return About(name=name, classes=model.classes, score_threshold=usual.threshold if usual.has_boxes else None)
+        return About(
+            name=name,
+            classes=model.classes,
+            score_threshold=usual.threshold if usual.has_boxes else None,
+        )
 
     @app.get("/health")
     async def health() -> Health:
@@ -178,7 +203,9 @@ def _scaled(model: AnyModel, upload: Upload, tile: int | None) -> Scaled:
         if (pixels := size[0] * size[1]) > _MAX_OTHER_PIXELS and (
             pixels > _MAX_JPEG_PIXELS or not is_plain_jpeg(Upload(upload.getvalue(), upload.name))
         ):
-            raise HTTPException(413, f"{upload}: over the limit of 50 megapixels, or of 250 for a JPEG")
+            raise HTTPException(
+                413, f"{upload}: over the limit of 50 megapixels, or of 250 for a JPEG"
+            )
         if max(size) > _MAX_ASPECT * min(size):  # the network's input is never under 32 px wide
             raise HTTPException(413, f"{upload}: over {_MAX_ASPECT} times as long as it is wide")
         return model.input_size(size, tile)
@@ -193,16 +220,26 @@ def _answer(job: _Job, size: Size, candidates: Any, tile: int | None) -> str:
     pictures, tables = {}, {answers.file_name: (answers.columns, list(answers.rows(name, found)))}
     if isinstance(model, Model):
         rows = tables[answers.file_name][1] if len(found) else []
-        content["detections"] = [{"label": label, "score": score, "box": box} for _, label, score, *box in rows]
-        content |= {"counts": {own: int((found.labels == own).sum()) for own in model.classes}, "capped": found.capped}
+        content["detections"] = [
+            {"label": label, "score": score, "box": box} for _, label, score, *box in rows
+        ]
+        content |= {
+            "counts": {own: int((found.labels == own).sum()) for own in model.classes},
+            "capped": found.capped,
+        }
         if measure:
-            pixels, measurement, record = measured(model, Tables(model.classes), upload, name, found, tile)
+            pixels, measurement, record = measured(
+                model, Tables(model.classes), upload, name, found, tile
+            )
             content["severity"] = record
             tables["photos.csv"] = tuple(record), [list(record.values())]
             if report:
                 pictures["areas"] = draw_overlay(pixels, measurement, model.classes, record)
     else:
-        content |= {"label": found.label, "probabilities": dict(zip(model.classes, found.probabilities, strict=True))}
+        content |= {
+            "label": found.label,
+            "probabilities": dict(zip(model.classes, found.probabilities, strict=True)),
+        }
     if report:
         pixels, _ = read_photo(upload, fit_within(_PICTURE_SIDE))
         pictures["drawn"] = answers.drawn(
@@ -211,5 +248,8 @@ def _answer(job: _Job, size: Size, candidates: Any, tile: int | None) -> str:
         for picture in pictures.values():
             picture.thumbnail((_PICTURE_SIDE, _PICTURE_SIDE))
         content["pictures"] = {kind: data_address(picture) for kind, picture in pictures.items()}
-        content["tables"] = {file: (sheet_text([header]), sheet_text(rows)) for file, (header, rows) in tables.items()}
+        content["tables"] = {
+            file: (sheet_text([header]), sheet_text(rows))
+            for file, (header, rows) in tables.items()
+        }
     return Answer(**content).model_dump_json(exclude_unset=True)

@@ -10,9 +10,10 @@ from pathlib import Path
 
 import filelock
 
-from detect.core.boxes import class_key
+from detect.core.classes import class_key
 from detect.core.errors import LesionError, WriteError
-from detect.core.files import read_text, walk_files
+from detect.core.folders import walk_files
+from detect.core.text import read_text
 from detect.formats import voc
 from detect.formats.documents import load_xml
 from detect.formats.layout import sidecar_name
@@ -36,18 +37,40 @@ class Workspace:
             raise LesionError(f"{root}: holds no photos")
         self.names = ["/".join(path.parts[len(root.parts) :]) for path in self.photos]
         if labels is None and PHOTO_FOLDER.fullmatch(root.name):
-            labels = next(filter(Path.is_dir, map(root.with_name, ("Annotations", "annotations"))), None)
+            labels = next(
+                filter(Path.is_dir, map(root.with_name, ("Annotations", "annotations"))), None
+            )
         self._folder = labels and Path(os.path.abspath(labels))
-        sources = files if self._folder is None else walk_files(self._folder) if self._folder.is_dir() else []
+        sources = (
+            files
+            if self._folder is None
+            else walk_files(self._folder)
+            if self._folder.is_dir()
+            else []
+        )
         self._stems = Counter(os.path.splitext(name)[0].casefold() for name in self.names)
         self._files = self._paired([path for path in sources if path.suffix.lower() == ".xml"])
         self._homes = self._label_folders()
-        if not self._files and (others := [own for own in files if own.suffix.lower() in (".txt", ".csv", ".json")]):
-            log.warning("Only VOC XML is shown. If %s holds labels, first run: lesion convert --to voc", others[0])
+        if not self._files and (
+            others := [own for own in files if own.suffix.lower() in (".txt", ".csv", ".json")]
+        ):
+            log.warning(
+                "Only VOC XML is shown. If %s holds labels, first run: lesion convert --to voc",
+                others[0],
+            )
         listed = classes or next(
-            (own for own in (root / "classes.txt", root / "predefined_classes.txt") if own.exists()), None
+            (
+                own
+                for own in (root / "classes.txt", root / "predefined_classes.txt")
+                if own.exists()
+            ),
+            None,
         )
-        self._classes = {class_key(name): name.strip() for name in read_text(listed).splitlines()} if listed else {}
+        self._classes = (
+            {class_key(name): name.strip() for name in read_text(listed).splitlines()}
+            if listed
+            else {}
+        )
         self._states: dict[int, tuple[int, str]] = {}
         self._saving = threading.Lock()
 
@@ -60,7 +83,9 @@ class Workspace:
             return known
         mirrored = self._folder and self._folder / photo.parent.relative_to(self.root)
         has_namesake = self._stems[os.path.splitext(self.names[number])[0].casefold()] > 1
-        return (self._homes.get(photo.parent) or mirrored or photo.parent) / sidecar_name(photo, ".xml", has_namesake)
+        return (self._homes.get(photo.parent) or mirrored or photo.parent) / sidecar_name(
+            photo, ".xml", has_namesake
+        )
 
     def read(self, number: int) -> Labels:
         return read_labels(self.photos[number], self.label_file(number))
@@ -81,7 +106,9 @@ class Workspace:
                 names = [(own.text or "").strip() for own in root.iterfind("object/name")]
                 for name in names:
                     self._classes.setdefault(class_key(name), name)
-                state = "verified" if root.get("verified") == "yes" else "boxed" if names else "healthy"
+                state = (
+                    "verified" if root.get("verified") == "yes" else "boxed" if names else "healthy"
+                )
                 self._states[number] = changed, "model" if voc.is_model_labelled(root) else state
         except FileNotFoundError:
             return "unlabelled"
@@ -105,7 +132,11 @@ class Workspace:
         homes = {photo.parent: file.parent for photo, file in self._files.items()}
         shared = {home for home, count in Counter(homes.values()).items() if count > 1}
         names_recur = len({stem.rpartition("/")[2] for stem in self._stems}) < len(self._stems)
-        return {folder: home for folder, home in homes.items() if not (names_recur and home in shared | {self._folder})}
+        return {
+            folder: home
+            for folder, home in homes.items()
+            if not (names_recur and home in shared | {self._folder})
+        }
 
     def _paired(self, files: Sequence[Path]) -> dict[Path, Path]:
         """As the dataset reader pairs them. A file is opened only where its own name doesn't settle its photo."""
@@ -114,7 +145,9 @@ class Workspace:
             for photo, name in zip(self.photos, self.names, strict=True)
             if self._stems[os.path.splitext(name)[0].casefold()] == 1
         }
-        paired = {photo: file for file in files if (photo := by_stem.get(os.path.splitext(file)[0]))}
+        paired = {
+            photo: file for file in files if (photo := by_stem.get(os.path.splitext(file)[0]))
+        }
         beside = set(paired.values())
         index = PhotoIndex(self.photos if len(beside) < len(files) else [])
         for file in files:
@@ -125,7 +158,9 @@ class Workspace:
             with suppress(AmbiguousPhotoError):
                 photo = index.find_sidecar(place, "")
             with suppress(AmbiguousPhotoError, LesionError):
-                photo = photo or index.find_sidecar(place, load_xml(file).findtext("filename", "").strip())
+                photo = photo or index.find_sidecar(
+                    place, load_xml(file).findtext("filename", "").strip()
+                )
             if photo:
                 paired.setdefault(photo, file)
         return paired

@@ -31,7 +31,9 @@ def ask(verb: str, **arguments: Any) -> ModelFile:
         )
         paths = os.pathsep.join(map(os.path.abspath, sys.path))
         command = [sys.executable, "-m", "detect.yolo.worker"]
-        with subprocess.Popen(command, cwd=name, env=os.environ | {"PYTHONPATH": paths}, stdout=2) as worker:
+        with subprocess.Popen(
+            command, cwd=name, env=os.environ | {"PYTHONPATH": paths}, stdout=2
+        ) as worker:
             try:
                 worker.wait()
             finally:
@@ -39,7 +41,9 @@ def ask(verb: str, **arguments: Any) -> ModelFile:
         if (scratch / "error.txt").exists():
             raise LesionError((scratch / "error.txt").read_text(encoding="utf-8"))
         if worker.returncode:
-            raise LesionError(f"Ultralytics stopped with status {worker.returncode}; is there enough memory?")
+            raise LesionError(
+                f"Ultralytics stopped with status {worker.returncode}; is there enough memory?"
+            )
         return ModelFile.load(scratch / "model.safetensors")
 
 

@@ -24,7 +24,9 @@ def import_yolo(scratch: Path) -> Any:
     from matplotlib import font_manager
     from ultralytics import YOLO, settings, utils
 
-    settings.update({name: False for name, value in settings.items() if value is True})  # analytics, and all loggers
+    settings.update(
+        {name: False for name, value in settings.items() if value is True}
+    )  # analytics, and all loggers
     for font in ("Arial.ttf", "Arial.Unicode.ttf"):  # or it would download them
         shutil.copy(font_manager.findfont("DejaVu Sans"), utils.USER_CONFIG_DIR / font)
     return YOLO

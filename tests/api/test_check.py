@@ -15,23 +15,42 @@ def test_every_problem_is_listed_at_once_and_fails_ci(tmp_path):
         voc(tmp_path / f"{name}.xml", size=None)
     assert lesion("check", tmp_path).returncode == 0
 
-    voc(tmp_path / "train/a.xml", [("spot", 1, 1, 50, 50), ("rust", 1, 1, 50, 51), ("spot", 5, 5, 5, 5)], size=None)
+    voc(
+        tmp_path / "train/a.xml",
+        [("spot", 1, 1, 50, 50), ("rust", 1, 1, 50, 51), ("spot", 5, 5, 5, 5)],
+        size=None,
+    )
     assert [lesion("check", tmp_path, *more).returncode for more in ([], ["--strict"])] == [0, 1]
 
     write(tmp_path / "train/b.xml", "<annotation>"), voc(tmp_path / "train/gone.xml")
     write(tmp_path / "train/cut.jpg", (tmp_path / "train/cut.jpg").read_bytes()[:2000])
-    Image.open(tmp_path / "train/c.jpg").transpose(Image.Transpose.TRANSVERSE).save(tmp_path / "test/d.jpg", quality=40)
+    Image.open(tmp_path / "train/c.jpg").transpose(Image.Transpose.TRANSVERSE).save(
+        tmp_path / "test/d.jpg", quality=40
+    )
     result = lesion("check", tmp_path, "--json")
     report = json.loads(result.stdout)
-    assert (result.returncode, report["ok"], report["photos"]) == (1, False, {"train": 2, "test": 1})
+    assert (result.returncode, report["ok"], report["photos"]) == (
+        1,
+        False,
+        {"train": 2, "test": 1},
+    )
     assert report["duplicates"] == [["test/d.jpg", "train/c.jpg"]]
     expected = {
         "error": ["b.xml: broken XML", "gone.xml", "cut.jpg", "different splits"],
-        "warning": ["a.xml, line 4", "without labels", "two boxes", "'rust' (1 photo) is absent from test"],
+        "warning": [
+            "a.xml, line 4",
+            "without labels",
+            "two boxes",
+            "'rust' (1 photo) is absent from test",
+        ],
     }
     for severity, fragments in expected.items():
-        messages = [problem["message"] for problem in report["problems"] if problem["severity"] == severity]
-        assert all(fragment in message for fragment, message in zip(fragments, messages, strict=True))
+        messages = [
+            problem["message"] for problem in report["problems"] if problem["severity"] == severity
+        ]
+        assert all(
+            fragment in message for fragment, message in zip(fragments, messages, strict=True)
+        )
 
 
 def test_labels_without_any_photo_are_reported_not_a_crash(tmp_path):
@@ -54,8 +73,14 @@ def test_a_model_ranks_missed_and_mislabelled_boxes(leaves, model, tmp_path):
     labels = shutil.copytree(leaves / "test", tmp_path / "in") / "labels.csv"
     rows = labels.read_text().splitlines()
     missed, mislabelled = [number for number, row in enumerate(rows) if "blight" in row][1:3]
-    expected = {("missed", rows[missed].split(",")[0]), ("mislabelled", rows[mislabelled].split(",")[0])}
-    rows[missed], rows[mislabelled] = rows[missed].split(",")[0] + ",,,,,", rows[mislabelled].replace("blight", "rust")
+    expected = {
+        ("missed", rows[missed].split(",")[0]),
+        ("mislabelled", rows[mislabelled].split(",")[0]),
+    }
+    rows[missed], rows[mislabelled] = (
+        rows[missed].split(",")[0] + ",,,,,",
+        rows[mislabelled].replace("blight", "rust"),
+    )
     write(labels, "\n".join(rows))
     suspects = detect.check(labels, model, out=tmp_path / "out").suspects
     assert {(own.kind, own.photo) for own in suspects[:2]} == expected
@@ -75,7 +100,9 @@ def test_planted_copies_are_found_and_nothing_else(tmp_path, name):
     train, planted = data.split("train").photos, {}
     for row in rng.choice(len(train), len(train) // 20, replace=False):
         image = Image.open(train[row].path).transpose(int(rng.integers(7)))
-        image = image.resize(tuple(round(side * rng.choice([0.5, 0.8, 1, 1.3])) for side in image.size))
+        image = image.resize(
+            tuple(round(side * rng.choice([0.5, 0.8, 1, 1.3])) for side in image.size)
+        )
         image.save(path := tmp_path / f"{row}.jpg", quality=int(rng.integers(30, 90)))
         planted[train[row].name] = detect.Photo(path.name, path, image.size, detect.Boxes(), "test")
     groups = detect.check(data.with_photos([*data.photos, *planted.values()])).duplicates

@@ -8,8 +8,22 @@ import detect
 from detect import Boxes, Dataset, LesionError, Photo
 from tests.support import SHARED, content, lesion, needs_shared, photo, voc, write
 
-NAMES = ["spot", "Early blight", "007", "NA", "no", "=1+1", "'@a", "<b>&", 'a, "b"; c', "탄저병", "é"]
-sides = st.lists(st.integers(0, 640).map(lambda eighths: eighths / 8), min_size=2, max_size=2, unique=True).map(sorted)
+NAMES = [
+    "spot",
+    "Early blight",
+    "007",
+    "NA",
+    "no",
+    "=1+1",
+    "'@a",
+    "<b>&",
+    'a, "b"; c',
+    "탄저병",
+    "é",
+]
+sides = st.lists(
+    st.integers(0, 640).map(lambda eighths: eighths / 8), min_size=2, max_size=2, unique=True
+).map(sorted)
 boxes = st.lists(st.tuples(st.sampled_from(NAMES), sides, sides, st.booleans()), max_size=4)
 names = st.sampled_from(["a.jpg", "b.png", "plot 1/a.jpg", "plot 2/a.jpg", "잎 é.JPG", "=x.y.jpg"])
 
@@ -17,7 +31,9 @@ names = st.sampled_from(["a.jpg", "b.png", "plot 1/a.jpg", "plot 2/a.jpg", "잎 
 @pytest.mark.parametrize("format", ["voc", "csv", "yolo", "coco"])
 @given(
     st.dictionaries(
-        names, st.tuples(boxes, st.sampled_from(["train", "val", "test"]), st.sampled_from([1, 6])), min_size=1
+        names,
+        st.tuples(boxes, st.sampled_from(["train", "val", "test"]), st.sampled_from([1, 6])),
+        min_size=1,
     ),
     st.booleans(),
 )
@@ -25,10 +41,22 @@ def test_write_then_read_gives_the_same_dataset(tmp_path_factory, format, record
     root, photos = tmp_path_factory.mktemp("round"), []
     for name, (own, split, orientation) in records.items():
         path = photo(root / "in" / name, (100, 80), orientation)
-        flags = {"difficult" if format == "voc" else "crowd": [flag and format in ("voc", "coco") for *_, flag in own]}
-        truth = Boxes([(xs[0], ys[0], xs[1], ys[1]) for _, xs, ys, _ in own], [label for label, *_ in own], **flags)
-        photos.append(Photo(name, path, detect.read_photo(path)[1], truth, split if with_splits else None))
-    data = Dataset(root / "in", tuple(sorted({name for own in photos for name in own.classes})), tuple(photos))
+        flags = {
+            "difficult" if format == "voc" else "crowd": [
+                flag and format in ("voc", "coco") for *_, flag in own
+            ]
+        }
+        truth = Boxes(
+            [(xs[0], ys[0], xs[1], ys[1]) for _, xs, ys, _ in own],
+            [label for label, *_ in own],
+            **flags,
+        )
+        photos.append(
+            Photo(name, path, detect.read_photo(path)[1], truth, split if with_splits else None)
+        )
+    data = Dataset(
+        root / "in", tuple(sorted({name for own in photos for name in own.classes})), tuple(photos)
+    )
     (root / "out").mkdir()
     assert not detect.convert(data, root / "out", format).notes
 
@@ -37,7 +65,11 @@ def test_write_then_read_gives_the_same_dataset(tmp_path_factory, format, record
     by_content = {own.path.read_bytes(): own for own in back.photos}
     for before in photos:
         after = by_content[before.path.read_bytes()]
-        assert (after.name.endswith(before.name), after.size, after.split) == (True, before.size, before.split)
+        assert (after.name.endswith(before.name), after.size, after.split) == (
+            True,
+            before.size,
+            before.split,
+        )
         assert after.boxes.xyxy == pytest.approx(before.boxes.xyxy, abs=1e-3)
         for column in ("labels", "difficult", "crowd"):
             assert getattr(after.boxes, column).tolist() == getattr(before.boxes, column).tolist()
@@ -45,8 +77,15 @@ def test_write_then_read_gives_the_same_dataset(tmp_path_factory, format, record
 
 @pytest.fixture
 def data(tmp_path):
-    photo(tmp_path / "in/a.jpg"), photo(tmp_path / "in/b.jpg"), photo(tmp_path / "in/unlabelled.jpg")
-    voc(tmp_path / "in/a.xml", [("탄저병 &amp; co", 10, 20, 30, 40, "difficult"), ("spot", 1.5, 2, 30, 40)])
+    (
+        photo(tmp_path / "in/a.jpg"),
+        photo(tmp_path / "in/b.jpg"),
+        photo(tmp_path / "in/unlabelled.jpg"),
+    )
+    voc(
+        tmp_path / "in/a.xml",
+        [("탄저병 &amp; co", 10, 20, 30, 40, "difficult"), ("spot", 1.5, 2, 30, 40)],
+    )
     voc(tmp_path / "in/b.xml", [])
     return tmp_path / "in"
 
@@ -55,7 +94,9 @@ def test_labelimg_reads_our_voc(data, tmp_path):
     reader = pytest.importorskip("libs.pascal_voc_io").PascalVocReader
     detect.convert(data, tmp_path / "out", "voc")
     shapes = reader(str(tmp_path / "out/a.xml")).get_shapes()
-    assert [(label, *points[0], *points[2], difficult) for label, points, _, _, difficult in shapes] == [
+    assert [
+        (label, *points[0], *points[2], difficult) for label, points, _, _, difficult in shapes
+    ] == [
         ("탄저병 & co", 10, 20, 30, 40, True),
         ("spot", 2, 2, 30, 40, False),
     ]
@@ -65,7 +106,11 @@ def test_pascal_voc_tools_reads_our_voc(data, tmp_path):
     annotation = pytest.importorskip("pascal_voc_tools").PascalXml()
     detect.convert(data, tmp_path / "out", "voc")
     annotation.load(str(tmp_path / "out/a.xml"))
-    assert (annotation.filename, annotation.size.width, annotation.size.height) == ("a.jpg", 100, 80)
+    assert (annotation.filename, annotation.size.width, annotation.size.height) == (
+        "a.jpg",
+        100,
+        80,
+    )
     assert [(own.name, own.bndbox.ymin, own.bndbox.xmax) for own in annotation.object] == [
         ("탄저병 & co", 20, 30),
         ("spot", 2, 30),
@@ -81,7 +126,10 @@ def test_pycocotools_reads_our_coco_and_losses_are_said(data, tmp_path):
         ("탄저병 & co", [10, 20, 20, 20]),
         ("spot", [1.5, 2, 28.5, 38]),
     ]
-    assert "'difficult' flag of 1 box" in written.notes[0] and "1 photo without labels" in written.notes[1]
+    assert (
+        "'difficult' flag of 1 box" in written.notes[0]
+        and "1 photo without labels" in written.notes[1]
+    )
 
 
 def test_csv_has_the_stated_columns_and_no_input_is_overwritten(data):
@@ -100,7 +148,9 @@ def test_csv_has_the_stated_columns_and_no_input_is_overwritten(data):
 
 def test_photos_that_share_a_stem_keep_their_own_labels(tmp_path):
     photo(tmp_path / "in/a.jpg"), photo(tmp_path / "in/a.png")
-    detect.convert(write(tmp_path / "in/l.csv", "a.jpg,1,1,5,5,x\na.png,2,2,6,6,y"), tmp_path / "out", "yolo")
+    detect.convert(
+        write(tmp_path / "in/l.csv", "a.jpg,1,1,5,5,x\na.png,2,2,6,6,y"), tmp_path / "out", "yolo"
+    )
     assert content(detect.load_dataset(tmp_path / "out")) == {
         "images/a.jpg": [("x", 1, 1, 5, 5)],
         "images/a-2.png": [("y", 2, 2, 6, 6)],
@@ -110,7 +160,9 @@ def test_photos_that_share_a_stem_keep_their_own_labels(tmp_path):
 def test_a_failed_write_leaves_nothing(tmp_path):
     photo(tmp_path / "in/a.jpg")
     with pytest.raises(LesionError, match="XML can't hold"):
-        detect.convert(write(tmp_path / "in/l.csv", "a.jpg,1,1,5,5,x\x07y"), tmp_path / "out", "voc")
+        detect.convert(
+            write(tmp_path / "in/l.csv", "a.jpg,1,1,5,5,x\x07y"), tmp_path / "out", "voc"
+        )
     assert [path.name for path in tmp_path.iterdir()] == ["in"]
 
 
@@ -120,9 +172,14 @@ def plots(tmp_path_factory):
     folder, rows = tmp_path_factory.mktemp("plots"), ["filename,class,xmin,ymin,xmax,ymax,plot"]
     for plot, number in np.ndindex(20, 3):
         photo(folder / (name := f"p{plot}/p{plot}_{number}.jpg"))
-        rows.append(f"{name},{'spot,1,1,9,9' if plot < 12 else 'rust,1,1,9,9' if plot < 16 else ',,,,'},{plot}")
+        rows.append(
+            f"{name},{'spot,1,1,9,9' if plot < 12 else 'rust,1,1,9,9' if plot < 16 else ',,,,'},{plot}"
+        )
     write(folder / "labels.csv", "\n".join(rows))
-    write(folder / "leaves.csv", "\n".join(f"{row.split(',')[0].split('/')[-1]};{row.split(',')[-1]}" for row in rows))
+    write(
+        folder / "leaves.csv",
+        "\n".join(f"{row.split(',')[0].split('/')[-1]};{row.split(',')[-1]}" for row in rows),
+    )
     return folder
 
 
@@ -131,17 +188,27 @@ def splits_of(written):
 
 
 def test_a_split_is_seeded_and_stratified(plots, tmp_path):
-    first, again, other = (detect.split(plots, tmp_path / str(n), seed=seed) for n, seed in enumerate([0, 0, 1]))
+    first, again, other = (
+        detect.split(plots, tmp_path / str(n), seed=seed) for n, seed in enumerate([0, 0, 1])
+    )
     assert splits_of(first) == splits_of(again) != splits_of(other)
     back = detect.load_dataset(first.path)
     for classes, total in (({"spot"}, 36), ({"rust"}, 12), (set(), 12)):
-        counts = [sum(photo.classes == classes for photo in back.split(split).photos) for split in back.splits]
+        counts = [
+            sum(photo.classes == classes for photo in back.split(split).photos)
+            for split in back.splits
+        ]
         assert counts == pytest.approx(np.array([0.7, 0.15, 0.15]) * total, abs=1)
 
 
 @pytest.mark.parametrize(
     "options",
-    [{"groups": "leaves.csv"}, {"group_column": "Plot"}, {"group_by_folder": True}, {"group_pattern": r"p(\d+)_"}],
+    [
+        {"groups": "leaves.csv"},
+        {"group_column": "Plot"},
+        {"group_by_folder": True},
+        {"group_pattern": r"p(\d+)_"},
+    ],
 )
 def test_groups_stay_together(plots, tmp_path, monkeypatch, options):
     monkeypatch.chdir(plots)
@@ -153,10 +220,16 @@ def test_groups_stay_together(plots, tmp_path, monkeypatch, options):
 def test_copies_stay_together_also_in_class_folders(tmp_path):
     for number in range(20):
         original = Image.open(photo(tmp_path / f"in/class{number % 2}/{number}.jpg"))
-        original.transpose(number % 7).resize((70, 70)).save(tmp_path / f"in/class{number % 2}/{number}.copy.png")
+        original.transpose(number % 7).resize((70, 70)).save(
+            tmp_path / f"in/class{number % 2}/{number}.copy.png"
+        )
     detect.split(tmp_path / "in", tmp_path / "out")
     back = detect.load_dataset(tmp_path / "out")
-    assert (back.format, back.classes, back.splits) == ("folders", ("class0", "class1"), ("train", "val", "test"))
+    assert (back.format, back.classes, back.splits) == (
+        "folders",
+        ("class0", "class1"),
+        ("train", "val", "test"),
+    )
     assert len({(photo.path.name.split(".")[0], photo.split) for photo in back.photos}) == 20
 
 

@@ -14,14 +14,21 @@ from tests.support import write
 def clip(leaves, tmp_path):
     with write_video(tmp_path / "walk.mp4", 10) as add:
         for number in range(4):
-            add(detect.read_photo(leaves / f"test/synthetic-leaf-{number:03}.jpg")[0].repeat(4, 0).repeat(4, 1), 10)
+            add(
+                detect.read_photo(leaves / f"test/synthetic-leaf-{number:03}.jpg")[0]
+                .repeat(4, 0)
+                .repeat(4, 1),
+                10,
+            )
     return tmp_path / "walk.mp4"
 
 
 def test_each_frame_gets_the_boxes_that_it_would_get_as_a_photo(clip, model, tmp_path):
     result = detect.predict(model, clip, tmp_path / "out")
     table, frames = result.table(), list(Video(clip).frames(threading.Event(), np.inf))
-    assert result.photos == Video(result.video).stated_frames == 40 and set(table["frame"]) == set(range(40))
+    assert result.photos == Video(result.video).stated_frames == 40 and set(table["frame"]) == set(
+        range(40)
+    )
     own = table[table["frame"] == 25]
     assert set(own["seconds"]) == {2.5}
     expected = model.predict(frames[25].pixels).detections.xyxy
@@ -37,7 +44,9 @@ def test_a_video_of_the_user_s_is_never_overwritten(clip, classifier):
 
 def test_a_damaged_video_is_named(clip, model, tmp_path):
     with pytest.raises(detect.LesionError, match="cut.mp4: damaged"):
-        detect.predict(model, write(tmp_path / "cut.mp4", clip.read_bytes()[:3000]), tmp_path / "out")
+        detect.predict(
+            model, write(tmp_path / "cut.mp4", clip.read_bytes()[:3000]), tmp_path / "out"
+        )
     assert not (tmp_path / "out").exists()
 
 
@@ -60,7 +69,11 @@ def test_a_slow_reader_gets_the_newest_frame():
 
 def test_a_camera_s_recordings_are_all_kept(clip, model, tmp_path, monkeypatch):
     capture = cv2.VideoCapture
-    monkeypatch.setattr(cv2, "VideoCapture", lambda source, *rest: capture(str(clip) if source == 1 else source, *rest))
+    monkeypatch.setattr(
+        cv2,
+        "VideoCapture",
+        lambda source, *rest: capture(str(clip) if source == 1 else source, *rest),
+    )
     first, second = (detect.predict(model, "camera:1", tmp_path / "out") for _ in range(2))
     assert first.video != second.video and first.csv != second.csv
     assert first.table()["frame"].max() == 39 and first.photos < 40

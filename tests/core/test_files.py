@@ -1,7 +1,8 @@
 import pytest
 
+from detect.core.atomic import atomic_path
 from detect.core.errors import LesionError
-from detect.core.files import atomic_path, make_output_folder, walk_files
+from detect.core.folders import make_output_folder, walk_files
 from tests.support import write
 
 

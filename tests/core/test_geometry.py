@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from detect.core import geometry
-from detect.core.boxes import Boxes, Detections
+from detect.core.instances import Boxes, Detections
 
 boxes = st.tuples(*[st.integers(0, 15)] * 2, *[st.integers(1, 15)] * 2).map(
     lambda v: np.array([v[0], v[1], v[0] + v[2], v[1] + v[3]], dtype=float)

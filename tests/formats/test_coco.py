@@ -14,7 +14,8 @@ def coco(path, categories, boxes, name="a.jpg", size=(100, 80), **more):
                 "images": [{"id": 0, "file_name": name, "width": size[0], "height": size[1]}],
                 "categories": [{"id": number, "name": name} for number, name in categories.items()],
                 "annotations": [
-                    {"id": n, "image_id": 0, "category_id": c, "bbox": box} for n, (c, box) in enumerate(boxes)
+                    {"id": n, "image_id": 0, "category_id": c, "bbox": box}
+                    for n, (c, box) in enumerate(boxes)
                 ],
                 **more,
             }
@@ -28,13 +29,22 @@ def test_ids_differ_between_splits_and_perfect_results_score_one(tmp_path):
         ("val", {0: "spot", 5: "rust"}, 0),
     ):
         photo(tmp_path / f"{split}2017/a.jpg")
-        coco(tmp_path / f"annotations/instances_{split}2017.json", categories, [(spot, [10, 20, 20, 20])])
+        coco(
+            tmp_path / f"annotations/instances_{split}2017.json",
+            categories,
+            [(spot, [10, 20, 20, 20])],
+        )
     data = load_dataset(tmp_path)
-    assert content(data) == {name: [("spot", 10, 20, 30, 40)] for name in ("train2017/a.jpg", "val2017/a.jpg")}
+    assert content(data) == {
+        name: [("spot", 10, 20, 30, 40)] for name in ("train2017/a.jpg", "val2017/a.jpg")
+    }
     assert (data.classes, data.splits) == (("spot",), ("train", "val"))
-    assert list(content(load_dataset(tmp_path / "annotations/instances_val2017.json"))) == ["val2017/a.jpg"]
+    assert list(content(load_dataset(tmp_path / "annotations/instances_val2017.json"))) == [
+        "val2017/a.jpg"
+    ]
     results = write(
-        tmp_path / "r.json", json.dumps([{"image_id": 0.0, "category_id": 0.0, "bbox": [10, 20, 20, 20], "score": 1}])
+        tmp_path / "r.json",
+        json.dumps([{"image_id": 0.0, "category_id": 0.0, "bbox": [10, 20, 20, 20], "score": 1}]),
     )
     assert evaluate(tmp_path, detections=results).ap == 1
 
@@ -54,7 +64,9 @@ def test_a_sideways_size(tmp_path, box, more, box_frame, expected):
     photo(tmp_path / "a.jpg", orientation=6)
     coco(tmp_path / "result.json", {0: "spot"}, [(0, box)], **more)
     if expected:
-        assert content(load_dataset(tmp_path, box_frame=box_frame))["a.jpg"] == [("spot", *expected)]
+        assert content(load_dataset(tmp_path, box_frame=box_frame))["a.jpg"] == [
+            ("spot", *expected)
+        ]
     else:
         with pytest.raises(LesionError, match="a.jpg.*--box-frame"):
             load_dataset(tmp_path)

@@ -50,17 +50,28 @@ def test_cvat_shapes(read):
         <box label="turned" xtl="10" ytl="25" xbr="30" ybr="35" rotation="90"/>
         <ellipse label="turned" cx="20" cy="30" rx="10" ry="5" rotation="90"/>
         </image><image name="b.jpg" width="100" height="80"/></annotations>"""
-    assert read("annotations.xml", text) == {"a.jpg": [BOX] * 3 + [("turned", 15, 20, 25, 40)] * 2, "b.jpg": []}
+    assert read("annotations.xml", text) == {
+        "a.jpg": [BOX] * 3 + [("turned", 15, 20, 25, 40)] * 2,
+        "b.jpg": [],
+    }
 
 
 def region(label="spot", rotation=0):
-    value = {"x": 10, "y": 25, "width": 20, "height": 25, "rotation": rotation, "rectanglelabels": [label]}
+    value = {
+        "x": 10,
+        "y": 25,
+        "width": 20,
+        "height": 25,
+        "rotation": rotation,
+        "rectanglelabels": [label],
+    }
     return {"original_width": 100, "original_height": 80, "value": value}
 
 
 def test_label_studio_takes_one_annotation_a_photo(read):
     old, new = (
-        {"updated_at": f"2026-0{month}", "result": [region(label)]} for month, label in ((1, "old"), (2, "spot"))
+        {"updated_at": f"2026-0{month}", "result": [region(label)]}
+        for month, label in ((1, "old"), (2, "spot"))
     )
     skipped = {"updated_at": "2026-09", "was_cancelled": True, "result": []}
     tasks = [
@@ -75,14 +86,17 @@ def test_label_studio_takes_one_annotation_a_photo(read):
 def test_label_studio_turns_boxes_in_pixels_about_their_corner(read):
     turned = region(rotation=90)
     turned["value"] |= {"x": 50, "height": 12.5}
-    assert read("export.json", [{"data": {"image": "a.jpg"}, "annotations": [{"result": [turned]}]}]) == {
-        "a.jpg": [("spot", 40, 20, 50, 40)]
-    }
+    assert read(
+        "export.json", [{"data": {"image": "a.jpg"}, "annotations": [{"result": [turned]}]}]
+    ) == {"a.jpg": [("spot", 40, 20, 50, 40)]}
 
 
 def test_label_studio_json_min(read):
     records = [{"image": "a.jpg", "annotator": n, "label": [region()["value"]]} for n in (1, 2)]
-    assert read("export.json", [*records, {"image": "b.jpg", "annotator": 1}]) == {"a.jpg": [BOX], "b.jpg": []}
+    assert read("export.json", [*records, {"image": "b.jpg", "annotator": 1}]) == {
+        "a.jpg": [BOX],
+        "b.jpg": [],
+    }
 
 
 VIA_SHAPES = [
@@ -93,10 +107,14 @@ VIA_SHAPES = [
 
 def test_via_project(read):
     def project(**attributes):
-        regions = [{"shape_attributes": shape, "region_attributes": attributes} for shape in VIA_SHAPES]
+        regions = [
+            {"shape_attributes": shape, "region_attributes": attributes} for shape in VIA_SHAPES
+        ]
         return {"_via_img_metadata": {"a.jpg1": {"filename": "a.jpg", "regions": regions}}}
 
-    assert read("via.json", project(age="old", disease={"spot": True, "rust": False})) == {"a.jpg": [BOX] * 2}
+    assert read("via.json", project(age="old", disease={"spot": True, "rust": False})) == {
+        "a.jpg": [BOX] * 2
+    }
     with pytest.raises(LesionError, match="age, kind may be the class"):
         read("via.json", project(age="old", kind="spot"))
 
@@ -106,20 +124,26 @@ def test_via_csv(tmp_path, read, delimiter):
     with open(tmp_path / "via.csv", "w", newline="") as file:
         writer = csv.writer(file, delimiter=delimiter)
         writer.writerow(["#filename", "file_size", "region_shape_attributes", "region_attributes"])
-        writer.writerows([["a.jpg", 1, json.dumps(VIA_SHAPES[0]), '{"what":"spot"}'], ["b.jpg", 1, "{}", "{}"]])
+        writer.writerows(
+            [["a.jpg", 1, json.dumps(VIA_SHAPES[0]), '{"what":"spot"}'], ["b.jpg", 1, "{}", "{}"]]
+        )
     assert read("notes.txt", "") == {"a.jpg": [BOX], "b.jpg": []}
 
 
 def test_roboflow_s_keras_and_darknet_exports(tmp_path, read):
     write(tmp_path / "_classes.txt", "rust\nspot\n")
-    assert read("_annotations.txt", "a.jpg 10,20,30,40,1 10,20,30,40,1\nb.jpg \n") == {"a.jpg": [BOX] * 2, "b.jpg": []}
+    assert read("_annotations.txt", "a.jpg 10,20,30,40,1 10,20,30,40,1\nb.jpg \n") == {
+        "a.jpg": [BOX] * 2,
+        "b.jpg": [],
+    }
     (tmp_path / "_annotations.txt").unlink()
     write(tmp_path / "_darknet.labels", "rust\nspot")
     assert read("a.txt", "1 0.2 0.375 0.2 0.25") == {"a.jpg": [BOX]}
 
 
 @pytest.mark.parametrize(
-    ("leaf", "lesion", "value"), [(0, 255, None), (1, 2, "2"), ((0, 176, 0), (255, 0, 0), "#ff0000")]
+    ("leaf", "lesion", "value"),
+    [(0, 255, None), (1, 2, "2"), ((0, 176, 0), (255, 0, 0), "#ff0000")],
 )
 def test_masks(tmp_path, leaf, lesion, value):
     photo(tmp_path / "images/a.jpg"), photo(tmp_path / "images/b.jpg")
@@ -153,7 +177,10 @@ def test_limits(tmp_path, read, monkeypatch):
         read("a.xml", "<annotation>" + "<a>" * 5000 + "</a>" * 5000 + "</annotation>")
     laughs = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
     with pytest.raises(LesionError, match="a.xml"):
-        read("a.xml", f'<!DOCTYPE annotation [<!ENTITY e0 "ha">{laughs}]><annotation>&e9;</annotation>')
+        read(
+            "a.xml",
+            f'<!DOCTYPE annotation [<!ENTITY e0 "ha">{laughs}]><annotation>&e9;</annotation>',
+        )
     (tmp_path / "a.xml").unlink()
     with pytest.raises(LesionError, match="limit of 100,000 boxes"):
         read("a.csv", "a.jpg,1,1,5,5,spot\n" * 100_001)
@@ -190,9 +217,13 @@ def test_files_of_real_tools_put_the_strawberries_in_the_same_places(name):
 
 
 @needs_shared
-@pytest.mark.parametrize(("name", "boxes"), [("data", [2, 2]), ("data_obb", [23, 1, 1]), ("data_polygons", [1])])
+@pytest.mark.parametrize(
+    ("name", "boxes"), [("data", [2, 2]), ("data_obb", [23, 1, 1]), ("data_polygons", [1])]
+)
 def test_real_label_studio_files(name, boxes):
-    data = load_dataset(SHARED / f"formats/label-studio/test_export_yolo/{name}.json", need_photos=False)
+    data = load_dataset(
+        SHARED / f"formats/label-studio/test_export_yolo/{name}.json", need_photos=False
+    )
     assert [len(photo.boxes) for photo in data.photos] == boxes
 
 

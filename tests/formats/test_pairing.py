@@ -34,7 +34,9 @@ def test_namesakes_stay_apart(tmp_path):
     for name in names:
         photo(tmp_path / name)
     found = content(load_dataset(table(tmp_path, *names)))
-    assert {name: boxes[0][-1] for name, boxes in found.items()} == {name: 5 + n for n, name in enumerate(names)}
+    assert {name: boxes[0][-1] for name, boxes in found.items()} == {
+        name: 5 + n for n, name in enumerate(names)
+    }
 
 
 def test_a_name_that_fits_two_photos_is_refused(tmp_path):
@@ -43,7 +45,9 @@ def test_a_name_that_fits_two_photos_is_refused(tmp_path):
         load_dataset(table(tmp_path, "a.jpg"))
 
 
-@pytest.mark.parametrize("layout", ["{plot}/{name}", "{plot}/{kind}/{name}", "{kind}/{plot}/{name}"])
+@pytest.mark.parametrize(
+    "layout", ["{plot}/{name}", "{plot}/{kind}/{name}", "{kind}/{plot}/{name}"]
+)
 def test_a_label_file_never_takes_another_plot_s_photo(tmp_path, layout):
     def path(plot, kind, name):
         return tmp_path / layout.format(plot=plot, kind=kind, name=name)
@@ -84,7 +88,11 @@ def test_an_empty_photo_is_named_and_skipped(tmp_path):
 @needs_shared
 @pytest.mark.parametrize(
     ("name", "counts"),
-    [("tomato-lesions", [664, 109, 152]), ("coffee-lesions", [340, 50, 50]), ("field-diseases", [705, 126, 168])],
+    [
+        ("tomato-lesions", [664, 109, 152]),
+        ("coffee-lesions", [340, 50, 50]),
+        ("field-diseases", [705, 126, 168]),
+    ],
 )
 def test_the_benchmark_sets_load_without_flags(name, counts):
     data = load_dataset(SHARED / "data" / name)

@@ -44,7 +44,8 @@ def test_a_spreadsheet_changes_nothing(folder, saved):
 
 
 @pytest.mark.parametrize(
-    "header", ["", "label_name,bbox_x,bbox_y,bbox_width,bbox_height,image_name,image_width,image_height\n"]
+    "header",
+    ["", "label_name,bbox_x,bbox_y,bbox_width,bbox_height,image_name,image_width,image_height\n"],
 )
 def test_makesense(folder, header):
     write(folder / "labels.csv", header + "spot,10,20,5,6,a.jpg,100,80\n")
@@ -56,7 +57,10 @@ def test_splits_come_from_file_names_and_other_tables_are_ignored(folder):
     write(folder / "val_labels.csv", HEADER + "b.jpg,100,80,spot,1,1,5,5")
     write(folder / "all.csv", HEADER + "a.jpg,100,80,spot,1,1,5,5\nb.jpg,100,80,spot,1,1,5,5")
     write(folder / "severity.csv", "filename,split,lesions\na.jpg,test,3")
-    write(folder / "detections.csv", "filename,class,score,xmin,ymin,xmax,ymax\na.jpg,other,0.5,1,1,9,9")
+    write(
+        folder / "detections.csv",
+        "filename,class,score,xmin,ymin,xmax,ymax\na.jpg,other,0.5,1,1,9,9",
+    )
     data = load_dataset(folder)
     assert [(photo.split, len(photo.boxes)) for photo in data.photos] == [("train", 1), ("val", 1)]
 
@@ -64,7 +68,8 @@ def test_splits_come_from_file_names_and_other_tables_are_ignored(folder):
 def test_spellings_join_and_odd_names_stay_text(folder):
     names = ["Early blight", "early blight", "Early blight ", "NA", "None", "007"]
     write(
-        folder / "labels.csv", HEADER + "".join(f"a.jpg,100,80,{name},1,1,5,{5 + n}\n" for n, name in enumerate(names))
+        folder / "labels.csv",
+        HEADER + "".join(f"a.jpg,100,80,{name},1,1,5,{5 + n}\n" for n, name in enumerate(names)),
     )
     data = load_dataset(folder)
     assert data.classes == ("007", "Early blight", "NA", "None")
@@ -98,7 +103,12 @@ def test_text_never_becomes_a_formula_and_comes_back_whole(tmp_path_factory, tex
 
 @pytest.mark.parametrize(
     ("delimiter", "other", "cell", "value"),
-    [(";", "1,5", "1.024", 1024), (";", "1,5", "1,024", 1.024), (";", "1.5", "1.024", 1.024), (";", "1", "1.024", None)]
+    [
+        (";", "1,5", "1.024", 1024),
+        (";", "1,5", "1,024", 1.024),
+        (";", "1.5", "1.024", 1.024),
+        (";", "1", "1.024", None),
+    ]
     + [
         (",", "1", "1.024", 1.024),
         (",", "1.5", '"1,024"', 1024),
@@ -107,7 +117,10 @@ def test_text_never_becomes_a_formula_and_comes_back_whole(tmp_path_factory, tex
     ],
 )
 def test_the_other_numbers_decide_what_a_separator_means(tmp_path, delimiter, other, cell, value):
-    path = write(tmp_path / "labels.csv", "Title\n" + delimiter.join(["a.jpg", "0", other, cell, "9", "spot", ""]))
+    path = write(
+        tmp_path / "labels.csv",
+        "Title\n" + delimiter.join(["a.jpg", "0", other, cell, "9", "spot", ""]),
+    )
     if value:
         assert load_dataset(path, need_photos=False).photos[0].boxes.xyxy[0, 2] == value
     else:

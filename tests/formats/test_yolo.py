@@ -5,7 +5,10 @@ from tests.support import content, photo, write
 
 
 def test_roboflow_layout_with_polygons_rounding_and_healthy_photos(tmp_path):
-    write(tmp_path / "data.yaml", "train: ../train/images\nval: ../valid/images\nnames: [unused, 007, no]")
+    write(
+        tmp_path / "data.yaml",
+        "train: ../train/images\nval: ../valid/images\nnames: [unused, 007, no]",
+    )
     labels = {
         "train/a": "1 0.2 0.375 0.2 0.25\n2 -5e-7 0 1.0000003 0.5 0.5 0.25",
         "train/b": "",
@@ -23,7 +26,10 @@ def test_roboflow_layout_with_polygons_rounding_and_healthy_photos(tmp_path):
             "train/images/b.v1.jpg": [],
             "valid/images/a.v1.jpg": [("007", 0, 0, 100, 80)],
         }
-        assert ([photo.split for photo in data.photos], data.classes) == (["train", "train", "val"], ("007", "no"))
+        assert ([photo.split for photo in data.photos], data.classes) == (
+            ["train", "train", "val"],
+            ("007", "no"),
+        )
     assert load_dataset(tmp_path / "valid").classes == ("007",)
 
 

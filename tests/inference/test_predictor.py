@@ -30,9 +30,16 @@ def test_the_fast_path_int8_and_the_export_score_like_pytorch(leaves, run, model
     for other, margin in (
         (model, 0.01),
         (exported, 0.01),
-        (detect.Model(model.info, CpuRuntime(graph, model.info.model_copy(update={"int8": integers}))), 0.03),
+        (
+            detect.Model(
+                model.info, CpuRuntime(graph, model.info.model_copy(update={"int8": integers}))
+            ),
+            0.03,
+        ),
     ):
-        assert detect.evaluate(leaves, other, split="all").ap50 == pytest.approx(expected, abs=margin)
+        assert detect.evaluate(leaves, other, split="all").ap50 == pytest.approx(
+            expected, abs=margin
+        )
 
 
 def test_the_export_runs_in_plain_onnx_runtime_on_any_size(leaves, model, tmp_path):
@@ -45,7 +52,10 @@ def test_the_export_runs_in_plain_onnx_runtime_on_any_size(leaves, model, tmp_pa
     ours = model.predict(pixels).detections
     assert geometry.iou(boxes[scores.argmax()], ours.xyxy).max() > 0.85
     assert info["classes"][labels[scores.argmax()]] in ours.labels
-    assert session.run(["scores"], {"photo": np.zeros((50, 400, 3), np.uint8)})[0].max(initial=0) < 0.25
+    assert (
+        session.run(["scores"], {"photo": np.zeros((50, 400, 3), np.uint8)})[0].max(initial=0)
+        < 0.25
+    )
 
 
 def test_boxes_are_in_pixels_of_the_upright_full_photo(leaves, model, tmp_path):
@@ -70,14 +80,20 @@ def test_hundreds_of_lesions_are_found_in_one_piece_and_across_tiles(model, leav
         corners += list(boxes.xyxy + (left, top, left, top))
         labels += list(boxes.labels)
     found = model.predict(sheet, tile=96).detections
-    scores = detect.evaluate(dataset_of(detect.Boxes(corners, labels)), detections={"0.jpg": found}, min_score=0)
+    scores = detect.evaluate(
+        dataset_of(detect.Boxes(corners, labels)), detections={"0.jpg": found}, min_score=0
+    )
     assert len(labels) > 400 and not found.capped
     assert scores.recall > 0.6 and scores.precision > 0.7
 
 
 def test_a_photo_that_reaches_the_cap_is_flagged(leaves, run, monkeypatch):
     monkeypatch.setattr("detect.models.faster_rcnn.MAX_PROPOSALS", 1)
-    assert detect.load_model(run, device="torch-cpu").predict(leaves / "test/synthetic-leaf-000.jpg").detections.capped
+    assert (
+        detect.load_model(run, device="torch-cpu")
+        .predict(leaves / "test/synthetic-leaf-000.jpg")
+        .detections.capped
+    )
 
 
 def test_damaged_foreign_and_newer_model_files(run, tmp_path):
@@ -103,21 +119,35 @@ def test_damaged_foreign_and_newer_model_files(run, tmp_path):
 def test_no_sum_has_a_negative_axis_which_older_onnx_runtimes_misread_on_a_healthy_photo(model):
     for path in [model.path, *map(find_model, shipped_models())]:
         nodes = onnx.load_from_string(ModelFile.load(path).graph).graph.node
-        constants = {node.output[0]: node.attribute[0].t for node in nodes if node.op_type == "Constant"}
-        axes = [onnx.numpy_helper.to_array(constants[node.input[1]]) for node in nodes if node.op_type == "ReduceSum"]
+        constants = {
+            node.output[0]: node.attribute[0].t for node in nodes if node.op_type == "Constant"
+        }
+        axes = [
+            onnx.numpy_helper.to_array(constants[node.input[1]])
+            for node in nodes
+            if node.op_type == "ReduceSum"
+        ]
         assert np.min(axes) >= 0
 
 
 def test_one_file_is_enough(leaves, run, model, tmp_path):
-    alone = detect.load_model(shutil.copy(run / "best.safetensors", tmp_path / "m.safetensors"), device="cpu")
+    alone = detect.load_model(
+        shutil.copy(run / "best.safetensors", tmp_path / "m.safetensors"), device="cpu"
+    )
     photo = leaves / "test/synthetic-leaf-001.jpg"
-    assert np.array_equal(alone.predict(photo).detections.xyxy, model.predict(photo).detections.xyxy)
+    assert np.array_equal(
+        alone.predict(photo).detections.xyxy, model.predict(photo).detections.xyxy
+    )
 
 
 @pytest.mark.parametrize("name", ["coffee-lesions", "field-diseases"])
 def test_shipped_models_are_small_and_load_by_name(name):
     model = detect.load_model(name)
-    assert name in shipped_models() and model.path.stat().st_size <= 10**7 and model.path.with_suffix(".md").exists()
+    assert (
+        name in shipped_models()
+        and model.path.stat().st_size <= 10**7
+        and model.path.with_suffix(".md").exists()
+    )
     assert not model.predict(np.full((300, 400, 3), 200, np.uint8)).detections
 
 

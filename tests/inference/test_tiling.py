@@ -17,9 +17,15 @@ class Blobs:
         outputs = []
         for pixels in inputs:
             masks = ((pixels[..., 0] == level).astype(np.uint8) for level in (100, 200))
-            stats = np.concatenate([cv2.connectedComponentsWithStats(mask)[2][1:, :4] for mask in masks])
-            boxes = np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:]]).astype(float)[stats[:, 2:].min(axis=1) > 1]
-            outputs.append(Output(boxes, np.full(len(boxes), 0.9), np.zeros(len(boxes), int), False))
+            stats = np.concatenate(
+                [cv2.connectedComponentsWithStats(mask)[2][1:, :4] for mask in masks]
+            )
+            boxes = np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:]]).astype(float)[
+                stats[:, 2:].min(axis=1) > 1
+            ]
+            outputs.append(
+                Output(boxes, np.full(len(boxes), 0.9), np.zeros(len(boxes), int), False)
+            )
         return outputs
 
 
@@ -39,7 +45,10 @@ def test_windows_cover_the_length_with_the_overlap(length, overlap):
 
 @given(st.integers(0, 60), st.integers(6, 60))
 def test_touching_lesions_stay_separate_and_none_is_doubled_at_a_seam(offset, side):
-    row = [[left, 540 + offset, left + side, 540 + offset + side] for left in range(offset, 2400 - side, side)]
+    row = [
+        [left, 540 + offset, left + side, 540 + offset + side]
+        for left in range(offset, 2400 - side, side)
+    ]
     assert sorted(found_on(row).tolist()) == row
 
 

@@ -10,7 +10,10 @@ GREEN = (60, 120, 45)
 
 
 def scene(
-    background=(235, 235, 235), lesion=(110, 60, 25), leaves=((200, 150),), spots=((170, 150, 20), (250, 140, 10))
+    background=(235, 235, 235),
+    lesion=(110, 60, 25),
+    leaves=((200, 150),),
+    spots=((170, 150, 20), (250, 140, 10)),
 ):
     pixels = np.full((300, 800, 3), background, np.uint8)
     for x, y in leaves:
@@ -20,7 +23,9 @@ def scene(
         cv2.ellipse(pixels, (x, y), (150, 90), 0, 0, 360, GREEN, -1)
     for x, y, radius in spots:
         cv2.circle(pixels, (x, y), radius, lesion, -1)
-    noisy = (pixels + np.random.default_rng(0).normal(0, 3, pixels.shape)).clip(0, 255).astype(np.uint8)
+    noisy = (
+        (pixels + np.random.default_rng(0).normal(0, 3, pixels.shape)).clip(0, 255).astype(np.uint8)
+    )
     boxes = [[x - radius, y - radius, x + radius + 1, y + radius + 1] for x, y, radius in spots]
     return noisy, Detections(boxes, ["spot"] * len(spots), [0.9] * len(spots))
 
@@ -29,15 +34,24 @@ def row(pixels, found, **options):
     return Tables(["spot"], **options).photo("a", measure_photo(pixels, (800, 300), found))
 
 
-@pytest.mark.parametrize("background", [(235, 235, 235), (140, 125, 150), (15, 15, 15), (40, 70, 170)])
+@pytest.mark.parametrize(
+    "background", [(235, 235, 235), (140, 125, 150), (15, 15, 15), (40, 70, 170)]
+)
 @pytest.mark.parametrize("lesion", [(110, 60, 25), (210, 190, 50), (225, 225, 220), (25, 25, 20)])
 def test_the_percent_is_of_pixels_and_not_of_boxes(background, lesion):
-    assert row(*scene(background, lesion))["percent_leaf_area"] == pytest.approx(100 * 500 / (150 * 90), rel=0.07)
+    assert row(*scene(background, lesion))["percent_leaf_area"] == pytest.approx(
+        100 * 500 / (150 * 90), rel=0.07
+    )
 
 
 def test_a_healthy_leaf_gets_zeros_and_areas_follow_the_scale():
     record = row(*scene(spots=()), pixels_per_mm=10)
-    assert (record["lesions"], record["percent_leaf_area"], record["lesion_area_mm2"], record["note"]) == (0, 0, 0, "")
+    assert (
+        record["lesions"],
+        record["percent_leaf_area"],
+        record["lesion_area_mm2"],
+        record["note"],
+    ) == (0, 0, 0, "")
     assert record["leaf_area_mm2"] == pytest.approx(np.pi * 15 * 9, rel=0.04)
 
 
@@ -67,11 +81,19 @@ def test_the_background_in_a_box_at_the_leaf_s_edge_is_no_lesion():
     ("kind", "reason"), [("foliage", "foliage"), ("clutter", "not plain"), ("blank", "stands out")]
 )
 def test_without_a_leaf_the_percent_is_empty_with_the_reason(kind, reason):
-    pixels, found = scene(GREEN if kind == "foliage" else (235, 235, 235), (235, 235, 235), leaves=())
+    pixels, found = scene(
+        GREEN if kind == "foliage" else (235, 235, 235), (235, 235, 235), leaves=()
+    )
     if kind == "clutter":
-        pixels = cv2.resize(np.random.default_rng(0).integers(0, 256, (12, 30, 3), np.uint8), (800, 300))
+        pixels = cv2.resize(
+            np.random.default_rng(0).integers(0, 256, (12, 30, 3), np.uint8), (800, 300)
+        )
     record = row(pixels, found)
-    assert (record["lesions"], record["percent_leaf_area"], record["leaf_area_px"]) == (2, None, None)
+    assert (record["lesions"], record["percent_leaf_area"], record["leaf_area_px"]) == (
+        2,
+        None,
+        None,
+    )
     assert reason in record["note"]
 
 
@@ -85,7 +107,9 @@ def test_a_lesion_boxed_for_two_classes_counts_once():
 def test_concordance_punishes_an_offset_that_correlation_misses():
     theirs = np.array([1.0, 2, 3, 4, 5])
     result = agreement("", "", theirs + 2, theirs)
-    assert (result.concordance, result.correlation, result.bias) == pytest.approx((2 * 2 / (2 + 2 + 4), 1, 2))
+    assert (result.concordance, result.correlation, result.bias) == pytest.approx(
+        (2 * 2 / (2 + 2 + 4), 1, 2)
+    )
 
 
 def test_a_shadow_that_the_leaf_tints_is_no_leaf():

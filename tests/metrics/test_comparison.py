@@ -24,13 +24,17 @@ def random_case(seed, photos=8):
         boxes, labels = np.hstack([corners, corners + 20]), rng.choice(["a", "b"], len(corners))
         truth.append(Boxes(boxes, labels, crowd=rng.random(len(boxes)) < 0.1))
         guesses = np.repeat(boxes, 2, axis=0) + rng.uniform(-5, 5, (2 * len(boxes), 4))
-        found[f"{number}.jpg"] = Detections(guesses, rng.choice(["a", "b"], len(guesses)), rng.random(len(guesses)))
+        found[f"{number}.jpg"] = Detections(
+            guesses, rng.choice(["a", "b"], len(guesses)), rng.random(len(guesses))
+        )
     return dataset_of(*truth), found
 
 
 def drawn_dataset(dataset, resamples, column):
     copies = resamples.draws[resamples.unit, column].astype(int)
-    return dataset.with_photos(photo for photo, count in zip(dataset.photos, copies, strict=True) for _ in range(count))
+    return dataset.with_photos(
+        photo for photo, count in zip(dataset.photos, copies, strict=True) for _ in range(count)
+    )
 
 
 @given(st.integers(0, 1000))
@@ -40,7 +44,9 @@ def test_a_resample_s_ap_is_that_of_the_photos_drawn(seed):
     figures = resampled_figures(score_detections(dataset, found).match_table, resamples)
     for column in range(3):
         scores = score_detections(drawn_dataset(dataset, resamples, column), found)
-        assert (figures["ap50"][column], figures["ap"][column]) == pytest.approx((scores.ap50, scores.ap), nan_ok=True)
+        assert (figures["ap50"][column], figures["ap"][column]) == pytest.approx(
+            (scores.ap50, scores.ap), nan_ok=True
+        )
 
 
 @given(st.integers(0, 1000))
@@ -53,9 +59,14 @@ def test_a_classifier_s_scores_are_scikit_learn_s(seed):
     dataset = dataset.with_photos(
         replace(p, diagnosis=classes[t].upper()) for p, t in zip(dataset.photos, truth, strict=True)
     )
-    answers = {photo.name: Diagnosis(classes, own) for photo, own in zip(dataset.photos, shares, strict=True)}
+    answers = {
+        photo.name: Diagnosis(classes, own)
+        for photo, own in zip(dataset.photos, shares, strict=True)
+    }
     scores, predicted = score_diagnoses(dataset, answers), shares.argmax(axis=1)
-    expected = metrics.precision_recall_fscore_support(truth, predicted, average="macro", zero_division=0)[:3]
+    expected = metrics.precision_recall_fscore_support(
+        truth, predicted, average="macro", zero_division=0
+    )[:3]
     assert (scores.precision, scores.recall, scores.f1) == pytest.approx(expected)
     assert scores.auc == pytest.approx(metrics.roc_auc_score(truth, shares, multi_class="ovr"))
     assert scores.confusion.tolist() == metrics.confusion_matrix(truth, predicted).tolist()
@@ -76,20 +87,32 @@ def test_groups_widen_intervals_and_pairing_cancels_the_photos():
         comparison = compared(own, [Candidate("first", scores), Candidate("second", scores)])
         interval = comparison.entries[0].intervals["ap50"]
         assert interval.low < interval.value < interval.high
-        assert comparison.differences[0].interval == (0, 0, 0) and not comparison.differences[0].is_clear
+        assert (
+            comparison.differences[0].interval == (0, 0, 0)
+            and not comparison.differences[0].is_clear
+        )
         widths.append(interval.high - interval.low)
     assert comparison.units == 10 and widths[1] > 1.8 * widths[0]
 
 
 def test_each_error_has_one_kind():
     truth = Boxes([[x, 0, x + 10, 10] for x in (0, 100, 200, 300)], ["a"] * 4)
-    boxes = [[0, 0, 10, 10], [0, 0, 10, 9], [100, 0, 110, 10], [206, 0, 216, 10], [500, 0, 510, 10], [300, 0, 310, 10]]
+    boxes = [
+        [0, 0, 10, 10],
+        [0, 0, 10, 9],
+        [100, 0, 110, 10],
+        [206, 0, 216, 10],
+        [500, 0, 510, 10],
+        [300, 0, 310, 10],
+    ]
     found = Detections(boxes, ["a", "a", "b", "a", "a", "a"], [0.9, 0.8, 0.8, 0.8, 0.8, 0.1])
     scores = score_detections(dataset_of(truth), {"0.jpg": found}, score_threshold=0.5)
     assert errors_by_photo(scores).tolist() == [[1] * len(KINDS)]
 
 
-@pytest.mark.parametrize("distortion", [own for own in DISTORTIONS if own.kind in ("scale", "rotation")])
+@pytest.mark.parametrize(
+    "distortion", [own for own in DISTORTIONS if own.kind in ("scale", "rotation")]
+)
 def test_boxes_follow_a_distorted_photo(distortion):
     rows, columns = np.mgrid[:128, :160]
     pixels = np.zeros((128, 160, 3), np.uint8)

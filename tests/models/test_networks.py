@@ -22,7 +22,11 @@ from detect.models.network import Targets
 from detect.models.pyramid import sample
 from detect.models.torchvision_parts import image_list
 
-DETECTORS = [n for n in config_names() if not (load_config(n).model.classifier or load_config(n).model.is_yolo)]
+DETECTORS = [
+    n
+    for n in config_names()
+    if not (load_config(n).model.classifier or load_config(n).model.is_yolo)
+]
 
 
 def timm_weights(name, path):
@@ -39,7 +43,8 @@ def timm_weights(name, path):
 
 
 @pytest.mark.parametrize(
-    ("name", "cbam", "fixed"), [("resnet34d", True, False), ("resnet34d", True, True), ("mobilenetv2_100", False, True)]
+    ("name", "cbam", "fixed"),
+    [("resnet34d", True, False), ("resnet34d", True, True), ("mobilenetv2_100", False, True)],
 )
 def test_pretrained_weights_keep_their_function(tmp_path, name, cbam, fixed):
     original = timm_weights(name, path := tmp_path / "w.safetensors")
@@ -60,9 +65,16 @@ def test_pretrained_weights_keep_their_function(tmp_path, name, cbam, fixed):
 def test_thinning_keeps_the_channels_that_matter_and_makes_up_for_their_copies(tmp_path):
     original = timm_weights("mobilenetv2_100", path := tmp_path / "w.safetensors")
     state = original.state_dict()
-    for key, values in state.items():  # each block's inner channels come in equal fours, next to each other
+    for (
+        key,
+        values,
+    ) in state.items():  # each block's inner channels come in equal fours, next to each other
         block, layer = key.rsplit(".", 2)[:2] if key.startswith("blocks") else ("", "")
-        if f"{block}.conv_pwl.weight" in state and layer in ("conv_pw", "bn1", "conv_dw", "bn2") and values.ndim:
+        if (
+            f"{block}.conv_pwl.weight" in state
+            and layer in ("conv_pw", "bn1", "conv_dw", "bn2")
+            and values.ndim
+        ):
             values.copy_(values[::4].repeat_interleave(4, 0))
     for module in original.modules():
         module.momentum = 1
@@ -70,21 +82,36 @@ def test_thinning_keeps_the_channels_that_matter_and_makes_up_for_their_copies(t
     photos = torch.from_numpy(np.stack([synthetic_leaf(rng, 96, 5)[0] for _ in range(24)]))
     original.train()((photos.permute(0, 3, 1, 2) - 115.0) / 58)
     safetensors.torch.save_file(state, path)
-    options = {"weights": str(path), "cbam": None, "stem_downsampling": True, "fixed_batch_norm": True}
+    options = {
+        "weights": str(path),
+        "cbam": None,
+        "stem_downsampling": True,
+        "fixed_batch_norm": True,
+    }
     whole, fitted, blind = (
         Backbone("mobilenetv2_100", inner_share=share, sample=sample, **options).eval()
         for share, sample in ((1, None), (0.5, lambda: photos[4:]), (0.5, None))
     )
-    assert sum(map(torch.numel, fitted.parameters())) < 0.55 * sum(map(torch.numel, whole.parameters()))
+    assert sum(map(torch.numel, fitted.parameters())) < 0.55 * sum(
+        map(torch.numel, whole.parameters())
+    )
     with torch.no_grad():
         wanted = whole(photos[:4])[1]
-        errors = [float((own(photos[:4])[1] - wanted).square().mean() / wanted.var()) for own in (fitted, blind)]
+        errors = [
+            float((own(photos[:4])[1] - wanted).square().mean() / wanted.var())
+            for own in (fitted, blind)
+        ]
     assert errors[0] < 0.05 < 0.3 < errors[1]
 
 
 @pytest.mark.parametrize("name", ["mobilenetv3_large_100", "mobilenetv4_conv_small", "resnet18"])
 def test_other_backbones_are_not_thinned(name):
-    options = {"weights": "random", "cbam": None, "stem_downsampling": True, "fixed_batch_norm": False}
+    options = {
+        "weights": "random",
+        "cbam": None,
+        "stem_downsampling": True,
+        "fixed_batch_norm": False,
+    }
     whole, asked = (Backbone(name, inner_share=share, **options) for share in (1, 0.5))
     assert [own.shape for own in whole.parameters()] == [own.shape for own in asked.parameters()]
 
@@ -98,10 +125,16 @@ def test_a_stem_of_another_width_is_left_alone_or_refused():
 
 def test_the_stem_is_three_convolutions_of_64_whose_new_channels_and_cbam_learn():
     backbone = Backbone(
-        "resnet34d", weights="random", cbam=CBAM(64, normalised=True), stem_downsampling=False, fixed_batch_norm=False
+        "resnet34d",
+        weights="random",
+        cbam=CBAM(64, normalised=True),
+        stem_downsampling=False,
+        fixed_batch_norm=False,
     )
     stem = [layer for layer in backbone.body.conv1 if isinstance(layer, torch.nn.Conv2d)]
-    assert [(layer.out_channels, layer.kernel_size, layer.stride) for layer in stem] == [(64, (3, 3), (1, 1))] * 3
+    assert [(layer.out_channels, layer.kernel_size, layer.stride) for layer in stem] == [
+        (64, (3, 3), (1, 1))
+    ] * 3
     maps = backbone(torch.randint(0, 256, (2, 32, 32, 3)))
     assert [32 // level.shape[-1] for level in maps] == backbone.strides == [1, 2, 4, 8]
     maps[-1].square().sum().backward()
@@ -130,10 +163,14 @@ def test_wrong_weights_are_refused_not_replaced_by_random_ones(tmp_path):
 def test_every_network_handles_empty_and_half_empty_batches(name, boxes):
     torch.manual_seed(0)
     config = load_config(name).changed(weights="random")
-    info = ModelInfo(classes=("a", "b", "c"), config=config, input_size=64, anchors=((6, 6), (20, 12), (70, 50)))
+    info = ModelInfo(
+        classes=("a", "b", "c"), config=config, input_size=64, anchors=((6, 6), (20, 12), (70, 50))
+    )
     network = build_network(info, weights="random")
     photos = torch.randint(0, 256, (2, 64, 96, 3), dtype=torch.uint8)
-    targets = Targets(torch.tensor([1, 1]), torch.tensor([[5.0, 5, 8, 8], [20, 10, 96, 64]]), torch.tensor([0, 2]))
+    targets = Targets(
+        torch.tensor([1, 1]), torch.tensor([[5.0, 5, 8, 8], [20, 10, 96, 64]]), torch.tensor([0, 2])
+    )
     loss = sum(network.losses(photos, Targets(*(part[:boxes] for part in targets))).values())
     loss.backward()
     assert loss.isfinite()
@@ -148,9 +185,13 @@ def test_every_network_handles_empty_and_half_empty_batches(name, boxes):
 def test_sampling_is_torchvision_s_aligned_roi_align(learning):
     features = torch.randn(1, 6, 9, 12, requires_grad=learning)
     boxes = torch.tensor([[1.3, 2.1, 7.7, 8.2], [0, 0, 12, 9], [4, 4, 4.5, 4.5]])
-    points = boxes[:, :2, None] + (boxes[:, 2:] - boxes[:, :2])[:, :, None] * (torch.arange(5) + 0.5) / 5
+    points = (
+        boxes[:, :2, None] + (boxes[:, 2:] - boxes[:, :2])[:, :, None] * (torch.arange(5) + 0.5) / 5
+    )
     rows = features[0].permute(1, 2, 0).flatten(0, 1)
-    ours = sample(rows, torch.zeros(3, dtype=torch.long), torch.tensor([[12, 9]]), points[:, 0], points[:, 1])
+    ours = sample(
+        rows, torch.zeros(3, dtype=torch.long), torch.tensor([[12, 9]]), points[:, 0], points[:, 1]
+    )
     theirs = roi_align(features, [boxes], 5, sampling_ratio=1, aligned=True)
     torch.testing.assert_close(ours, theirs.permute(0, 2, 3, 1).flatten(1))
 
@@ -158,15 +199,24 @@ def test_sampling_is_torchvision_s_aligned_roi_align(learning):
 def test_our_relu6_has_the_stock_gradient():
     values = (5 * torch.randn(200)).requires_grad_()
     ours, theirs = (
-        torch.autograd.grad(relu(values * 1).square().sum(), values) for relu in (fast_ops.ReLU6(), functional.relu6)
+        torch.autograd.grad(relu(values * 1).square().sum(), values)
+        for relu in (fast_ops.ReLU6(), functional.relu6)
     )
     torch.testing.assert_close(ours, theirs)
 
 
 def test_vgg_gets_its_weights_although_timm_renames_its_layers(tmp_path):
     whole = timm.create_model("vgg11")
-    safetensors.torch.save_file({f"features.{k}": v for k, v in whole.features.state_dict().items()}, tmp_path / "w")
-    ours = Backbone("vgg11", weights=str(tmp_path / "w"), cbam=None, stem_downsampling=True, fixed_batch_norm=False)
+    safetensors.torch.save_file(
+        {f"features.{k}": v for k, v in whole.features.state_dict().items()}, tmp_path / "w"
+    )
+    ours = Backbone(
+        "vgg11",
+        weights=str(tmp_path / "w"),
+        cbam=None,
+        stem_downsampling=True,
+        fixed_batch_norm=False,
+    )
     photos = torch.randint(0, 256, (1, 64, 64, 3))
     torch.testing.assert_close(ours(photos)[-1], whole.features(ours.normalised(photos)))
 
@@ -185,7 +235,11 @@ def test_every_small_lesion_has_an_anchor_to_match():
 def test_the_papers_classifiers_have_their_sizes():
     def network(name, classes):
         config = load_config(name)
-        info = ModelInfo(classes=tuple(map(str, range(classes))), config=config, input_size=config.training.input_size)
+        info = ModelInfo(
+            classes=tuple(map(str, range(classes))),
+            config=config,
+            input_size=config.training.input_size,
+        )
         return build_network(info, weights="random"), info.photo_size
 
     dcdm, size = network("dcdm", 25)
@@ -193,7 +247,10 @@ def test_the_papers_classifiers_have_their_sizes():
     layers = list(network("compact-cnn", 2)[0].modules())
     assert [own.kernel_size for own in layers if isinstance(own, torch.nn.Conv2d)] == [(2, 2)] * 4
     assert [own.p for own in layers if isinstance(own, torch.nn.Dropout)] == [0.2] * 3
-    assert sum(own.nbytes for own in stored_tensors(network("mobilenetv2-clahe", 10)[0]).values()) < 9e6
+    assert (
+        sum(own.nbytes for own in stored_tensors(network("mobilenetv2-clahe", 10)[0]).values())
+        < 9e6
+    )
 
 
 @pytest.mark.parametrize("size", [(224, 224), (96, 160)])
@@ -201,11 +258,15 @@ def test_the_exported_clahe_is_opencv_s(size):
     pixels = synthetic_leaf(np.random.default_rng(0), 224, 5)[0][: size[0], : size[1]].copy()
     (theirs,) = onnxruntime.InferenceSession(clahe_graph()).run(None, {"pixels": pixels[None]})
     assert (
-        np.abs(equalised(pixels).astype(int) - theirs[0]).mean() < 1 < np.abs(pixels.astype(int) - theirs[0]).mean() / 5
+        np.abs(equalised(pixels).astype(int) - theirs[0]).mean()
+        < 1
+        < np.abs(pixels.astype(int) - theirs[0]).mean() / 5
     )
 
 
-@pytest.mark.parametrize("name", ["densenet121", "resnetv2_18", "test_vit", "mobilenetv3_small_050"])
+@pytest.mark.parametrize(
+    "name", ["densenet121", "resnetv2_18", "test_vit", "mobilenetv3_small_050"]
+)
 def test_any_timm_network_keeps_its_function_as_a_classifier_s_encoder(name, tmp_path):
     original, side = timm.create_model(name, num_classes=0), 160
     original(torch.randn(2, 3, side, side))

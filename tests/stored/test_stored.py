@@ -19,10 +19,17 @@ def test_a_released_run_predicts_as_it_did_exports_and_resumes(version, tmp_path
     expected = json.loads(Path("run/expected.json").read_text())
     pixels = detect.read_photo(Path(expected["photo"]))[0]
     exported = detect.export("run", "model.onnx")
-    for source, device, tolerance in (("run", "torch-cpu", 2e-3), ("run", "cpu", 0.05), (exported, "cpu", 0.05)):
+    for source, device, tolerance in (
+        ("run", "torch-cpu", 2e-3),
+        ("run", "cpu", 0.05),
+        (exported, "cpu", 0.05),
+    ):
         model = detect.load_model(source, device=device)
         (answer,) = model.run([pixels])
         scores = answer.scores[:5] if isinstance(model, detect.Model) else answer.probabilities
-        assert (model.info.format_version, scores) == (version, pytest.approx(expected["scores"], abs=tolerance))
+        assert (model.info.format_version, scores) == (
+            version,
+            pytest.approx(expected["scores"], abs=tolerance),
+        )
     detect.train(expected["data"], "config.yaml", out="run", resume=True, device="cpu")
     assert detect.load_model("run/last.safetensors").info.training["steps"] == 80

@@ -22,8 +22,12 @@ from tests.support import dataset_of, voc
         ((2048, 256), 20, 362, 128),
     ],
 )
-def test_the_input_follows_the_lesions_and_the_crop_fits_the_photo(size, lesion, input_size, crop_size):
-    plan = make_plan(dataset_of(Boxes([[0, 0, lesion, lesion]], ["a"]), size=size), TrainingSettings())
+def test_the_input_follows_the_lesions_and_the_crop_fits_the_photo(
+    size, lesion, input_size, crop_size
+):
+    plan = make_plan(
+        dataset_of(Boxes([[0, 0, lesion, lesion]], ["a"]), size=size), TrainingSettings()
+    )
     assert (plan.input_size, plan.crop_size) == (input_size, crop_size)
 
 
@@ -50,7 +54,9 @@ def test_boxes_follow_their_pixels_through_augmentation(tmp_path):
     assert len(errors) > 25
     assert np.abs(errors).max() < 2
     assert np.abs(np.mean(errors, axis=0)).max() < 0.5
-    assert batches[3].photos.equal(batches[3].photos) and not batches[3].photos.equal(batches[4].photos)
+    assert batches[3].photos.equal(batches[3].photos) and not batches[3].photos.equal(
+        batches[4].photos
+    )
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="loader processes are forked")
@@ -59,8 +65,12 @@ def test_a_gpu_s_loader_processes_give_the_same_batches(leaves, monkeypatch):
     monkeypatch.setattr("detect.training.batches.usable_cores", lambda: 3)
     data = load_dataset(leaves)
     batches = Crops(data, make_plan(data, TrainingSettings()), load_config("lite"), 4)
-    for number, batch in zip(range(5, 9), load_batches(batches, 5, torch.device("cuda")), strict=False):
-        assert batch.photos.equal(batches[number].photos) and batch.targets.boxes.equal(batches[number].targets.boxes)
+    for number, batch in zip(
+        range(5, 9), load_batches(batches, 5, torch.device("cuda")), strict=False
+    ):
+        assert batch.photos.equal(batches[number].photos) and batch.targets.boxes.equal(
+            batches[number].targets.boxes
+        )
 
 
 def test_anchors_take_the_shapes_of_the_boxes():
@@ -81,5 +91,7 @@ def test_fixed_proposals_are_found_once_and_move_with_the_boxes(leaves):
     batches.propose = propose
     for number in range(3):
         targets = batches[number].targets
-        assert len(targets.boxes) and targets.boxes[targets.labels < 0].equal(targets.boxes[targets.labels >= 0])
+        assert len(targets.boxes) and targets.boxes[targets.labels < 0].equal(
+            targets.boxes[targets.labels >= 0]
+        )
     assert len(calls) == 1

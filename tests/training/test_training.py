@@ -50,16 +50,36 @@ def test_a_run_folder_is_never_overwritten_or_shared(leaves, run, tiny_config, t
 
 
 @needs_posix
-def test_a_killed_and_then_interrupted_run_ends_with_the_weights_of_an_unbroken_one(leaves, tmp_path):
-    config = write(tmp_path / "c.yaml", TINY.replace("weights: random", "weights: random, checkpoint_seconds: 0"))
-    command = ["-m", "detect", "train", leaves, "--config", config, "--steps", 40, "--device", "cpu", "--out"]
+def test_a_killed_and_then_interrupted_run_ends_with_the_weights_of_an_unbroken_one(
+    leaves, tmp_path
+):
+    config = write(
+        tmp_path / "c.yaml",
+        TINY.replace("weights: random", "weights: random, checkpoint_seconds: 0"),
+    )
+    command = [
+        "-m",
+        "detect",
+        "train",
+        leaves,
+        "--config",
+        config,
+        "--steps",
+        40,
+        "--device",
+        "cpu",
+        "--out",
+    ]
     assert finished(python(*command, tmp_path / "whole")).returncode == 0
 
     checkpoint = tmp_path / "broken/checkpoint.pt"
     for stop, more, status in ((signal.SIGKILL, [], -9), (signal.SIGINT, ["--resume"], 130)):
         before = checkpoint.exists() and checkpoint.stat().st_mtime_ns
         process = python(*command, tmp_path / "broken", *more)
-        while process.poll() is None and (checkpoint.exists() and checkpoint.stat().st_mtime_ns) == before:
+        while (
+            process.poll() is None
+            and (checkpoint.exists() and checkpoint.stat().st_mtime_ns) == before
+        ):
             time.sleep(0.01)
         process.send_signal(stop)
         result = finished(process)
@@ -67,9 +87,13 @@ def test_a_killed_and_then_interrupted_run_ends_with_the_weights_of_an_unbroken_
     assert "--resume" in result.stderr
     assert (
         "Resuming at step"
-        in lesion("train", leaves, "--resume", "--device", "cpu", "--out", tmp_path / "broken").stderr
+        in lesion(
+            "train", leaves, "--resume", "--device", "cpu", "--out", tmp_path / "broken"
+        ).stderr
     )
-    whole, broken = (ModelFile.load(tmp_path / name / "last.safetensors").tensors for name in ("whole", "broken"))
+    whole, broken = (
+        ModelFile.load(tmp_path / name / "last.safetensors").tensors for name in ("whole", "broken")
+    )
     assert all(np.array_equal(whole[name], broken[name]) for name in whole)
 
 
@@ -81,7 +105,9 @@ def test_unsplit_data_gets_a_split_that_evaluate_honours(tiny_config, tmp_path, 
     rows = (first.path.parent / "split.csv").read_text()
     assert rows == (second.path.parent / "split.csv").read_text()
     scores = detect.evaluate("data", first)
-    assert set(scores.match_table.photo_names) == {row.split(",")[0] for row in rows.split() if row.endswith(",test")}
+    assert set(scores.match_table.photo_names) == {
+        row.split(",")[0] for row in rows.split() if row.endswith(",test")
+    }
     assert not any("trained on" in note for note in scores.notes)
     assert "trained on" in detect.evaluate("data", first, split="all").notes[0]
 
@@ -89,7 +115,9 @@ def test_unsplit_data_gets_a_split_that_evaluate_honours(tiny_config, tmp_path, 
 def test_a_damaged_photo_is_skipped_and_the_exit_status_says_so(leaves, tiny_config, tmp_path):
     damaged = shutil.copytree(leaves, tmp_path / "data") / "train/synthetic-leaf-003.jpg"
     damaged.write_bytes(damaged.read_bytes()[:1500])
-    result = lesion("train", tmp_path / "data", "--config", tiny_config, "--steps", 9, "--out", tmp_path / "run")
+    result = lesion(
+        "train", tmp_path / "data", "--config", tiny_config, "--steps", 9, "--out", tmp_path / "run"
+    )
     assert (result.returncode, result.stderr.count(damaged.name)) == (3, 1)
     assert (tmp_path / "run/best.safetensors").exists()
 
@@ -97,17 +125,27 @@ def test_a_damaged_photo_is_skipped_and_the_exit_status_says_so(leaves, tiny_con
 def test_a_loss_that_is_not_a_number_stops_the_run(leaves, tiny_config, tmp_path, monkeypatch):
     from detect.models.faster_rcnn import FasterRCNN
 
-    monkeypatch.setattr(FasterRCNN, "losses", lambda self, *_: {"loss": self.roi_head.output.bias.sum() * torch.nan})
+    monkeypatch.setattr(
+        FasterRCNN, "losses", lambda self, *_: {"loss": self.roi_head.output.bias.sum() * torch.nan}
+    )
     with pytest.raises(detect.LesionError, match="no longer a number"):
         detect.train(leaves, tiny_config, steps=60, out=tmp_path)
 
 
 def test_paper_takes_real_steps_and_predicts(leaves, tmp_path):
-    config = write(tmp_path / "c.yaml", "base: paper\ntraining: {weights: random, batch_size: 2, input_size: 64}")
+    config = write(
+        tmp_path / "c.yaml",
+        "base: paper\ntraining: {weights: random, batch_size: 2, input_size: 64}",
+    )
     data = detect.load_dataset(leaves)
     data = data.with_photos([*data.split("train").photos[:4], *data.split("val").photos[:2]])
-    first, later = (detect.train(data, config, steps=steps, out=tmp_path / str(steps)) for steps in (1, 3))
-    weights = [ModelFile.load(model.path).tensors["roi_heads.box_predictor.cls_score.bias"] for model in (first, later)]
+    first, later = (
+        detect.train(data, config, steps=steps, out=tmp_path / str(steps)) for steps in (1, 3)
+    )
+    weights = [
+        ModelFile.load(model.path).tensors["roi_heads.box_predictor.cls_score.bias"]
+        for model in (first, later)
+    ]
     assert not np.array_equal(*weights)
     assert len(later.predict(data.photos[0].path, min_score=0).detections) > 0
     with pytest.raises(detect.LesionError, match="PyTorch only"):
@@ -116,7 +154,15 @@ def test_paper_takes_real_steps_and_predicts(leaves, tmp_path):
 
 def test_two_processes_train_predict_and_evaluate_as_one(leaves, run, tiny_config, tmp_path):
     def torchrun(*arguments):
-        launch = ["-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", 2]
+        launch = [
+            "-m",
+            "torch.distributed.run",
+            "--standalone",
+            "--local-addr",
+            "127.0.0.1",
+            "--nproc-per-node",
+            2,
+        ]
         result = finished(python(*launch, "-m", "detect", *arguments, "--device", "cpu"))
         assert result.returncode == 0, result.stderr
         return result.stdout
@@ -127,25 +173,36 @@ def test_two_processes_train_predict_and_evaluate_as_one(leaves, run, tiny_confi
     alone = detect.predict(run, leaves / "test", tmp_path / "one", draw=False, device="cpu")
     assert (tmp_path / "two/detections.csv").read_text() == alone.csv.read_text()
     scores = json.loads(torchrun("evaluate", leaves, "--model", run, "--json"))
-    assert (scores["photos"], scores["ap"]) == (16, pytest.approx(detect.evaluate(leaves, run, device="cpu").ap))
+    assert (scores["photos"], scores["ap"]) == (
+        16,
+        pytest.approx(detect.evaluate(leaves, run, device="cpu").ap),
+    )
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-def test_cuda_learns_in_mixed_precision_and_the_model_runs_on_a_cpu(leaves, tiny_config, tmp_path, monkeypatch, dtype):
+def test_cuda_learns_in_mixed_precision_and_the_model_runs_on_a_cpu(
+    leaves, tiny_config, tmp_path, monkeypatch, dtype
+):
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: dtype == torch.bfloat16)
     model = detect.train(leaves, tiny_config, steps=300, out=tmp_path)
     on_gpu = detect.evaluate(leaves, model).ap50
     assert model.info.training["device"] == "cuda" and on_gpu > 0.7
-    assert detect.evaluate(leaves, tmp_path, device="torch-cpu").ap50 == pytest.approx(on_gpu, abs=0.02)
+    assert detect.evaluate(leaves, tmp_path, device="torch-cpu").ap50 == pytest.approx(
+        on_gpu, abs=0.02
+    )
 
 
 def test_int8_is_kept_only_if_validation_hardly_drops(leaves, run, tmp_path):
     data, model_file = detect.load_dataset(leaves), ModelFile.load(run / "best.safetensors")
     train = data.split("train")
-    batches = Crops(train, make_plan(train, model_file.info.config.training), model_file.info.config, 8)
+    batches = Crops(
+        train, make_plan(train, model_file.info.config.training), model_file.info.config, 8
+    )
     for claimed, kept in ((0.0, True), (1.0, False)):
-        info = model_file.info.model_copy(update={"training": {"val_ap50": claimed, "val_ap": claimed}})
+        info = model_file.info.model_copy(
+            update={"training": {"val_ap50": claimed, "val_ap": claimed}}
+        )
         replace(model_file, info=info).save(tmp_path / "model")
         result = try_int8(tmp_path / "model", batches, data.split("val"))
         assert bool(result and result.info.int8.ranges) == kept

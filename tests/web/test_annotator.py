@@ -41,7 +41,9 @@ class Editor:
             json.loads(self.page.get_attribute("#stage", "data-view")),
             self.page.locator("#stage").bounding_box(),
         )
-        return stage["x"] + view["x"] + x * view["scale"], stage["y"] + view["y"] + y * view["scale"]
+        return stage["x"] + view["x"] + x * view["scale"], stage["y"] + view["y"] + y * view[
+            "scale"
+        ]
 
     def drag(self, x1, y1, x2, y2, button="left"):
         start, end = self.at(x1, y1), self.at(x2, y2)
@@ -58,7 +60,11 @@ class Editor:
     def saved(self, folder, name="a.jpg"):
         self.page.wait_for_selector("#saved:not(:text('Saving'))", state="attached")
         assert self.page.text_content("#saved") != "Not saved"
-        return content(detect.load_dataset(folder, strict=False)).get(name) if any(folder.glob("*.xml")) else None
+        return (
+            content(detect.load_dataset(folder, strict=False)).get(name)
+            if any(folder.glob("*.xml"))
+            else None
+        )
 
 
 def test_drawing_editing_and_reloading_to_the_pixel(tmp_path, new_page):
@@ -79,7 +85,10 @@ def test_drawing_editing_and_reloading_to_the_pixel(tmp_path, new_page):
         editor.press("Control+z", "Control+z", "Control+z", "Control+Shift+z", " ", "d")
         page.wait_for_selector("#name:text('b.jpg')")
         editor.press("h")
-        assert editor.saved(tmp_path, "b.jpg") == [] and page.text_content("#progress-text") == "2 of 2 labelled"
+        assert (
+            editor.saved(tmp_path, "b.jpg") == []
+            and page.text_content("#progress-text") == "2 of 2 labelled"
+        )
 
         page.reload()
         editor = Editor(page)
@@ -88,7 +97,10 @@ def test_drawing_editing_and_reloading_to_the_pixel(tmp_path, new_page):
         assert editor.saved(tmp_path) == [("<b>Rußtau", 15, 23, 60, 70), ("rust", 90, 44, 100, 50)]
     reader = pytest.importorskip("libs.pascal_voc_io").PascalVocReader(str(tmp_path / "a.xml"))
     assert reader.verified
-    shapes = [(name, points[0], points[2], difficult) for name, points, _, _, difficult in reader.get_shapes()]
+    shapes = [
+        (name, points[0], points[2], difficult)
+        for name, points, _, _, difficult in reader.get_shapes()
+    ]
     assert shapes == [("<b>Rußtau", (15, 23), (60, 70), False), ("rust", (90, 44), (100, 50), True)]
 
 
@@ -104,7 +116,9 @@ def test_a_small_spot_on_a_large_turned_photo(suffix, tmp_path, new_page):
         editor.press(*["+"] * 9)
         editor.drag(2497, 1003, 2477, 993, button="right")
         x, y = editor.at(2497, 1003)
-        spot = page.screenshot(clip={"x": x + 5, "y": y + 5, "width": 1, "height": 1}, path=tmp_path / ".spot.png")
+        spot = page.screenshot(
+            clip={"x": x + 5, "y": y + 5, "width": 1, "height": 1}, path=tmp_path / ".spot.png"
+        )
         assert spot and Image.open(tmp_path / ".spot.png").getpixel((0, 0))[0] > 200
         editor.drag(2494, 1000, 2500, 1006)
         assert editor.saved(tmp_path, f"a.{suffix}") == [("spot", 2494, 1000, 2500, 1006)]
@@ -122,7 +136,11 @@ def test_opening_changes_nothing_and_editing_keeps_what_we_don_t_know(tmp_path, 
         editor.press("Control+z"), editor.drag(20, 30, 22, 30)
         assert editor.saved(tmp_path) == [("spot", 12, 20, 32, 40)]
     root = etree.parse(tmp_path / "a.xml")
-    assert (root.findtext("plot"), root.findtext("object/rater"), root.find("object").get("id")) == ("7", "Ré", "9")
+    assert (
+        root.findtext("plot"),
+        root.findtext("object/rater"),
+        root.find("object").get("id"),
+    ) == ("7", "Ré", "9")
     assert "by the gate" in (tmp_path / "a.xml").read_text()
 
 
@@ -133,7 +151,9 @@ def test_another_tool_s_edit_is_never_overwritten_unseen(tmp_path, new_page):
         voc(tmp_path / "a.xml", [("theirs", 1, 2, 8, 9)])
         editor.drag(50, 50, 60, 60)
         page.wait_for_selector("#notice:has-text('Another tab or tool')")
-        assert editor.saved(tmp_path) == [("theirs", 1, 2, 8, 9)] and "theirs1" in page.text_content("#classes")
+        assert editor.saved(tmp_path) == [
+            ("theirs", 1, 2, 8, 9)
+        ] and "theirs1" in page.text_content("#classes")
         editor.press("Control+z")
         assert editor.saved(tmp_path) == [("spot", 10, 20, 30, 40), ("spot", 50, 50, 60, 60)]
 
@@ -161,7 +181,9 @@ def test_a_kill_loses_no_change_that_was_answered(tmp_path):
                     labels["version"], answered = call(link, labels, "PUT")[1]["version"], count
                     if count == 303:
                         threading.Timer(wait, server.kill).start()
-        assert answered >= 303 and len(detect.load_dataset(tmp_path).photos[0].boxes) - answered in (0, 1)
+        assert answered >= 303 and len(
+            detect.load_dataset(tmp_path).photos[0].boxes
+        ) - answered in (0, 1)
 
 
 def test_suggestions_are_no_labels_until_accepted_and_training_replaces_them(
@@ -192,11 +214,25 @@ def test_only_the_chosen_photos_are_served_and_only_to_this_site(tmp_path):
     photo(tmp_path / "photos/a.jpg"), write(tmp_path / "secret.txt", "secret")
     with annotating(tmp_path / "photos") as server:
         labels = {"healthy": True}
-        assert call(f"{address(server)}/labels", labels, "PUT", origin="http://other.example")[0] == 403
+        assert (
+            call(f"{address(server)}/labels", labels, "PUT", origin="http://other.example")[0]
+            == 403
+        )
         assert call(f"{address(server)}/picture", host="rebound.example")[0] == 403
-        assert call(f"{address(server, 1)}/picture")[0] == call(f"{address(server, -1)}/picture")[0] == 422
-        assert call(f"{server.link}pages/../server.py")[0] == call(f"{server.link}api/photos/stale/0/labels")[0] == 404
-        for box in ({"corners": [5, 5, 1, 1], "label": "a"}, {"corners": [1, 1, 5, 5], "label": "\x00"}):
+        assert (
+            call(f"{address(server, 1)}/picture")[0]
+            == call(f"{address(server, -1)}/picture")[0]
+            == 422
+        )
+        assert (
+            call(f"{server.link}pages/../server.py")[0]
+            == call(f"{server.link}api/photos/stale/0/labels")[0]
+            == 404
+        )
+        for box in (
+            {"corners": [5, 5, 1, 1], "label": "a"},
+            {"corners": [1, 1, 5, 5], "label": "\x00"},
+        ):
             assert call(f"{address(server)}/labels", {"boxes": [box]}, "PUT")[0] == 422
     assert not list(tmp_path.rglob("*.xml"))
 
@@ -209,13 +245,22 @@ def test_labels_go_where_the_dataset_reader_finds_them(start, tmp_path):
     broken = write(tmp_path / "Annotations/broken.xml", "<annotation>")
     before = content(detect.load_dataset(tmp_path, strict=False))
     with annotating(tmp_path / start) as server:
-        assert call(f"{server.link}api/states")[1]["states"] == ["unlabelled", "boxed", "unlabelled", "broken", "boxed"]
+        assert call(f"{server.link}api/states")[1]["states"] == [
+            "unlabelled",
+            "boxed",
+            "unlabelled",
+            "broken",
+            "boxed",
+        ]
         assert "broken XML" in call(f"{address(server, 3)}/labels")[1]["detail"]
         for number in (0, 1, 2, 4):
             link = f"{address(server, number)}/labels"
             assert call(link, call(link)[1] | {"healthy": True}, "PUT")[0] == 200
     shutil.move(broken, tmp_path / ".broken")
-    assert content(detect.load_dataset(tmp_path)) == before | {"JPEGImages/a.jpg": [], "JPEGImages/b.jpg": []}
+    assert content(detect.load_dataset(tmp_path)) == before | {
+        "JPEGImages/a.jpg": [],
+        "JPEGImages/b.jpg": [],
+    }
     assert len(list(tmp_path.glob("Annotations/*.xml"))) == 4
 
 

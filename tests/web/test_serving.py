@@ -26,18 +26,32 @@ def leaf(leaves):
     return leaves / "test/synthetic-leaf-000.jpg"
 
 
-def test_clients_get_the_boxes_of_the_command_line_while_others_send_rubbish(link, leaves, run, tmp_path):
+def test_clients_get_the_boxes_of_the_command_line_while_others_send_rubbish(
+    link, leaves, run, tmp_path
+):
     table = detect.predict(run, leaves / "test", tmp_path, draw=False).table().dropna()
     Image.new("1", (9000, 9000)).save(huge := io.BytesIO(), "PNG")
     paths = sorted((leaves / "test").glob("*.jpg"))
-    rubbish = {b"": 422, b"not a photo": 422, paths[0].read_bytes()[:900]: 422, huge.getvalue(): 413}
+    rubbish = {
+        b"": 422,
+        b"not a photo": 422,
+        paths[0].read_bytes()[:900]: 422,
+        huge.getvalue(): 413,
+    }
     bodies = [body for path in paths for body in (path.read_bytes(), *rubbish)]
     with ThreadPoolExecutor(16) as pool:
         answers = dict(
-            zip(bodies, pool.map(lambda body: call(f"{link}api/predict?filename=x.jpg", body), bodies), strict=True)
+            zip(
+                bodies,
+                pool.map(lambda body: call(f"{link}api/predict?filename=x.jpg", body), bodies),
+                strict=True,
+            )
         )
     for path in paths:
-        rows = [[own["label"], own["score"], *own["box"]] for own in answers[path.read_bytes()][1]["detections"]]
+        rows = [
+            [own["label"], own["score"], *own["box"]]
+            for own in answers[path.read_bytes()][1]["detections"]
+        ]
         assert rows == table[table["filename"] == path.name].iloc[:, 1:].values.tolist()
     for body, status in rubbish.items():
         assert answers[body][0] == status and answers[body][1]["detail"].startswith("x.jpg: ")
@@ -46,8 +60,12 @@ def test_clients_get_the_boxes_of_the_command_line_while_others_send_rubbish(lin
 def test_a_form_s_file_is_measured(link, leaf):
     head = b'--edge\r\nContent-Disposition: form-data; name="photo"; filename="my leaf.jpg"\r\n\r\n'
     form = {"content_type": "multipart/form-data; boundary=edge"}
-    status, answer = call(f"{link}api/predict?measure=true", head + leaf.read_bytes() + b"\r\n--edge--\r\n", **form)
-    assert (status, answer["filename"]) == (200, "my leaf.jpg") and answer["severity"]["percent_leaf_area"] > 0
+    status, answer = call(
+        f"{link}api/predict?measure=true", head + leaf.read_bytes() + b"\r\n--edge--\r\n", **form
+    )
+    assert (status, answer["filename"]) == (200, "my leaf.jpg") and answer["severity"][
+        "percent_leaf_area"
+    ] > 0
     assert call(f"{link}api/predict", b"no form", **form)[0] == 400
     assert call(f"{link}api/predict?min_score=2", leaf.read_bytes())[0] == 422
 
@@ -55,14 +73,20 @@ def test_a_form_s_file_is_measured(link, leaf):
 def test_limits_answer_413_and_429(link, leaf):
     assert call(f"{link}api/predict", b"", content_length="50000001")[0] == 413
     assert call(f"{link}api/predict", bytes(50_000_001))[0] == 413
-    assert call(f"{link}api/predict", iter([bytes(10**6)] * 51))[0] == 413  # in chunks, with no stated length
+    assert (
+        call(f"{link}api/predict", iter([bytes(10**6)] * 51))[0] == 413
+    )  # in chunks, with no stated length
     Image.new("1", (1, 10**6)).save(thin := io.BytesIO(), "PNG")
     assert call(f"{link}api/predict", thin.getvalue())[0] == 413
     address = urlsplit(link)
     with ExitStack() as stack:
         for _ in range(MAX_WAITING):
-            stalled = stack.enter_context(socket.create_connection((address.hostname, address.port)))
-            stalled.sendall(b"POST /api/predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n")
+            stalled = stack.enter_context(
+                socket.create_connection((address.hostname, address.port))
+            )
+            stalled.sendall(
+                b"POST /api/predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n"
+            )
         assert 429 in (call(f"{link}api/predict", leaf.read_bytes())[0] for _ in range(50))
         assert call(f"{link}health") == (200, {"status": "ok"})
     assert 200 in (call(f"{link}api/predict", leaf.read_bytes())[0] for _ in range(50))
@@ -98,7 +122,12 @@ def test_only_loopback_goes_without_a_token(monkeypatch):
 def test_a_token_guards_all_but_the_health_check(classifier, class_folders, new_page):
     with serving("serve", classifier.path, env={"LESION_TOKEN": "open-sesame"}) as server:
         base = server.link.partition("?")[0]
-        assert [call(base + path)[0] for path in ("", "api/model", "?token=wrong", "health")] == [401, 401, 401, 200]
+        assert [call(base + path)[0] for path in ("", "api/model", "?token=wrong", "health")] == [
+            401,
+            401,
+            401,
+            200,
+        ]
         assert call(f"{base}api/model", authorization="Bearer open-sesame")[0] == 200
         page = new_page(server.link)
         page.wait_for_selector("text=knows")
@@ -111,19 +140,25 @@ def test_the_page_on_a_phone(link, leaf, model, new_page):
     page.wait_for_selector("text=knows")
     files = {"=<b>leaf.jpg": leaf.read_bytes(), "notes.jpg": b"text"}
     page.set_input_files(
-        "#files", [{"name": name, "mimeType": "image/jpeg", "buffer": own} for name, own in files.items()]
+        "#files",
+        [{"name": name, "mimeType": "image/jpeg", "buffer": own} for name, own in files.items()],
     )
     assert "not a photo" in page.text_content("article .problem")
     count = len(model.predict(leaf).detections)
-    assert page.text_content("article h2").startswith(f"{count} lesions, ") and "=<b>leaf.jpg" in page.text_content(
-        "article"
-    )
+    assert page.text_content("article h2").startswith(
+        f"{count} lesions, "
+    ) and "=<b>leaf.jpg" in page.text_content("article")
     boxes = page.get_attribute("article img", "src")
     page.tap("text=Show measured areas")
     assert page.get_attribute("article img", "src") != boxes
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
     with page.expect_download() as download:
         page.tap("text=Save photos.csv")
-    assert download.value.path().read_text("utf-8-sig").splitlines()[1].startswith(f"'=<b>leaf.jpg,{count},")
+    assert (
+        download.value.path()
+        .read_text("utf-8-sig")
+        .splitlines()[1]
+        .startswith(f"'=<b>leaf.jpg,{count},")
+    )
     page.goto(f"{link}docs")
     page.wait_for_selector("text=POST /api/predict")

@@ -11,7 +11,9 @@ from detect.core import geometry
 from tests.support import finished, lesion, photo, python, write
 from tests.test_cli import NETWORK_GUARD
 
-needs_ultralytics = pytest.mark.skipif(not importlib.util.find_spec("ultralytics"), reason="needs the extra yolo")
+needs_ultralytics = pytest.mark.skipif(
+    not importlib.util.find_spec("ultralytics"), reason="needs the extra yolo"
+)
 # A user's own checkpoint, whose untrained head is made to see things, and what Ultralytics itself finds with it.
 OWN = """
 import json, pathlib, sys
@@ -42,7 +44,9 @@ def test_a_user_s_own_checkpoint_finds_what_it_finds_in_ultralytics(network, tmp
     theirs = np.array(json.loads(made.stdout.splitlines()[-1]))
     from detect.inference.cpu_runtime import onnxruntime
 
-    session = onnxruntime.InferenceSession(detect.export(tmp_path / "own.pt", tmp_path / "own.onnx"))
+    session = onnxruntime.InferenceSession(
+        detect.export(tmp_path / "own.pt", tmp_path / "own.onnx")
+    )
     boxes, scores, labels, _ = session.run(None, {"photo": detect.read_photo(leaf)[0]})
     assert len(theirs) == 5
     for *box, score, label in theirs:
@@ -65,19 +69,39 @@ def test_a_checkpoint_runs_no_code(tmp_path):
 def test_training_from_random_weights_needs_no_network_and_keeps_to_its_time(leaves, tmp_path):
     write(tmp_path / "site/sitecustomize.py", NETWORK_GUARD)
     write(tmp_path / "c.yaml", "base: yolo\ntraining: {weights: random}")
-    env = {"CI": "", "HOME": str(tmp_path), "PYTHONPATH": str(tmp_path / "site"), "NETWORK_LOG": str(tmp_path / "log")}
-    result = lesion("train", leaves, "--config", "c.yaml", "--minutes", 0.05, "--out", "run", env=env, cwd=tmp_path)
+    env = {
+        "CI": "",
+        "HOME": str(tmp_path),
+        "PYTHONPATH": str(tmp_path / "site"),
+        "NETWORK_LOG": str(tmp_path / "log"),
+    }
+    result = lesion(
+        "train",
+        leaves,
+        "--config",
+        "c.yaml",
+        "--minutes",
+        0.05,
+        "--out",
+        "run",
+        env=env,
+        cwd=tmp_path,
+    )
     assert result.returncode == 0, result.stderr
     assert not (tmp_path / "log").exists() and not (tmp_path / ".config/Ultralytics").exists()
     assert detect.load_model(tmp_path / "run").info.training["epochs"] < 30
     arguments = yaml.safe_load((tmp_path / "run/ultralytics/run/args.yaml").read_text())
-    assert arguments["time"] > 0 and arguments["epochs"] > 1  # or it would stop after one, whatever the time
+    assert (
+        arguments["time"] > 0 and arguments["epochs"] > 1
+    )  # or it would stop after one, whatever the time
 
 
 def test_without_the_extra_the_message_gives_the_command(leaves, tmp_path, monkeypatch):
     find = importlib.util.find_spec
     monkeypatch.setattr(
-        importlib.util, "find_spec", lambda name, *rest: None if name == "ultralytics" else find(name, *rest)
+        importlib.util,
+        "find_spec",
+        lambda name, *rest: None if name == "ultralytics" else find(name, *rest),
     )
     with pytest.raises(detect.LesionError, match=r"AGPL.*pip install .*\[yolo\]"):
         detect.train(leaves, "yolo", out=tmp_path / "run")

@@ -1,4 +1,4 @@
-"""`annotate` and `serve`. Both print their link, and run until Ctrl-C."""
+"""`annotate`. It prints its link, and runs until Ctrl-C."""
 
 import hashlib
 import logging
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from detect.config import load_config
 from detect.core.errors import counted
-from detect.core.files import StrPath
+from detect.core.paths import StrPath
 from detect.web.server import Server
 
 if TYPE_CHECKING:
@@ -46,45 +46,21 @@ def annotate(
     from detect.web.workspace import Workspace
 
     load_config(config)  # a wrong one is better refused now than at the button
-    workspace = Workspace(Path(photos), *(None if own is None else Path(own) for own in (labels, classes)))
-    session = hashlib.blake2b(b"\0".join(map(os.fsencode, workspace.photos)), digest_size=8).hexdigest()
+    workspace = Workspace(
+        Path(photos), *(None if own is None else Path(own) for own in (labels, classes))
+    )
+    session = hashlib.blake2b(
+        b"\0".join(map(os.fsencode, workspace.photos)), digest_size=8
+    ).hexdigest()
     with closing(Assistant(workspace, str(config), tile, device)) as assistant:
         if model is not None:
             assistant.load(model)
         server = Server("127.0.0.1", port, usual_port=8600)
         print(server.link, flush=True)
-        log.info("Annotating %s. Ctrl-C stops; each change is saved at once", counted(len(workspace.photos), "photo"))
+        log.info(
+            "Annotating %s. Ctrl-C stops; each change is saved at once",
+            counted(len(workspace.photos), "photo"),
+        )
         if browser:
             threading.Thread(target=webbrowser.open, args=(server.link,), daemon=True).start()
         server.run(annotator_app(workspace, assistant, session))
-
-
-def serve(
-    model: "AnyModel | StrPath",
-    *,
-    host: str = "127.0.0.1",
-    port: int | None = None,
-    min_score: float | None = None,
-    tile: int | None = None,
-    device: str = "auto",
-) -> None:
-    """Serve a page for phones, and a JSON API.
-
-    Args:
-        host: `0.0.0.0` lets in the local network, with a token that is printed as a link and a QR code.
-        port: by default the first free one from 8000; 0 for any.
-    """
-    from detect.inference.loading import as_model
-    from detect.web.serving import serving_app
-
-    opened = as_model(model, device)
-    name = Path(model).absolute().name if isinstance(model, str | os.PathLike) else opened.info.config.name
-    app = serving_app(opened, name, min_score, tile)
-    server = Server(host, port, usual_port=8000)
-    print(server.link, flush=True)
-    if server.token:
-        import segno
-
-        segno.make_qr(server.link).terminal(compact=True)
-    log.info("Serving %s; the API is described at /docs. Ctrl-C stops", name)
-    server.run(app)

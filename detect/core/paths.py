@@ -1,0 +1,30 @@
+"""Names and places of files."""
+
+import os
+from collections.abc import Container, Iterator
+from itertools import chain, count
+from pathlib import Path
+
+StrPath = str | os.PathLike[str]
+
+
+def first_free_path(path: Path) -> Path:
+    """`path`, or else `path-2`, `path-3`, ..."""
+    stem, suffix = (path.stem, path.suffix) if path.is_file() else (path.name, "")
+    return next(
+        own for name in _numbered(stem) if not (own := path.with_name(name + suffix)).exists()
+    )
+
+
+def first_free_name(name: str, taken: Container[str]) -> str:
+    return next(own for own in _numbered(name) if own not in taken)
+
+
+def _numbered(name: str) -> Iterator[str]:
+    return chain([name], (f"{name}-{number}" for number in count(2)))
+
+
+def packaged_folder(name: str) -> Path:
+    """`configs` or `weights`: inside the package in a wheel, beside it in a checkout."""
+    package = Path(__file__).resolve().parent.parent
+    return package / name if (package / name).is_dir() else package.parent / name
