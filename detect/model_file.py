@@ -41,6 +41,8 @@ class ModelInfo(BaseModel):
     config: Config
     organs: tuple[str, ...] = ()  # those of the classes that are no lesions
     has_outlines: bool = False
+    purpose: str = ""  # a sentence on what the model is for
+    counts_lesions: bool = True  # False if its boxes are whole diseased leaves or fruit
     # The median root of a leaf's area on the training photos, in pixels of the input.
     leaf_size: PositiveFloat | None = None
     appearance: tuple[float, ...] = Field(default=(), repr=False)  # of the training photos
