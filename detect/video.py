@@ -118,7 +118,7 @@ def newest_only(frames: Iterator[VideoFrame]) -> Iterator[VideoFrame]:
 def write_video(path: Path, rate: float) -> Iterator[Callable[[Pixels, int], None]]:
     """Yield a function that adds a picture for so many frames. The MP4 appears, whole, when the block ends."""
     writer, written = cv2.VideoWriter(), 0
-    with atomic_path(path, durable=False, suffix=".part.mp4") as temporary:
+    with atomic_path(path, durable=False, suffix=".mp4") as temporary:
 
         def add(pixels: Pixels, frames: int) -> None:
             nonlocal written

@@ -5,6 +5,7 @@ from pathlib import Path
 from detect.core.atomic import write_bytes
 from detect.core.errors import LesionError
 from detect.core.paths import StrPath
+from detect.core.results import result_file
 from detect.inference import onnx_graph
 from detect.inference.exporting import exported
 from detect.inference.loading import AnyModel, read_model_file
@@ -12,7 +13,10 @@ from detect.model_file import find_model
 
 
 def export(model: AnyModel | StrPath, out: StrPath) -> Path:
-    """Write one ONNX file: an RGB photo of any size in; boxes, scores and class numbers, or probabilities, out."""
+    """Write one ONNX file.
+
+    It takes an RGB photo of any size, and gives boxes, scores and class numbers, or probabilities.
+    """
     if (out := Path(out)).suffix.lower() != ".onnx":
         raise LesionError(f"{out}: the name of an exported model must end in .onnx")
     source = model.path if isinstance(model, AnyModel) else find_model(model)
@@ -20,8 +24,8 @@ def export(model: AnyModel | StrPath, out: StrPath) -> Path:
         raise LesionError(f"{source}: export needs a run folder or a .safetensors model file")
     model_file = read_model_file(source)
     if not model_file.graph:
-        raise LesionError(
-            f"{source}: the detector {model_file.info.config.model.detector} runs in PyTorch only"
-        )
-    write_bytes(out, exported(onnx_graph.assemble(model_file), model_file.info))
+        detector = model_file.info.config.model.detector
+        raise LesionError(f"{source}: the detector {detector} runs in PyTorch only")
+    with result_file(out):
+        write_bytes(out, exported(onnx_graph.assemble(model_file), model_file.info))
     return out

@@ -1,41 +1,121 @@
-"""The tables and figures that a command writes into a folder, which may also hold the user's own."""
+"""The rule for every result: we replace or remove only what we wrote and nobody has changed since.
 
+A command claims its files before the long work, and then writes them through `core.atomic`. Each
+file's digest enters its folder's ledger just before the file appears, so a rerun works wherever
+a kill strikes.
+"""
+
+import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
-from detect.core.atomic import write_text
+from detect.core.atomic import before_replacing, remove_leftovers
 from detect.core.errors import LesionError
-from detect.core.folders import OUTPUT_MARK, make_output_folder
-from detect.core.text import read_text
+from detect.core.folders import make_output_folder
+from detect.core.ledger import LEDGER_NAME, Entry, Ledger, file_digest
 
 Claim = Callable[[str], Path]
+_Stamp = tuple[int, int, int] | None
+
+
+class Results:
+    """The files that one command writes into `folder`. Calling it claims one."""
+
+    def __init__(self, folder: Path, kind: str = "") -> None:
+        self.folder, self.kind = folder, kind
+        self._ledgers: dict[Path, Ledger] = {}
+        self._claimed: dict[Path, _Stamp] = {}
+
+    def __call__(self, name: str, *, keep: bool = False) -> Path:
+        """The path for the result `name`, unless a file of the user's lies there.
+
+        `keep` is for a photo's own results, such as its drawn copy: they stay true when a later
+        run takes other photos, so they are never removed as stale.
+        """
+        path = self.folder / name
+        self._require_ours(path)
+        before_replacing[path] = partial(self._record, path, name, "" if keep else self.kind)
+        return path
+
+    def is_users(self, name: str) -> bool:
+        """Whether a claim of `name` would be refused."""
+        path = self.folder / name
+        return os.path.lexists(path) and not self._ledger(path.parent).holds(path.name)
+
+    def earlier(self) -> dict[Path, _Stamp]:
+        """The unchanged results of this kind, in the folder and those right below it."""
+        below = [ledger.parent for ledger in self.folder.glob(f"*/{LEDGER_NAME}")]
+        found = {}
+        for ledger in map(self._ledger, [self.folder, *below]):
+            for file_name, versions in ledger.entries.items():
+                candidates = {
+                    entry
+                    for entry in versions
+                    if entry.kind == self.kind
+                    and self.folder / entry.name == ledger.folder / file_name
+                }
+                if candidates and candidates.intersection(ledger.matching(file_name)):
+                    found[ledger.folder / file_name] = _stamp(ledger.folder / file_name)
+        return found
+
+    def close(self) -> None:
+        for path in self._claimed:
+            before_replacing.pop(path, None)
+
+    def _ledger(self, folder: Path) -> Ledger:
+        if folder not in self._ledgers:
+            remove_leftovers(folder)
+            self._ledgers[folder] = Ledger(folder)
+        return self._ledgers[folder]
+
+    def _require_ours(self, path: Path) -> None:
+        ledger, stamp = self._ledger(path.parent), _stamp(path)
+        # The ledger is read again before a refusal, since another run may have added to it.
+        if stamp not in (None, self._claimed.get(path)) and not (
+            ledger.holds(path.name) or Ledger(path.parent).holds(path.name)
+        ):
+            why = "was changed after we wrote it" if path.name in ledger.entries else "isn't ours"
+            raise LesionError(
+                f"{path}: would be overwritten by a result, but {why}; "
+                "move or delete it, or write the results elsewhere"
+            )
+        self._claimed[path] = stamp
+
+    def _record(self, path: Path, name: str, kind: str, finished: Path) -> None:
+        self._require_ours(path)  # the user may have saved it during the long work
+        self._ledger(path.parent).add(Entry(name=name, digest=file_digest(finished), kind=kind))
 
 
 @contextmanager
-def results_in(folder: Path, kind: str) -> Iterator[Claim]:
-    """Yield a function from a result's name to its path, which refuses to replace a file of the user's.
+def results_in(folder: Path, kind: str) -> Iterator[Results]:
+    """Yield `claim`, a function from a result's name to its path.
 
-    A hidden file lists the results of this `kind`. Earlier ones that the block doesn't write again are removed at its
-    end, since they would pass for new ones.
+    Earlier results of this `kind` that the block doesn't write again are removed at its end, since
+    they would pass for new ones.
     """
     make_output_folder(folder)
-    listing, claimed = folder / f".lesion-{kind}", set[str]()
-    earlier = set(read_text(listing).split()) if listing.exists() else set()
-
-    def claim(name: str) -> Path:
-        if name not in earlier:
-            if (folder / name).exists() and not (folder / OUTPUT_MARK).exists():
-                raise LesionError(
-                    f"{folder / name}: would be overwritten by a result; choose another --out"
-                )
-            write_text(listing, "\n".join(sorted({name, *earlier, *claimed})))
-        claimed.add(name)
-        return folder / name
-
-    yield claim
-    if stale := earlier - claimed:
-        for path in [*folder.glob("*"), *folder.glob("figures/*")]:
-            if path.relative_to(folder).as_posix() in stale:
+    with closing(Results(folder, kind)) as claim:
+        earlier = claim.earlier()
+        yield claim
+    for path, stamp in earlier.items():
+        if _stamp(path) == stamp:
+            with suppress(FileNotFoundError):
                 path.unlink()
-        write_text(listing, "\n".join(sorted(claimed)))
+
+
+@contextmanager
+def result_file(path: Path) -> Iterator[Path]:
+    """Claim one file, which the block then writes."""
+    with closing(Results(path.parent)) as claim:
+        yield claim(path.name)
+
+
+def _stamp(path: Path) -> _Stamp:
+    """Changes whenever the file is saved or replaced. None if there is no file."""
+    try:
+        status = path.lstat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
