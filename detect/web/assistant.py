@@ -103,6 +103,7 @@ class Assistant:
             )
             command = [
                 sys.executable,
+                "-P",  # or a detect.py in the current folder would run in our place
                 "-m",
                 "detect",
                 "train",
