@@ -1,6 +1,5 @@
 """A detector's and a classifier's answers as rows and pictures, and what `predict` returns."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,12 +7,10 @@ from typing import TYPE_CHECKING, Any
 from PIL import Image
 
 from detect.core.detector import Pixels
-from detect.core.errors import LesionError
-from detect.formats import detections
-from detect.formats.sheet import Row, read_frame_of_ours
-from detect.inference.classifier import Classification
+from detect.formats.sheet import read_frame_of_ours
+from detect.inference.base import pixels_of
 from detect.inference.loading import AnyModel
-from detect.inference.predictor import Model, Prediction
+from detect.inference.predictor import Model
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,41 +38,14 @@ class Predictions:
 
 
 class Answers:
+    """Until its callers use `model.task`."""
+
     def __init__(self, model: AnyModel, min_score: float | None) -> None:
-        self.model = model
-        self.columns: tuple[str, ...]
-        if isinstance(model, Model):
-            self.file_name, self.columns, self.threshold = (
-                "detections.csv",
-                detections.COLUMNS,
-                model.threshold(min_score),
-            )
-        elif min_score is not None:
-            raise LesionError(f"{model.path}: a classifier has no threshold; leave out --min-score")
-        else:
-            probabilities = (f"p({name})" for name in model.classes)
-            self.file_name, self.columns = (
-                "diagnoses.csv",
-                ("filename", "class", "score", *probabilities),
-            )
+        self.model, task = model, model.task.with_min_score(min_score)
+        self.task: Any = task
+        self.file_name, self.columns, self.threshold = task.file_name, task.columns, task.threshold
+        self.kept, self.labels, self.rows = self.task.kept, self.task.counted, self.task.rows
         self.has_boxes = isinstance(model, Model)
 
-    def kept(self, answer: Any) -> Any:
-        return answer.above(self.threshold) if self.has_boxes else answer
-
-    def labels(self, answer: Any) -> Iterable[str]:
-        return answer.labels if self.has_boxes else [answer.label]
-
-    def rows(self, name: str, answer: Any) -> Iterable[Row]:
-        if self.has_boxes:
-            return detections.detection_rows(name, answer)
-        return [
-            (name, answer.label, round(answer.score, 5), *answer.probabilities.round(5).tolist())
-        ]
-
     def drawn(self, photo: Path | Pixels, answer: Any) -> Image.Image:
-        return (
-            Prediction(photo, answer, self.model.classes)
-            if self.has_boxes
-            else Classification(photo, answer)
-        ).draw()
+        return self.task.draw(pixels_of(photo), answer)

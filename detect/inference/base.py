@@ -25,6 +25,7 @@ from detect.images import (
 )
 from detect.inference.runtime import Runtime
 from detect.model_file import ModelInfo
+from detect.tasks import Task, task_of
 
 Answer = TypeVar("Answer")
 Result = TypeVar("Result")
@@ -40,6 +41,7 @@ class Predictor(ABC, Generic[Answer]):
 
     def __init__(self, info: ModelInfo, runtime: Runtime, path: Path | None = None) -> None:
         self.info, self.runtime, self.path = info, runtime, path
+        self.task: Task[Answer] = task_of(info)
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -50,16 +52,26 @@ class Predictor(ABC, Generic[Answer]):
         """The size at which the network sees a photo of `size`."""
 
     @abstractmethod
-    def _answers(self, inputs: Sequence[Scaled]) -> list[Answer]: ...
+    def _answers(self, inputs: Sequence[Scaled], outlines_from: float | None) -> list[Answer]: ...
 
     def network_input(self, pixels: Pixels) -> Pixels:
         """Scaled pixels as the network gets them."""
-        return equalised(pixels) if self.info.config.model.clahe else pixels
+        return equalised(pixels) if self.info.clahe else pixels
 
-    def run_scaled(self, inputs: Sequence[Scaled]) -> list[Answer]:
-        return self._answers([(self.network_input(pixels), size) for pixels, size in inputs])
+    def run_scaled(
+        self, inputs: Sequence[Scaled], outlines_from: float | None = None
+    ) -> list[Answer]:
+        return self._answers(
+            [(self.network_input(pixels), size) for pixels, size in inputs], outlines_from
+        )
 
-    def run(self, photos: Sequence[Pixels], *, tile: int | None = None) -> list[Answer]:
+    def run(
+        self,
+        photos: Sequence[Pixels],
+        *,
+        tile: int | None = None,
+        outlines_from: float | None = None,
+    ) -> list[Answer]:
         """The answer for each RGB array."""
         for pixels in photos:
             if (
@@ -72,7 +84,8 @@ class Predictor(ABC, Generic[Answer]):
                     f"expected RGB bytes shaped (height, width, 3), not {pixels.dtype} {pixels.shape}"
                 )
         return self.run_scaled(
-            [(resized(own, self.input_size(size_of(own), tile)), size_of(own)) for own in photos]
+            [(resized(own, self.input_size(size_of(own), tile)), size_of(own)) for own in photos],
+            outlines_from,
         )
 
     def run_files(
@@ -81,6 +94,7 @@ class Predictor(ABC, Generic[Answer]):
         finish: Callable[[Path, Answer], Result],
         *,
         tile: int | None = None,
+        outlines_from: float | None = None,
     ) -> Iterator[Result | UnreadablePhotoError]:
         """`finish(path, answer)` for each photo in order, or the error that kept it from being read.
 
@@ -98,7 +112,9 @@ class Predictor(ABC, Generic[Answer]):
 
         def work(batch: Sequence[Path]) -> list[Result | UnreadablePhotoError]:
             loaded = [attempt(read_photo, path, fit) for path in batch]  # type: ignore[arg-type]
-            answers = iter(self.run_scaled([item for item in loaded if isinstance(item, tuple)]))
+            answers = iter(
+                self.run_scaled([item for item in loaded if isinstance(item, tuple)], outlines_from)
+            )
             return [
                 item
                 if isinstance(item, UnreadablePhotoError)
@@ -116,12 +132,14 @@ class Predictor(ABC, Generic[Answer]):
             ordered_map(work, (paths[at : at + step] for at in range(0, len(paths), step)))
         )
 
-    def _run_one(self, photo: AnyPhoto, tile: int | None) -> tuple[Path | Pixels, Answer]:
+    def _run_one(
+        self, photo: AnyPhoto, tile: int | None, outlines_from: float | None = None
+    ) -> tuple[Path | Pixels, Answer]:
         if isinstance(photo, np.ndarray | Image.Image):
             pixels = photo if isinstance(photo, np.ndarray) else upright_pixels(photo)
-            return pixels, self.run([pixels], tile=tile)[0]
+            return pixels, self.run([pixels], tile=tile, outlines_from=outlines_from)[0]
         return Path(photo), self.run_scaled(
-            [read_photo(Path(photo), partial(self.input_size, tile=tile))]
+            [read_photo(Path(photo), partial(self.input_size, tile=tile))], outlines_from
         )[0]
 
 

@@ -35,11 +35,8 @@ class Classifier(Predictor[Diagnosis]):
 
     def input_size(self, size: Size, tile: int | None = None) -> Size:
         if tile is not None:
-            raise LesionError(f"{self.path}: a classifier judges whole photos; leave out --tile")
+            raise LesionError(f"{self.path}: a classifier judges whole photos; leave out `tile`")
         return self.info.photo_size
 
-    def _answers(self, inputs: Sequence[Scaled]) -> list[Diagnosis]:
-        return [
-            Diagnosis(self.classes, own)
-            for own in self.runtime.run([pixels for pixels, _ in inputs])
-        ]
+    def _answers(self, inputs: Sequence[Scaled], outlines_from: float | None) -> list[Diagnosis]:
+        return self.runtime.run([pixels for pixels, _ in inputs])

@@ -11,16 +11,17 @@ from contextlib import nullcontext
 from functools import cache, lru_cache
 from typing import Any
 
-import numpy as np
 import onnx
 
 from detect.core.detector import Pixels
+from detect.core.geometry import Floats
 from detect.core.machine import is_x86
+from detect.core.outline import Outline
 from detect.core.parallel import worker_count
 from detect.inference import int8, onnx_graph
 from detect.inference.openvino_import import openvino
-from detect.inference.runtime import Output
 from detect.model_file import Int8, ModelInfo
+from detect.tasks import task_of
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it reports its use over the network by default
 import onnxruntime  # noqa: E402
@@ -40,11 +41,11 @@ class CpuRuntime:
     name, batch_size = "OpenVINO", 1
 
     def __init__(self, model: onnx.ModelProto, info: ModelInfo) -> None:
-        self._core = _shared_core()
+        self._core, self._task = _shared_core(), task_of(info)
         self._parts = onnx_graph.parts_of(model)
         self._convolutions = self._core.read_model(onnx_graph.convolutional_part(model))
         self._convolutions.reshape(
-            [1, *(info.photo_size[::-1] if info.config.model.classifier else (64, 64)), 3]
+            [1, *(info.photo_size[::-1] if info.task == "classification" else (64, 64)), 3]
         )
         shapes = [list(output.shape) for output in self._convolutions.outputs]
         # On Arm, OpenVINO's int8 is experimental.
@@ -63,7 +64,7 @@ class CpuRuntime:
         self._compiled = lru_cache(_COMPILED_SHAPES)(self._compile)
         self._compiling = threading.Lock()
 
-    def run(self, inputs: Sequence[Pixels]) -> list[Any]:
+    def run(self, inputs: Sequence[Pixels], outlines_from: float | None = None) -> list[Any]:
         # Two threads that enter OpenVINO's bindings for the first time at once can deadlock, so the first goes alone.
         with nullcontext() if _has_run.is_set() else _first_run:
             # Each runtime pushes the other out of the CPU's caches, so they take turns over several small photos.
@@ -76,6 +77,9 @@ class CpuRuntime:
             if outputs:
                 _has_run.set()
         return outputs
+
+    def outline(self, pixels: Pixels, boxes: Floats) -> list[Outline | None]:
+        return [None] * len(boxes)
 
     def calibrate(self, inputs: Sequence[Pixels], fewest_channels: int = 1) -> Int8:
         return int8.calibrate(self._core, self._convolutions, inputs, fewest_channels)
@@ -99,10 +103,7 @@ class CpuRuntime:
         }
         outputs = self._boxes.run(None, described)
         idle.append(request)
-        if self._parts is onnx_graph.CLASSIFIER:
-            return outputs[0].astype(np.float64)
-        boxes, scores, labels, capped = outputs
-        return Output(boxes.astype(np.float64), scores.astype(np.float64), labels, bool(capped[0]))
+        return self._task.decode(outputs)
 
     def _compile(
         self, shape: tuple[int, ...], alone: bool

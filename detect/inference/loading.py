@@ -10,8 +10,10 @@ from detect.inference.classifier import Classifier
 from detect.inference.predictor import Model
 from detect.inference.runtime import Runtime
 from detect.model_file import ModelFile, ModelInfo, damaged, find_model
+from detect.tasks import task_of
 
 AnyModel = Model | Classifier
+_PREDICTORS: dict[str, type[AnyModel]] = {"detection": Model, "classification": Classifier}
 
 
 def load_model(model: StrPath, *, device: str = "auto") -> AnyModel:
@@ -43,7 +45,9 @@ def as_detector(model: AnyModel | StrPath, device: str) -> Model:
 
 
 def with_runtime(info: ModelInfo, runtime: Runtime, path: Path | None = None) -> AnyModel:
-    return (Classifier if info.config.model.classifier else Model)(info, runtime, path)
+    if getattr(runtime, "task", True) is None:  # until training gives its runtime the task
+        runtime.task = task_of(info)  # type: ignore[attr-defined]
+    return _PREDICTORS[info.task](info, runtime, path)
 
 
 def read_model_file(path: Path) -> ModelFile:
@@ -58,7 +62,7 @@ def _open(path: Path, device: str) -> AnyModel:
     model_file = read_model_file(path)
     info = model_file.info
     if info.config.model.is_yolo and device not in ("auto", "cpu"):
-        raise LesionError(f"{path}: a YOLO model predicts on the CPU here; leave out --device")
+        raise LesionError(f"{path}: a YOLO model predicts on the CPU here; leave out `device`")
     if model_file.graph and (
         device == "cpu" or info.config.model.is_yolo or (device == "auto" and not _has_cuda())
     ):
@@ -90,9 +94,8 @@ def _torch_runtime(model_file: ModelFile, device_name: str) -> Runtime:
 
     device = pick_device(device_name.removeprefix("torch-"))
     network = placed(restore_network(model_file.info, model_file.tensors), device)
-    return TorchRuntime(
-        network, device, torch.float32 if device_name == "torch-cpu" else fast_dtype(device)
-    )
+    dtype = torch.float32 if device_name == "torch-cpu" else fast_dtype(device)
+    return TorchRuntime(network, device, dtype, task_of(model_file.info))
 
 
 def _has_cuda() -> bool:

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from PIL import Image
@@ -13,15 +14,16 @@ from detect.core import geometry
 from detect.core.detector import Pixels
 from detect.core.errors import LesionError
 from detect.core.geometry import Size
-from detect.core.instances import Detections, Names
+from detect.core.instances import Detections, Instances
 from detect.drawing import draw_detections
-from detect.images import MAX_PIXELS, size_of
+from detect.images import MAX_PIXELS, resized, size_of
 from detect.inference.base import AnyPhoto, Predictor, Scaled, pixels_of
-from detect.inference.runtime import Output
 from detect.inference.scaling import scaled_size
-from detect.inference.tiling import needs_tiles, run_tiled
+from detect.inference.tiling import Tiler, needs_tiles
+from detect.tasks import Detection
 
 _SMALLEST_TILE = 32
+AnyInstances = TypeVar("AnyInstances", bound=Instances)
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,8 @@ class Model(Predictor[Detections]):
     A `tile`, where one is given, is the side in pixels of a square that shows as much as one training photo did.
     """
 
+    task: Detection
+
     @property
     def score_threshold(self) -> float:
         return self.info.score_threshold
@@ -51,17 +55,31 @@ class Model(Predictor[Detections]):
         self, photo: AnyPhoto, *, min_score: float | None = None, tile: int | None = None
     ) -> Prediction:
         """The lesions on a photo: a file, a Pillow image or an RGB array. `min_score` overrides the threshold."""
-        source, detections = self._run_one(photo, tile)
-        return Prediction(source, detections.above(self.threshold(min_score)), self.classes)
+        task = self.task.with_min_score(min_score)
+        source, candidates = self._run_one(photo, tile, task.threshold)
+        return Prediction(source, task.kept(candidates), self.classes)
 
     def threshold(self, min_score: float | None) -> float:
-        if min_score is not None and not 0 <= min_score <= 1:
-            raise LesionError(f"the minimum score must lie between 0 and 1, not {min_score:g}")
-        return self.score_threshold if min_score is None else min_score
+        return self.task.with_min_score(min_score).threshold
 
     def detect(self, photos: Sequence[Pixels], *, tile: int | None = None) -> list[Detections]:
         """Every candidate on each RGB array, best first, also those below the threshold."""
-        return self.run(photos, tile=tile)
+        return self.run(photos, tile=tile, outlines_from=0)
+
+    def outline(
+        self, pixels: Pixels, instances: AnyInstances, *, tile: int | None = None
+    ) -> AnyInstances:
+        """`instances` on an RGB array, with the mask head's outlines for those that have none."""
+        bare = np.flatnonzero(~instances.outlined)
+        if not (self.info.has_outlines and len(bare)):
+            return instances
+        size = size_of(pixels)
+        input_size = self.input_size(size, tile)
+        scaled = instances[bare].rescaled(size, input_size)
+        made = self.runtime.outline(self.network_input(resized(pixels, input_size)), scaled.xyxy)
+        outlines = instances.outlines.copy()
+        outlines[bare] = scaled.replace(outlines=made).rescaled(input_size, size).outlines
+        return instances.replace(outlines=outlines)
 
     def input_size(self, size: Size, tile: int | None = None) -> Size:
         shown = tile if tile is not None else max(size) if self.info.by_long_side else None
@@ -74,30 +92,29 @@ class Model(Predictor[Detections]):
             )
         return scaled_size(size, side)
 
-    def _answers(self, inputs: Sequence[Scaled]) -> list[Detections]:
-        """Detections in pixels of the full photos."""
-        plain = iter(self.runtime.run([pixels for pixels, _ in inputs if not needs_tiles(pixels)]))
-        tiled = partial(
-            run_tiled,
-            self.runtime,
-            large_lesion=self.info.large_lesion,
-            min_score=self.score_threshold,
-        )
-        return [
-            self._detections(
-                tiled(pixels) if needs_tiles(pixels) else next(plain), size_of(pixels), size
-            )
-            for pixels, size in inputs
-        ]
-
     @cached_property
-    def _names(self) -> Names:
-        return np.array(self.classes, dtype=object)
-
-    def _detections(self, output: Output, input_size: Size, size: Size) -> Detections:
-        rows = np.argsort(-output.scores, kind="stable")
-        rows = rows[geometry.area(output.boxes[rows]) > 0]
-        boxes = geometry.clipped(geometry.rescaled(output.boxes[rows], input_size, size), size)
-        return Detections(
-            boxes, self._names[output.labels[rows]], output.scores[rows], output.capped
+    def _tiler(self) -> Tiler:
+        return Tiler(
+            runtime=self.runtime,
+            large_lesion=self.info.large_lesion,
+            threshold=self.score_threshold,
+            organs=self.info.organs,
         )
+
+    def _answers(self, inputs: Sequence[Scaled], outlines_from: float | None) -> list[Detections]:
+        """Detections in pixels of the full photos."""
+        small = [pixels for pixels, _ in inputs if not needs_tiles(pixels)]
+        untiled = iter(self.runtime.run(small, outlines_from))
+        answers = []
+        for pixels, size in inputs:
+            found = self._tiler.run(pixels, outlines_from) if needs_tiles(pixels) else next(untiled)
+            answers.append(_on_full_photo(found, size_of(pixels), size))
+        return answers
+
+
+def _on_full_photo(found: Detections, input_size: Size, size: Size) -> Detections:
+    """As `rescaled` and `clipped` would give them, with one copy where there are no outlines."""
+    boxes = geometry.clipped(geometry.rescaled(found.xyxy, input_size, size), size)
+    if found.outlines.any():
+        found = found.rescaled(input_size, size)
+    return found.replace(xyxy=boxes)

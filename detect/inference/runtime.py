@@ -1,24 +1,24 @@
 """What the predictor asks of whatever runs a network."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from detect.core.detector import Pixels
-from detect.core.geometry import Floats, Ints
-
-
-class Output(NamedTuple):
-    """A network's detections on one input, in its pixels. `labels` index the model's classes."""
-
-    boxes: Floats
-    scores: Floats
-    labels: Ints
-    capped: bool
+from detect.core.geometry import Floats
+from detect.core.outline import Outline
 
 
 class Runtime(Protocol):
+    """Threads may call its methods at once."""
+
     name: str
     batch_size: int  # how many photos it likes at once
 
-    def run(self, inputs: Sequence[Pixels]) -> list[Any]:
-        """A detector's `Output` for each input, or a classifier's probabilities. Threads may call this at once."""
+    def run(self, inputs: Sequence[Pixels], outlines_from: float | None = None) -> list[Any]:
+        """For each input its `Detections`, best first and in its pixels, or its `Diagnosis`.
+
+        A network with a mask head outlines the detections that score `outlines_from` or more.
+        """
+
+    def outline(self, pixels: Pixels, boxes: Floats) -> list[Outline | None]:
+        """The outline of what each of the boxes (N, 4) holds, in the pixels of this input."""

@@ -22,7 +22,10 @@ def run_on_dataset(
     results: Iterable[Any]
     if isinstance(model, Predictor):
         results = model.run_files(
-            [photo.path for photo in share], lambda _, answer: answer, tile=tile
+            [photo.path for photo in share],
+            lambda _, answer: answer,
+            tile=tile,
+            outlines_from=0 if dataset.has_outlines else None,
         )
     else:
         results = (model.detect([read_photo(photo.path)[0]])[0] for photo in share)

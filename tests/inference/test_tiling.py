@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from detect.core import geometry
-from detect.inference.runtime import Output
-from detect.inference.tiling import WINDOW, run_tiled, window_starts
+from detect.core.instances import Detections
+from detect.inference.tiling import WINDOW, Tiler, window_starts
 
 
 class Blobs:
@@ -13,7 +13,7 @@ class Blobs:
 
     batch_size = 1
 
-    def run(self, inputs):
+    def run(self, inputs, outlines_from=None):
         outputs = []
         for pixels in inputs:
             masks = ((pixels[..., 0] == level).astype(np.uint8) for level in (100, 200))
@@ -23,9 +23,7 @@ class Blobs:
             boxes = np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:]]).astype(float)[
                 stats[:, 2:].min(axis=1) > 1
             ]
-            outputs.append(
-                Output(boxes, np.full(len(boxes), 0.9), np.zeros(len(boxes), int), False)
-            )
+            outputs.append(Detections(boxes, ["spot"] * len(boxes), np.full(len(boxes), 0.9)))
         return outputs
 
 
@@ -33,7 +31,7 @@ def found_on(boxes, size=(2400, 1600)):
     pixels = np.zeros((size[1], size[0], 3), np.uint8)
     for number, (left, top, right, bottom) in enumerate(boxes):
         pixels[top:bottom, left:right] = (100, 200)[number % 2]
-    return run_tiled(Blobs(), pixels, large_lesion=60, min_score=0.5).boxes
+    return Tiler(runtime=Blobs(), large_lesion=60, threshold=0.5).run(pixels).xyxy
 
 
 @given(st.integers(1, 300).map(lambda cells: 32 * cells), st.integers(96, 384))

@@ -1,0 +1,104 @@
+"""`Detection`: finding lesions and organs."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+from PIL import Image
+
+from detect.core.dataset import Dataset
+from detect.core.detector import Pixels
+from detect.core.errors import LesionError, counted
+from detect.core.geometry import Size
+from detect.core.instances import Detections
+from detect.drawing import draw_detections
+from detect.formats.detections import COLUMNS, detection_rows
+from detect.formats.sheet import Row
+from detect.model_file import ModelInfo
+from detect.tasks import decoding
+from detect.tasks.base import Task
+
+if TYPE_CHECKING:
+    from detect.metrics.evaluation import Evaluation
+
+
+@dataclass(frozen=True, kw_only=True)
+class Detection(Task[Detections]):
+    """`organs` are those of the classes that are listed and drawn, but not counted."""
+
+    threshold: float = 0.5
+    organs: tuple[str, ...] = ()
+    halves_runners_up: bool = False
+
+    name = "detection"
+    file_name = "detections.csv"
+    main_figure = "ap50"
+
+    @classmethod
+    def of(cls, info: ModelInfo) -> Self:
+        return cls(
+            classes=info.classes,
+            organs=info.organs,
+            threshold=info.score_threshold,
+            halves_runners_up=decoding.halves_runners_up(info),
+        )
+
+    def with_min_score(self, min_score: float | None) -> Self:
+        if min_score is None:
+            return self
+        if not 0 <= min_score <= 1:
+            raise LesionError(f"`min_score` must lie between 0 and 1, not {min_score:g}")
+        return replace(self, threshold=min_score)
+
+    def decode(self, outputs: Sequence[np.ndarray]) -> Detections:
+        return decoding.decode_detections(
+            outputs, self.classes, self.organs, halved=self.halves_runners_up
+        )
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return COLUMNS
+
+    def rows(self, name: str, answer: Detections) -> Iterable[Row]:
+        return detection_rows(name, answer)
+
+    @property
+    def counted_classes(self) -> tuple[str, ...]:
+        return tuple(name for name in self.classes if name not in self.organs)
+
+    def counted(self, answer: Detections) -> Iterable[str]:
+        return [label for label in answer.labels if label not in self.organs]
+
+    def headline(self, counts: Mapping[str, int], photos: str) -> str:
+        return f"{counted(sum(counts.values()), 'lesion')} on {photos}"
+
+    def draw(self, pixels: Pixels, answer: Detections) -> Image.Image:
+        return draw_detections(pixels, answer, self.classes)
+
+    def prepared(self, dataset: Dataset) -> Dataset:
+        dataset.require_boxes()
+        return dataset
+
+    def score(
+        self,
+        dataset: Dataset,
+        answers: Mapping[str, Detections],
+        *,
+        split: str = "all",
+        iou: float = 0.5,
+    ) -> "Evaluation":
+        from detect.metrics.evaluation import score_detections  # predicting needn't load it
+
+        return score_detections(
+            dataset, answers, score_threshold=self.threshold, iou=iou, split=split
+        )
+
+    def kept(self, answer: Detections) -> Detections:
+        return answer.above(self.threshold)
+
+    def rescaled(self, answer: Detections, source: Size, target: Size) -> Detections:
+        return answer.rescaled(source, target)
+
+    def is_capped(self, answer: Detections) -> bool:
+        return answer.capped
