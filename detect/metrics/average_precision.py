@@ -1,34 +1,86 @@
-"""Average precision by the rules of COCO and of the Pascal VOC devkit. A figure without truth to rest on is NaN."""
+"""Average precision by the rules of COCO and of the Pascal VOC devkit.
 
-from dataclasses import dataclass, replace
-from itertools import pairwise, starmap
+A figure without truth to rest on is NaN.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from detect.core import geometry
 from detect.core.geometry import Flags, Floats, Ints
 from detect.core.parallel import ordered_map
-from detect.metrics.matching import (
-    UNMATCHED,
-    DetectionTable,
-    Pairs,
-    TruthTable,
-    match_greedily,
-    rank_within,
-    run_starts,
-)
+from detect.metrics.matching import UNMATCHED, Pairs, match_greedily, rank_within, run_starts
+from detect.metrics.tables import DetectionTable, TruthTable
 
 COCO_CAP = 100
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 COCO_RECALLS = np.linspace(0, 1, 101)
-_SIZES = {"": (0, 1e10), "_small": (0, 32**2), "_medium": (32**2, 96**2), "_large": (96**2, 1e10)}
+SIZES = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, 1e10)}
+
+
+class Ranking(NamedTuple):
+    """The detections of one class, best first, as matched at several IoU thresholds."""
+
+    label: int
+    truth_photo: Ints  # of each box that is to be found
+    photo: Ints
+    rank: Ints  # among the detections of this class on the same photo
+    hit: Flags  # (thresholds, detections)
+    counts: Flags  # likewise: a hit or a false alarm, and not ignored
+
+    def curves(self, cap: int | None = None) -> Iterator[tuple[Floats, Floats]]:
+        """The `envelope` at each threshold, of at most `cap` detections a photo.
+
+        Matching is best first, so a cap leaves the matches above it as they are.
+        """
+        within = self.rank < (cap or len(self.rank))
+        for hit, counts in zip(self.hit, self.counts, strict=True):
+            yield envelope(hit[counts & within], len(self.truth_photo))
 
 
 @dataclass(frozen=True)
-class CocoScores:
-    figures: dict[str, float]  # the twelve standard ones, then `uncapped_ap` and `uncapped_ap50`
-    class_ap: Floats
-    class_ap50: Floats
+class Overlaps:
+    """What AP is computed from: the `pairs` that share a class, by box or by mask IoU."""
+
+    truth: TruthTable
+    found: DetectionTable
+    pairs: Pairs
+    ignored: Flags  # truth that counts neither way
+    may_be_false: Flags  # detections that count against the detector if they match nothing
+
+    def of_size(self, size: str) -> "Overlaps":
+        smallest, largest = SIZES[size]
+        areas = geometry.area(self.found.xyxy)
+        return Overlaps(
+            self.truth,
+            self.found,
+            self.pairs,
+            ignored=self.ignored | (self.truth.areas < smallest) | (self.truth.areas > largest),
+            may_be_false=self.may_be_false & (areas >= smallest) & (areas <= largest),
+        )
+
+    def rankings(self, thresholds: Floats = IOU_THRESHOLDS) -> list[Ranking]:
+        """One for each class that has boxes to be found."""
+        truth, found = self.truth, self.found
+        matched = match_greedily(self.pairs, truth, len(found), thresholds, self.ignored)
+        hit = np.append(~self.ignored, False)[matched]
+        counts = hit | ((matched == UNMATCHED) & self.may_be_false)
+        rankings = []
+        for label in np.unique(truth.label[~self.ignored]).tolist():
+            rows = np.flatnonzero(found.label == label)
+            ranking = Ranking(
+                label=label,
+                truth_photo=truth.photo[(truth.label == label) & ~self.ignored],
+                photo=found.photo[rows],
+                rank=rank_within(found.photo[rows]),
+                hit=hit.take(rows, axis=1),
+                counts=counts.take(rows, axis=1),
+            )
+            rankings.append(ranking)
+        return rankings
 
 
 def mean_of_defined(values: Floats) -> float:
@@ -36,54 +88,49 @@ def mean_of_defined(values: Floats) -> float:
     return float(defined.mean()) if defined.size else float("nan")
 
 
-def coco_scores(truth: TruthTable, found: DetectionTable, pairs: Pairs, classes: int) -> CocoScores:
-    """COCO's figures, from the `pairs` that share a class."""
-    rank = rank_within(found.photo * classes + found.label)
-    # Renumbered by class, each class's detections are one slice, and still best first.
-    order = np.argsort(found.label.astype(np.min_scalar_type(classes)), kind="stable")
-    of_class = list(
-        starmap(slice, pairwise(np.searchsorted(found.label[order], np.arange(classes + 1))))
-    )
-    place = np.empty_like(order)
-    place[order] = np.arange(len(order))
-    pairs, rank, areas = (
-        replace(pairs, detection=place[pairs.detection]),
-        rank[order],
-        geometry.area(found.xyxy)[order],
-    )
-    precision: dict[tuple[str, int | None], Floats] = {}
-    recall: dict[tuple[str, int | None], Floats] = {}
+def coco_ap_and_recall(rankings: list[Ranking], classes: int, cap: int | None) -> Floats:
+    """AP and recall by COCO's rule (Lin et al., 2014), each (classes, IoU thresholds)."""
+    tables = np.full((2, classes, len(IOU_THRESHOLDS)), np.nan)
+    for ranking in rankings:
+        for level, (recalls, precisions) in enumerate(ranking.curves(cap)):
+            ap = precisions_at(recalls, precisions, COCO_RECALLS).mean()
+            tables[:, ranking.label, level] = ap, len(recalls) / len(ranking.truth_photo)
+    return tables
 
-    def score_size(size: str) -> None:
-        smallest, largest = _SIZES[size]
-        ignored = truth.crowd | (truth.area < smallest) | (truth.area > largest)
-        # Matching is best first, so a cap leaves the matches above it as they are: one matching serves all caps.
-        matched = match_greedily(pairs, truth, len(rank), IOU_THRESHOLDS, ignored)
-        hit = np.append(~ignored, False)[matched]
-        counts = hit | ((matched == UNMATCHED) & (areas >= smallest) & (areas <= largest))
-        wanted = np.bincount(truth.label[~ignored], minlength=classes)
-        for cap in (COCO_CAP,) if size else (1, 10, COCO_CAP, None):
-            ap, found_share = np.full((2, classes, len(IOU_THRESHOLDS)), np.nan)
-            for label in np.flatnonzero(wanted):
-                rows = of_class[label]
-                within = rank[rows] < (cap or len(rank))
-                for level, (hits, keep) in enumerate(
-                    zip(hit[:, rows], counts[:, rows], strict=True)
-                ):
-                    recalls, precisions = envelope(hits[keep & within], wanted[label])
-                    ap[label, level] = precisions_at(recalls, precisions, COCO_RECALLS).mean()
-                    found_share[label, level] = len(recalls) / wanted[label]
-            precision[size, cap], recall[size, cap] = ap, found_share
 
-    list(ordered_map(score_size, _SIZES))
-    standard, uncapped = precision["", COCO_CAP], precision["", None]
-    tables = {"ap": standard, "ap50": standard[:, 0], "ap75": standard[:, 5]}
-    tables |= {f"ap{size}": precision[size, COCO_CAP] for size in _SIZES if size}
-    tables |= {f"ar{cap}": recall["", cap] for cap in (1, 10, COCO_CAP)}
-    tables |= {f"ar{size}": recall[size, COCO_CAP] for size in _SIZES if size}
-    tables |= {"uncapped_ap": uncapped, "uncapped_ap50": uncapped[:, 0]}
-    figures = {name: mean_of_defined(table) for name, table in tables.items()}
-    return CocoScores(figures, standard.mean(axis=1), standard[:, 0])
+def box_figures(overlaps: Overlaps, classes: int) -> dict[str, Floats]:
+    """COCO's twelve figures, `uncapped_ap` and `uncapped_ap50`, for each class."""
+
+    def of_size(size: str) -> dict[str, Floats]:
+        if not size:
+            return _of_all_sizes(overlaps.rankings(), classes)
+        ap, recall = coco_ap_and_recall(overlaps.of_size(size).rankings(), classes, COCO_CAP)
+        return {f"ap_{size}": ap.mean(axis=1), f"ar_{size}": recall.mean(axis=1)}
+
+    parts = ordered_map(of_size, ["", *SIZES])
+    return {name: values for part in parts for name, values in part.items()}
+
+
+def mask_figures(overlaps: Overlaps, classes: int) -> dict[str, Floats]:
+    """`mask_ap` and `mask_ap50` for each class, with and without COCO's cap."""
+    rankings, figures = overlaps.rankings(), {}
+    for name, cap in (("mask_ap", COCO_CAP), ("uncapped_mask_ap", None)):
+        ap, _ = coco_ap_and_recall(rankings, classes, cap)
+        figures |= {name: ap.mean(axis=1), f"{name}50": ap[:, 0]}
+    return figures
+
+
+def _of_all_sizes(rankings: list[Ranking], classes: int) -> dict[str, Floats]:
+    by_cap = {cap: coco_ap_and_recall(rankings, classes, cap) for cap in (1, 10, COCO_CAP, None)}
+    standard, uncapped = by_cap[COCO_CAP][0], by_cap[None][0]
+    return {
+        "ap": standard.mean(axis=1),
+        "ap50": standard[:, 0],
+        "ap75": standard[:, 5],
+        "uncapped_ap": uncapped.mean(axis=1),
+        "uncapped_ap50": uncapped[:, 0],
+        **{f"ar{cap}": by_cap[cap][1].mean(axis=1) for cap in (1, 10, COCO_CAP)},
+    }
 
 
 def voc_scores(
@@ -91,8 +138,8 @@ def voc_scores(
 ) -> tuple[Floats, Floats]:
     """All-point and 11-point AP of each class, from the `pairs` that share a class.
 
-    As in the devkit, boxes include their last pixel, a detection may only match the box that it overlaps most, and
-    `difficult` boxes count neither way.
+    As in the devkit (Everingham et al., 2010), boxes include their last pixel, a detection may only
+    match the box that it overlaps most, and `difficult` boxes count neither way.
     """
     last_pixel = np.array([0, 0, 1, 1])
     overlap = geometry.iou(
@@ -101,8 +148,8 @@ def voc_scores(
     pairs = Pairs(pairs.detection, pairs.truth, overlap).where(overlap >= min_iou)
     pairs = pairs.where(np.lexsort((pairs.truth, -pairs.iou, pairs.detection)))
     best = pairs.where(run_starts(pairs.detection))
-    ignored = truth.difficult | truth.crowd
-    hit, counts = np.zeros(len(found.score), dtype=bool), np.ones(len(found.score), dtype=bool)
+    ignored = ~truth.wanted
+    hit, counts = np.zeros(len(found.scores), dtype=bool), np.ones(len(found.scores), dtype=bool)
     hit[best.detection[np.unique(best.truth, return_index=True)[1]]] = True
     counts[best.detection[ignored[best.truth]]] = False
     wanted: Ints = np.bincount(truth.label[~ignored], minlength=classes)
@@ -122,5 +169,5 @@ def envelope(hits: Flags, wanted: int) -> tuple[Floats, Floats]:
 
 
 def precisions_at(recalls: Floats, precisions: Floats, at: Floats) -> Floats:
-    """Precision at fixed recalls. It is 0 where the list ends short: the curve is never extrapolated."""
+    """Precision at fixed recalls. It is 0 where the list ends short: nothing is extrapolated."""
     return np.append(precisions, 0)[np.searchsorted(recalls, at)]

@@ -30,14 +30,14 @@ def rankings(
     table: MatchTable, levels: Floats = IOU_THRESHOLDS
 ) -> dict[int, tuple[Ints, list[Ranking]]]:
     """For each class that has boxes: the photo of each, and a ranking for each IoU of `levels`."""
-    truth, found = table.truth, table.found
+    truth, found = table.truth, table.ranked
     pairs = matching.same_class(matching.touching(truth, found), truth, found)
-    matched = matching.match_greedily(pairs, truth, len(found.score), levels, truth.crowd)
+    matched = matching.match_greedily(pairs, truth, len(found.scores), levels, truth.crowd)
     hit = np.append(~truth.crowd, False)[matched]
     rank = matching.rank_within(found.photo * (found.label.max(initial=0) + 1) + found.label)
     counts = (hit | (matched == matching.UNMATCHED)) & (rank < COCO_CAP)
     result = {}
-    for label in np.unique(truth.label[~truth.crowd]).tolist():
+    for label in np.unique(truth.label[~truth.crowd & truth.headline]).tolist():
         rows = np.flatnonzero(found.label == label)
         lists = [
             Ranking(found.photo[rows][keep], own[keep])

@@ -17,23 +17,23 @@ def errors_by_photo(scores: Evaluation) -> Ints:
         scores.match_table.found,
         scores.match_table.matches,
     )
-    shown = found.score >= scores.score_threshold
-    stray = shown & (matches.truth_row == matching.UNMATCHED)
+    shown = found.scores >= scores.score_threshold
+    stray = shown & (matches.truth_row == matching.UNMATCHED) & found.headline
     pairs = matching.touching(truth, found)
     pairs = pairs.where(stray[pairs.detection] & (pairs.iou >= min(_NEAR_IOU, scores.iou)))
-    own_class, on_box = (
+    same_class, on_box = (
         truth.label[pairs.truth] == found.label[pairs.detection],
         pairs.iou >= scores.iou,
     )
-    kind = np.full(len(found.score), KINDS.index("background"))
+    kind = np.full(len(found.scores), KINDS.index("background"))
     # From the loosest explanation to the best, each overwriting those before it.
     for name, fits in (
         ("location", ~on_box),
-        ("class", on_box & ~own_class),
-        ("duplicate", on_box & own_class),
+        ("class", on_box & ~same_class),
+        ("duplicate", on_box & same_class),
     ):
         kind[pairs.detection[fits]] = KINDS.index(name)
-    missed = ~(truth.difficult | truth.crowd)
+    missed = truth.wanted & truth.headline
     missed[matches.truth_row[matches.hit & shown]] = False
     missed[pairs.truth[on_box | (kind[pairs.detection] == KINDS.index("location"))]] = False
     counts = np.zeros((scores.photos, len(KINDS)), np.int64)

@@ -1,41 +1,17 @@
-"""Matching detections with truth, for all photos at once. Every score starts from these flat tables."""
+"""Matching detections with truth, for all photos at once."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
 from detect.core import geometry
-from detect.core.classes import class_key
 from detect.core.geometry import Flags, Floats, Ints
-from detect.core.instances import Boxes, Detections, Names
 from detect.core.parallel import ordered_map
+from detect.metrics.tables import DetectionTable, TruthTable
 
 UNMATCHED = -1
 _PAIRS_AT_ONCE = 500_000
-
-
-@dataclass(frozen=True)
-class TruthTable:
-    """All labelled boxes, in order of photo."""
-
-    photo: Ints
-    label: Ints
-    xyxy: Floats
-    difficult: Flags
-    crowd: Flags
-    area: Floats
-
-
-@dataclass(frozen=True)
-class DetectionTable:
-    """All detections, best first. Ties keep the order of their photos, and then their own."""
-
-    photo: Ints
-    label: Ints
-    xyxy: Floats
-    score: Floats
 
 
 @dataclass(frozen=True)
@@ -50,49 +26,14 @@ class Pairs:
         return Pairs(self.detection[keep], self.truth[keep], self.iou[keep])
 
 
-def tabulate(
-    classes: Sequence[str], truth: Sequence[Boxes], found: Sequence[Detections]
-) -> tuple[list[str], TruthTable, DetectionTable]:
-    """Flatten per-photo boxes. The returned class list also has the classes that only the detections name."""
-    names = list(classes)
-    positions = {class_key(name): position for position, name in enumerate(names)}
-
-    def numbered(labels: Names) -> Ints:
-        lookup = {}
-        for label in dict.fromkeys(labels.tolist()):
-            lookup[label] = positions.setdefault(class_key(label), len(names))
-            if lookup[label] == len(names):
-                names.append(label)
-        return np.fromiter(map(lookup.__getitem__, labels), np.int64, len(labels))
-
-    def joined(items: Sequence[Boxes] | Sequence[Detections], column: str) -> np.ndarray:
-        return np.concatenate([getattr(item, column) for item in items])
-
-    def photo_numbers(items: Sequence[Boxes] | Sequence[Detections]) -> Ints:
-        return np.repeat(np.arange(len(items)), [len(item) for item in items])
-
-    truth_table = TruthTable(
-        photo_numbers(truth),
-        numbered(joined(truth, "labels")),
-        *(joined(truth, column) for column in ("xyxy", "difficult", "crowd", "areas")),
-    )
-    scores = joined(found, "scores")
-    order = np.argsort(-scores, kind="stable")
-    detection_table = DetectionTable(
-        photo_numbers(found)[order],
-        numbered(joined(found, "labels"))[order],
-        joined(found, "xyxy")[order],
-        scores[order],
-    )
-    return names, truth_table, detection_table
-
-
 def touching(truth: TruthTable, found: DetectionTable) -> Pairs:
-    """Every detection with every box of its photo that lies within a pixel of it, whatever their classes.
+    """Every detection with every box of its photo that lies within a pixel of it.
 
-    Against a crowd box, IoU is the share of the detection inside it, as in COCO.
+    Lesions pair with lesions of any class, and organs with organs. Against a crowd box, IoU is the
+    share of the detection inside it, as in COCO.
     """
-    # With the photos side by side and the boxes in order from the left, a detection's candidates lie in one run.
+    # With the photos side by side and the boxes in order from the left, the candidates of a
+    # detection lie in one run.
     width = truth.xyxy[:, 2].max(initial=0) + 3
     boxes = truth.xyxy[:, ::2].clip(min=0) + (width * truth.photo)[:, None]
     reach = (found.xyxy[:, ::2] + (-1, 1)).clip(0, width - 2) + (width * found.photo)[:, None]
@@ -114,7 +55,8 @@ def touching(truth: TruthTable, found: DetectionTable) -> Pairs:
                 truth.xyxy[box, low] < found.xyxy[detection, high] + 1
             )
             detection, box = detection[near], box[near]
-        return detection, box
+        same_role = found.headline[detection] == truth.headline[box]
+        return detection[same_role], box[same_role]
 
     parts = ordered_map(near_pairs, pairwise([0, *cuts, len(counts)]))
     detection, box = map(np.concatenate, zip(*parts, strict=True))
@@ -146,8 +88,8 @@ def match_greedily(
 ) -> Ints:
     """COCO's rule: best score first, each detection takes the free box that it overlaps most.
 
-    An `ignored` box is taken only for want of another, and a crowd box any number of times. Returns the box of each
-    detection at each IoU threshold, shaped (thresholds, detections).
+    An `ignored` box is taken only for want of another, and a crowd box any number of times.
+    Returns the box of each detection at each IoU threshold, shaped (thresholds, detections).
     """
     matched = np.full((len(thresholds), detections), UNMATCHED)
     pairs = pairs.where(pairs.iou >= thresholds.min())

@@ -5,19 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from detect.core.geometry import Flags, Floats, Ints
-from detect.metrics.matching import (
-    UNMATCHED,
-    DetectionTable,
-    Pairs,
-    TruthTable,
-    match_greedily,
-    run_starts,
-)
+from detect.metrics.matching import UNMATCHED, Pairs, match_greedily, run_starts
+from detect.metrics.tables import DetectionTable, TruthTable
 
 
 @dataclass(frozen=True)
 class Matches:
-    """The box that each detection found. A detection on a `difficult` or crowd box counts neither way."""
+    """The box that each detection found. One on a `difficult` or crowd box counts neither way."""
 
     truth_row: Ints
     hit: Flags
@@ -25,18 +19,20 @@ class Matches:
 
 
 def match(pairs: Pairs, truth: TruthTable, found: DetectionTable, min_iou: float) -> Matches:
-    ignored = truth.difficult | truth.crowd
-    rows = match_greedily(pairs, truth, len(found.score), np.array([min_iou]), ignored)[0]
+    ignored = ~truth.wanted
+    rows = match_greedily(pairs, truth, len(found.scores), np.array([min_iou]), ignored)[0]
     hit = np.append(~ignored, False)[rows]
     return Matches(rows, hit, hit | (rows == UNMATCHED))
 
 
 def best_threshold(matches: Matches, truth: TruthTable, found: DetectionTable) -> float:
     """The score threshold with the best F1 over all lesions; 0.5 if nothing was found."""
-    scores, hits = found.score[matches.counts], np.cumsum(matches.hit[matches.counts])
+    counts = matches.counts & found.headline
+    scores, hits = found.scores[counts], np.cumsum(matches.hit[counts])
     if not hits.any():
         return 0.5
-    f1 = 2 * hits / (np.arange(1, len(hits) + 1) + (~(truth.difficult | truth.crowd)).sum())
+    wanted = (truth.wanted & truth.headline).sum()
+    f1 = 2 * hits / (np.arange(1, len(hits) + 1) + wanted)
     next_scores = np.append(scores[1:], scores[-1] / 2)
     best = np.where(next_scores < scores, f1, 0).argmax()  # a threshold can't part tied scores
     return float((scores[best] + next_scores[best]) / 2)
@@ -53,10 +49,11 @@ def confusion_matrix(
 ) -> Ints:
     """Counts by true class (rows) and detected class (columns), with background last.
 
-    The diagonal holds the `matches`. Leftover detections are then matched with leftover boxes of any class.
+    The diagonal holds the `matches`. Leftover detections are then matched with leftover boxes of
+    any class.
     """
     hit, stray = matches.hit & shown, (matches.truth_row == UNMATCHED) & shown
-    missed = ~(truth.difficult | truth.crowd)
+    missed = truth.wanted
     missed[matches.truth_row[hit]] = False
     confused = match(
         pairs.where(stray[pairs.detection] & missed[pairs.truth]), truth, found, min_iou
@@ -85,11 +82,13 @@ def photo_accuracy(
 ) -> tuple[float, float]:
     """Top-1 and mean one-against-rest accuracy of one label a photo, with healthy as a label.
 
-    The true label is the class with the most boxes, and the predicted one that of the best detection.
+    The true label is the class with the most boxes, and the predicted one that of the best
+    detection.
     """
     votes = np.zeros((photos, classes + 1))
     votes[:, classes] = 0.5
-    np.add.at(votes, (truth.photo, truth.label), 1)
+    np.add.at(votes, (truth.photo[truth.headline], truth.label[truth.headline]), 1)
+    shown = shown & found.headline
     predicted = np.full(photos, classes)
     rows = np.flatnonzero(shown)[np.argsort(found.photo[shown], kind="stable")]
     best = rows[run_starts(found.photo[rows])]

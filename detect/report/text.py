@@ -121,8 +121,14 @@ def _detector_sections(scores: Evaluation) -> list[str]:
         [c.name, c.boxes, c.detections, c.ap50, c.ap, c.precision, c.recall, c.f1]
         for c in scores.classes
     ]
+    outlines = [
+        ["mask AP50", scores.uncapped_mask_ap50],
+        ["mask AP", scores.uncapped_mask_ap],
+        ["pixel Dice", scores.pixel_dice],
+    ]
     return [
         scored_on(scores),
+        *([] if scores.pixel_dice is None else [_table("Outlines", outlines)]),
         _table("COCO (at most 100 detections a photo and class)", coco),
         _table("Pascal VOC", voc),
         _table(f"At score >= {scores.score_threshold:.3g} and IoU >= {scores.iou:g}", at_threshold),

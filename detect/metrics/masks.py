@@ -1,0 +1,108 @@
+"""Overlaps of outlines. They are computed on run-length encodings, so no photo is ever filled."""
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from pycocotools import mask as coco_mask
+
+from detect.core.geometry import Flags, Floats, Ints, Size
+from detect.core.outline import Outline
+from detect.metrics.average_precision import IOU_THRESHOLDS, Overlaps
+from detect.metrics.matching import Pairs, run_starts
+from detect.metrics.tables import DetectionTable, TruthTable
+
+Rle = dict[str, Any]
+_MERGED_AT_ONCE = 16  # pycocotools merges one by one, which is quadratic in a long list
+
+
+class Masks:
+    """Mask IoU and pixel Dice against one table of truth.
+
+    Truth that has only a box counts neither way, and nor does a photo that has only such truth.
+    """
+
+    def __init__(self, truth: TruthTable, sizes: Sequence[Size]) -> None:
+        self._truth, self._sizes = truth, sizes
+        self._outlined = truth.outlined
+        self._encoded: dict[tuple[Outline, Size], Rle] = {}
+
+    def overlaps(self, boxes: Overlaps) -> Overlaps:
+        """The same pairs, with the IoU of their masks."""
+        truth, found, pairs = self._truth, boxes.found, boxes.pairs
+        # A detection on a bare box is excused at every threshold.
+        iou = (pairs.iou >= IOU_THRESHOLDS[0]).astype(np.float64)
+        outlined_pairs = np.flatnonzero(self._outlined[pairs.truth])
+        for rows in _by_photo(outlined_pairs, truth.photo[pairs.truth]).values():
+            found_rows, found_index = np.unique(pairs.detection[rows], return_inverse=True)
+            truth_rows, truth_index = np.unique(pairs.truth[rows], return_inverse=True)
+            table = coco_mask.iou(
+                self._rles(found, found_rows),
+                self._rles(truth, truth_rows),
+                truth.crowd[truth_rows].tolist(),
+            )
+            iou[rows] = table[found_index, truth_index]
+        only_boxed = np.stack([self._only_boxed(~truth.headline), self._only_boxed(truth.headline)])
+        return Overlaps(
+            truth,
+            found,
+            Pairs(pairs.detection, pairs.truth, iou),
+            ignored=truth.crowd | ~self._outlined,
+            may_be_false=~only_boxed[found.headline.astype(int), found.photo],
+        )
+
+    def dice(self, found: DetectionTable, shown: Flags) -> Floats:
+        """Each photo's Dice of all labelled and all `shown` lesion pixels; 1 if it has neither."""
+        truth = self._truth
+        wanted = truth.headline & self._outlined & ~truth.crowd
+        labelled = _by_photo(np.flatnonzero(wanted), truth.photo)
+        ignored = _by_photo(np.flatnonzero(truth.headline & ~wanted), truth.photo)
+        detected = _by_photo(np.flatnonzero(shown & found.headline), found.photo)
+        dice = np.where(self._only_boxed(truth.headline), np.nan, 1.0)
+        for photo in labelled.keys() | detected.keys():
+            if np.isnan(dice[photo]):
+                continue
+            true = _union(self._rles(truth, labelled.get(photo, ())))
+            excused = _union(true + self._rles(truth, ignored.get(photo, ())))
+            predicted = _union(self._rles(found, detected.get(photo, ())))
+            shared = _area(true) + _area(predicted) - _area(true + predicted)
+            false = _area(excused + predicted) - _area(excused)
+            if total := _area(true) + shared + false:
+                dice[photo] = 2 * shared / total
+        return dice
+
+    def _only_boxed(self, rows: Flags) -> Flags:
+        """The photos that have truth among `rows`, but none of it outlined."""
+        photos, photo = np.arange(len(self._sizes)), self._truth.photo
+        return np.isin(photos, photo[rows]) & ~np.isin(photos, photo[rows & self._outlined])
+
+    def _rles(self, table: TruthTable | DetectionTable, rows: Iterable[int]) -> list[Rle]:
+        """An instance without an outline fills its box."""
+        rles = []
+        for row in rows:
+            size = self._sizes[table.photo[row]]
+            outline = table.outlines[row] or Outline([table.xyxy[row, [0, 1, 2, 1, 2, 3, 0, 3]]])
+            if (outline, size) not in self._encoded:
+                self._encoded[outline, size] = outline.rle(size)
+            rles.append(self._encoded[outline, size])
+        return rles
+
+
+def _by_photo(rows: Ints, photo_of_row: Ints) -> dict[int, Ints]:
+    rows = rows[np.argsort(photo_of_row[rows], kind="stable")]
+    spans = pairwise([*run_starts(photo_of_row[rows]), len(rows)])
+    return {int(photo_of_row[rows[start]]): rows[start:stop] for start, stop in spans}
+
+
+def _union(rles: list[Rle]) -> list[Rle]:
+    """As a list of one, or of none."""
+    while len(rles) > 1:
+        starts = range(0, len(rles), _MERGED_AT_ONCE)
+        rles = [coco_mask.merge(rles[start : start + _MERGED_AT_ONCE]) for start in starts]
+    return rles
+
+
+def _area(rles: list[Rle]) -> int:
+    """Of their union."""
+    return sum(int(coco_mask.area(rle)) for rle in _union(rles))
