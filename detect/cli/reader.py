@@ -29,8 +29,13 @@ class Reader:
         list[str] | None,
         Option(
             metavar="VALUE=NAME",
-            help="A mask value or #rrggbb colour that marks lesions; repeat for more.",
+            help="The class of a mask value, of a #rrggbb colour, or of 'all' others but 0; "
+            "repeat for more.",
         ),
+    ] = None
+    organ: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="A class that is a part of the plant, as leaf and fruit are."),
     ] = None
 
     def load(self, data: Path, **options: Any) -> "detect.Dataset":
@@ -41,6 +46,7 @@ class Reader:
             unlabelled_healthy=self.unlabelled_healthy,
             box_frame=self.box_frame,
             mask_classes={value.strip(): name or "lesion" for value, _, name in pairs},
+            organs=self.organ or (),
             **options,
         )
 

@@ -2,9 +2,11 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+
+import numpy as np
 
 from detect.core import geometry
 from detect.core.classes import class_key
@@ -12,7 +14,7 @@ from detect.core.dataset import Dataset, Photo
 from detect.core.errors import counted
 from detect.core.instances import Boxes
 from detect.formats import frames
-from detect.formats.pairing import AmbiguousPhotoError, PhotoIndex, is_mask
+from detect.formats.pairing import AmbiguousPhotoError, PhotoIndex
 from detect.formats.raw import BoxFrame, RawPhoto, Reading, split_of_folder
 from detect.images import Frame, UnreadablePhotoError, read_frame
 
@@ -31,6 +33,7 @@ class Assembler:
     unlabelled_healthy: bool = False
     box_frame: BoxFrame | None = None
     need_photos: bool = True
+    masks: Collection[Path] = ()
     notes: list[str] = field(default_factory=list)
     _unreadable: list[str] = field(default_factory=list)
     _dropped_boxes: list[str] = field(default_factory=list)
@@ -39,7 +42,7 @@ class Assembler:
     def dataset(self) -> Dataset:
         labelled = self._pair()
         unlabelled = [
-            path for path in self.photo_files if path not in labelled and not is_mask(path)
+            path for path in self.photo_files if path not in labelled and path not in self.masks
         ]
         splits = self._splits(labelled, unlabelled)
         if self.unlabelled_healthy and self.format != "folders":
@@ -231,24 +234,22 @@ class Assembler:
     ) -> Boxes:
         if len(raw.boxes) > MAX_BOXES_A_PHOTO:
             raise ValueError(f"more than the limit of {MAX_BOXES_A_PHOTO:,} boxes on one photo")
-        corners = geometry.clipped(frames.upright_corners(raw, frame, drawn_in), frame.size)
-        areas = geometry.area(corners)
-        area_scale = frame.size[0] * frame.size[1] / (raw.size[0] * raw.size[1]) if raw.size else 1
-        kept = []
-        for box, area in zip(raw.boxes, areas.tolist(), strict=True):
+        for box in raw.boxes:
             if not class_key(box.label):
                 raise ValueError(f"the box at {box.place} has no class")
-            if area > 0:
-                kept.append((box, box.area * area_scale if box.area else area))
-            else:
-                self._dropped_boxes.append(f"{raw.source}, {box.place}")
-        return Boxes(
-            corners if len(kept) == len(corners) else corners[areas > 0],
-            [spelling[class_key(box.label)] for box, _ in kept],
-            [box.difficult for box, _ in kept],
-            [box.crowd for box, _ in kept],
-            [area for _, area in kept],
+        labels = [spelling[class_key(box.label)] for box in raw.boxes]
+        boxes = frames.upright_boxes(raw, frame, drawn_in, labels)
+        corners = geometry.clipped(boxes.xyxy, frame.size)
+        areas = geometry.area(corners)
+        if areas.all() and (corners == boxes.xyxy).all():
+            return boxes
+        self._dropped_boxes += (
+            f"{raw.source}, {box.place}"
+            for box, area in zip(raw.boxes, areas, strict=True)
+            if not area
         )
+        stated = [bool(box.area) for box in raw.boxes]
+        return boxes.replace(xyxy=corners, areas=np.where(stated, boxes.areas, areas))[areas > 0]
 
     def _splits(
         self, labelled: dict[Path, RawPhoto], unlabelled: Sequence[Path]

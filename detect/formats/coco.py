@@ -4,20 +4,25 @@ import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from detect.core.atomic import write_text
 from detect.core.dataset import CocoIds, Dataset
+from detect.formats import shapes
 from detect.formats.documents import first_record
 from detect.formats.layout import copied_by_split, short_number
 from detect.formats.raw import (
-    RawBox,
     RawPhoto,
     Reading,
+    is_set,
     label,
     number,
     split_in_name,
     stated_size,
 )
-from detect.formats.shapes import corners_from_extent, enclosing
+from detect.formats.shapes import Shape
+
+Record = dict[str, Any]
 
 
 def id_text(value: object) -> str:
@@ -59,6 +64,10 @@ def read_document(path: Path, content: Any, reading: Reading) -> None:
             coco_ids=CocoIds(image_id, classes),
         )
     reading.photos += photos.values()
+    all_marked = all(
+        isinstance(annotation, dict) and is_set(annotation.get("iscrowd"))
+        for annotation in content["annotations"]
+    )
     for position, annotation in enumerate(content["annotations"], 1):
         place = f"annotation {position}"
         with reading.collecting(path, place):
@@ -67,17 +76,71 @@ def read_document(path: Path, content: Any, reading: Reading) -> None:
                 raise ValueError(f"no image has the id {image_id}")
             if class_id not in classes:
                 raise ValueError(f"no category has the id {class_id}")
-            if annotation.get("bbox"):
-                corners = corners_from_extent(annotation["bbox"])
-            else:
-                corners = enclosing(
-                    value for polygon in annotation["segmentation"] for value in polygon
-                )
-            area = number(annotation["area"]) if annotation.get("area") else None
-            crowd = annotation.get("iscrowd") in (1, "1")
             photos[image_id].boxes.append(
-                RawBox(corners, classes[class_id], place, crowd=crowd, area=area)
+                _shape(annotation).labelled(
+                    classes[class_id],
+                    place,
+                    difficult=is_set(_attribute(annotation, "difficult")),
+                    crowd=_is_crowd(annotation, all_marked),
+                    area=number(annotation["area"]) if annotation.get("area") else None,
+                )
             )
+
+
+def _attribute(annotation: Record, name: str) -> Any:
+    """A field that COCO lacks, which CVAT keeps in `attributes` and others beside the box."""
+    attributes = annotation.get("attributes")
+    return annotation.get(name, attributes.get(name) if isinstance(attributes, dict) else None)
+
+
+def _is_crowd(annotation: Record, all_marked: bool) -> bool:
+    if is_set(annotation.get("ignore")):
+        return True
+    # CVAT, known by its `occluded`, sets `iscrowd` on every brush mask to say that it is a mask.
+    only_says_mask = isinstance(annotation.get("segmentation"), dict) and (
+        all_marked or _attribute(annotation, "occluded") is not None
+    )
+    return is_set(annotation.get("iscrowd")) and not only_says_mask
+
+
+def _shape(annotation: Record) -> Shape:
+    segmented = segmentation_shape(annotation.get("segmentation"))
+    if not annotation.get("bbox"):
+        if segmented is None:
+            raise ValueError("has neither a bbox nor a segmentation")
+        return segmented
+    corners = shapes.corners_from_extent(annotation["bbox"])
+    if segmented is None:
+        return Shape(shapes.around_turned(corners, number(_attribute(annotation, "rotation") or 0)))
+    return Shape(corners, segmented.outline)
+
+
+def segmentation_shape(segmentation: Any) -> Shape | None:
+    """Polygons, or a run-length encoding (RLE) as a list or as compressed text."""
+    if not segmentation:
+        return None
+    if isinstance(segmentation, dict):
+        counts, (height, width) = segmentation["counts"], segmentation["size"]
+        runs = _decompressed(counts) if isinstance(counts, str) else counts
+        return Shape.of(shapes.run_lengths(runs, (width, height), by_column=True))
+    polygons = segmentation if isinstance(segmentation[0], list) else [segmentation]
+    parts = [shapes.polygon(np.ravel(points).tolist()) for points in polygons if points]
+    return shapes.union(parts) if parts else None
+
+
+def _decompressed(text: str) -> list[int]:
+    """The runs of a compressed RLE. pycocotools would unpack the whole photo for each instance."""
+    runs: list[int] = []
+    value = shift = 0
+    for code in text.encode():
+        bits = code - 48
+        value |= (bits & 0x1F) << shift
+        shift += 5
+        if not bits & 0x20:
+            signed = value - (1 << shift) if bits & 0x10 else value
+            runs.append(signed + runs[-2] if len(runs) > 2 else signed)
+            value = shift = 0
+    return runs
 
 
 def write(dataset: Dataset, folder: Path) -> None:

@@ -1,11 +1,12 @@
 """Bringing boxes from the frame in which a tool drew them into that of the upright photo."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from detect.core import geometry
 from detect.core.geometry import Floats
+from detect.core.instances import Boxes
 from detect.formats.raw import BoxFrame, RawPhoto
 from detect.images import Frame
 
@@ -35,23 +36,53 @@ def common_frame(sideways: Iterable[RawPhoto]) -> BoxFrame | None:
     return shown.pop() if len(shown) == 1 else None
 
 
-def upright_corners(raw: RawPhoto, frame: Frame, drawn_in: BoxFrame) -> Floats:
-    """The (N, 4) boxes of `raw` in pixels of the upright photo, ordered but not clipped."""
-    corners = geometry.ordered(_corners(raw))
+def upright_map(raw: RawPhoto, frame: Frame, drawn_in: BoxFrame) -> tuple[Floats, Floats] | None:
+    """The affine map from `raw`'s coordinates to the upright photo's; None if they are alike."""
     if raw.normalised:
-        return geometry.rescaled(corners, (1, 1), frame.size)
+        return _scaling((1, 1), frame.size), np.zeros(2)
     if raw.size is None or not raw.boxes:
-        return corners
+        return None
     if drawn_in == "stored":
-        stored = geometry.rescaled(corners, raw.size, frame.stored_size)
-        return geometry.turned_upright(stored, frame.stored_size, frame.orientation)
+        flips = np.array([frame.orientation in (2, 3, 7, 8), frame.orientation in (3, 4, 6, 7)])
+        linear = _scaling(raw.size, frame.stored_size) * np.where(flips, -1, 1)
+        shift = flips * np.array(frame.stored_size, np.float64)
+        return (linear[::-1], shift[::-1]) if frame.orientation >= 5 else (linear, shift)
     stated = raw.size[::-1] if is_sideways(raw, frame) else raw.size
+    if stated == frame.size:
+        return None
     if not _same_aspect(stated, frame.size):
         raise ValueError(
-            f"labelled at {stated[0]:g}×{stated[1]:g}, but the photo is {frame.size[0]}×{frame.size[1]}: "
-            "it was cropped or turned since. Restore the photo, or correct the size"
+            f"labelled at {stated[0]:g}×{stated[1]:g}, but the photo is "
+            f"{frame.size[0]}×{frame.size[1]}: it was cropped or turned since. "
+            "Restore the photo, or correct the size"
         )
-    return corners if stated == frame.size else geometry.rescaled(corners, stated, frame.size)
+    return _scaling(stated, frame.size), np.zeros(2)
+
+
+def upright_boxes(
+    raw: RawPhoto, frame: Frame, drawn_in: BoxFrame, labels: Sequence[str] | None = None
+) -> Boxes:
+    """The boxes of `raw` in pixels of the upright photo, ordered but not clipped."""
+    corners = geometry.ordered(_corners(raw))
+    areas = geometry.area(corners).tolist()
+    boxes = Boxes(
+        corners,
+        [box.label for box in raw.boxes] if labels is None else labels,
+        difficult=[box.difficult for box in raw.boxes],
+        crowd=[box.crowd for box in raw.boxes],
+        areas=[box.area or area for box, area in zip(raw.boxes, areas, strict=True)],
+        outlines=[box.outline for box in raw.boxes],
+    )
+    affine = upright_map(raw, frame, drawn_in)
+    return boxes.transformed(*affine) if affine else boxes
+
+
+def upright_corners(raw: RawPhoto, frame: Frame, drawn_in: BoxFrame) -> Floats:
+    return upright_boxes(raw, frame, drawn_in).xyxy
+
+
+def _scaling(source: tuple[float, float], target: tuple[float, float]) -> Floats:
+    return np.diag([target[0] / source[0], target[1] / source[1]])
 
 
 def _corners(raw: RawPhoto) -> Floats:

@@ -1,10 +1,11 @@
 """The XML of MIT's LabelMe, which CVAT exports as "LabelMe 3.0"."""
 
+import re
 from pathlib import Path
 
 from detect.formats.documents import Element
-from detect.formats.raw import RawBox, RawPhoto, Reading, stated_size
-from detect.formats.shapes import enclosing
+from detect.formats.raw import RawPhoto, Reading, is_set, number, stated_size
+from detect.formats.shapes import Shape, around_turned, enclosing, polygon
 
 
 def recognises(root: Element) -> bool:
@@ -16,16 +17,20 @@ def read_document(path: Path, root: Element, reading: Reading) -> None:
     photo = RawPhoto(path, root.findtext("filename", "").strip(), size=size, sidecar=True)
     reading.photos.append(photo)
     for element in root.iterfind("object"):
-        if element.findtext("deleted", "").strip() != "1":
+        if not is_set(element.findtext("deleted")):
             place = f"line {element.sourceline}"
             with reading.collecting(path, place):
-                values = [
-                    point.findtext(axis)
-                    for point in element.iterfind("polygon/pt")
-                    for axis in "xy"
-                ]
-                values = values or [
-                    element.findtext(f"segm/box/{edge}")
-                    for edge in ("xmin", "ymin", "xmax", "ymax")
-                ]
-                photo.boxes.append(RawBox(enclosing(values), element.findtext("name", ""), place))
+                photo.boxes.append(_shape(element).labelled(element.findtext("name", ""), place))
+
+
+def _shape(element: Element) -> Shape:
+    points = [point.findtext(axis) for point in element.iterfind("polygon/pt") for axis in "xy"]
+    if not points:
+        edges = ("xmin", "ymin", "xmax", "ymax")
+        return Shape(enclosing(element.findtext(f"segm/box/{edge}") for edge in edges))
+    shape = polygon(points)
+    # CVAT keeps a box's turn among its attributes.
+    turn = re.search(r"\brotation=([-\d.]+)", element.findtext("attributes", ""))
+    if turn and not shape.outline:
+        return Shape(around_turned(shape.corners, number(turn[1])))
+    return shape

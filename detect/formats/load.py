@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -22,6 +22,7 @@ from detect.formats import (
     label_studio,
     labelme,
     labelme_xml,
+    mask_outlines,
     masks,
     table,
     via,
@@ -30,7 +31,7 @@ from detect.formats import (
 )
 from detect.formats.assemble import Assembler
 from detect.formats.documents import load_json, load_xml
-from detect.formats.pairing import PHOTO_FOLDER, is_mask
+from detect.formats.pairing import PHOTO_FOLDER, is_mask, masks_among
 from detect.formats.raw import BoxFrame, Reading, split_of_folder
 from detect.images import is_photo
 
@@ -73,6 +74,7 @@ def load_dataset(
     unlabelled_healthy: bool = False,
     box_frame: BoxFrame | None = None,
     mask_classes: Mapping[str, str] | None = None,
+    organs: Sequence[str] = (),
     need_photos: bool | None = True,
     strict: bool = True,
 ) -> Dataset:
@@ -105,27 +107,49 @@ def load_dataset(
     if all(map(is_mask, photo_files)) and (beside := _photos_beside(root)):
         photo_files, label_files, root = photo_files + beside, label_files + beside, root.parent
 
-    found = _read_labels(
-        label_files, root, format or ("masks" if mask_classes else None), mask_classes
-    )
-    if not found:
-        raise LesionError(f"{path}: no labels found. Expected {EXPECTED_LABELS}")
-    chosen = max(found, key=lambda name: _completeness(found[name]))
-    if chosen == "masks":
-        photo_files = [file for file in photo_files if not is_mask(file)]
+    mask_files = masks_among(photo_files)
     need_photos = bool(photo_files) if need_photos is None else need_photos
-    assembler = Assembler(
-        root, photo_files, chosen, found[chosen], unlabelled_healthy, box_frame, need_photos
-    )
-    if others := [
-        f"{name} ({counted(len(own.photos), 'photo')})"
-        for name, own in found.items()
-        if own.photos and name != chosen
-    ]:
-        assembler.notes.append(
-            f"Read the {chosen} labels, and not those in {', '.join(others)}; --format chooses"
-        )
-    dataset = assembler.dataset()
+
+    def assembled(name: str, reading: Reading) -> Dataset:
+        photos = [file for file in photo_files if name != "masks" or file not in mask_files]
+        return Assembler(
+            root, photos, name, reading, unlabelled_healthy, box_frame, need_photos, mask_files
+        ).dataset()
+
+    wants_masks = format == "masks" or (format is None and bool(mask_classes))
+    found = _read_labels(label_files, None if wants_masks else format)
+    chosen = max(found, key=lambda name: _completeness(found[name]), default=None)
+    if wants_masks or not (found or format):
+        reading = masks.read([*label_files], mask_classes, organs)
+        if reading.photos or reading.faults:
+            dataset = assembled("masks", reading)
+            if chosen:
+                dataset = mask_outlines.with_splits(dataset, assembled(chosen, found[chosen]))
+            chosen = "masks"
+        else:
+            chosen = None
+    if not chosen and format in (None, "folders") and not wants_masks:
+        if (reading := class_folders.read(label_files, root)).photos:
+            found[chosen := "folders"] = reading
+    if not chosen:
+        raise LesionError(f"{path}: no labels found. Expected {EXPECTED_LABELS}")
+    if chosen != "masks":
+        if others := [
+            f"{name} ({counted(len(other.photos), 'photo')})"
+            for name, other in found.items()
+            if other.photos and name != chosen
+        ]:
+            found[chosen].notes.append(
+                f"Read the {chosen} labels, and not those in {', '.join(others)}; --format chooses"
+            )
+        dataset = assembled(chosen, found[chosen])
+        if mask_files and not format and not dataset.has_outlines:
+            try:
+                masked = assembled("masks", masks.read(files, stop_early=True))
+                dataset = mask_outlines.with_outlines(dataset, masked)
+            except masks.UnnamedValuesError:
+                pass
+    dataset = replace(dataset, named_organs=tuple(organs))
     if not strict:
         return dataset
     if faults := dataset.faults:
@@ -144,9 +168,7 @@ def load_dataset(
     return dataset
 
 
-def _read_labels(
-    files: Sequence[Path], root: Path, format: str | None, mask_classes: Mapping[str, str] | None
-) -> dict[str, Reading]:
+def _read_labels(files: Sequence[Path], format: str | None) -> dict[str, Reading]:
     """The formats that the files hold. Masks and class folders count only where there is nothing else."""
     readings: dict[str, Reading] = {}
     for suffix, (load, modules) in _DOCUMENT_FORMATS.items():
@@ -161,21 +183,7 @@ def _read_labels(
         readings |= {
             name: read(files) for name, read in _FILE_SET_FORMATS.items() if format in (None, name)
         }
-    found = {
-        name: reading for name, reading in readings.items() if reading.photos or reading.faults
-    }
-    last_resorts = {
-        "masks": partial(masks.read, classes=mask_classes),
-        "folders": partial(class_folders.read, root=root),
-    }
-    for name, read in last_resorts.items():
-        if (
-            not found
-            and format in (None, name)
-            and ((reading := read(files)).photos or reading.faults)
-        ):
-            found[name] = reading
-    return found
+    return {name: reading for name, reading in readings.items() if reading.photos or reading.faults}
 
 
 def _read_documents(

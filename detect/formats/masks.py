@@ -1,84 +1,232 @@
-"""Lesion masks: an image a photo, in a folder named `masks`. Each connected region becomes a box."""
+"""Masks: an image a photo, whose values are classes. Each connected region is an instance.
 
-from collections.abc import Mapping, Sequence
+A second mask that numbers the instances, as VOC's `SegmentationObject` does, tells apart those
+that touch, and joins the parts of one.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
-import cv2
 import numpy as np
 
+from detect.core.classes import organs_among
 from detect.core.errors import LesionError, counted
-from detect.formats.pairing import is_mask
-from detect.formats.raw import RawBox, RawPhoto, Reading
+from detect.core.geometry import Flags
+from detect.core.outline import Outline
+from detect.core.text import read_text
+from detect.formats import mask_pixels
+from detect.formats.mask_pixels import Values, value_of, value_text, values_in
+from detect.formats.pairing import MASK_SUFFIX, masks_among
+from detect.formats.raw import IGNORED, RawBox, RawPhoto, Reading, means_healthy
+from detect.formats.shapes import Shape
 from detect.images import is_photo, read_mask
 
+LEGEND = "labelmap.txt"
+_ALL = ("all", "*")
 _MIN_SIDE = 3
-_LOSSY = (".jpg", ".jpeg")
+_VOID = {255, value_of("#e0e0c0")}  # VOC's border around objects, as an index and as a colour
+_NUMBERING_FOLDER = re.compile(
+    r"(?i)segmentationobject(png)?|(masks?[-_ ])?instances?([-_ ]masks?)?"
+)
+_VOC_FOLDER = re.compile(r"(?i)segmentation(class|object).*")
 
 
-def read(files: Sequence[Path], classes: Mapping[str, str] | None = None) -> Reading:
-    """`classes` names the values (`2`) or colours (`#ff0000`) that are lesions; without it, all but black is."""
+class UnnamedValuesError(LesionError):
+    """The masks have several values, and nothing says which are lesions."""
+
+
+@dataclass
+class _MaskPair:
+    classes: Path | None = None
+    numbers: Path | None = None
+
+
+def read(
+    files: Sequence[Path],
+    classes: Mapping[str, str] | None = None,
+    organs: Collection[str] = (),
+    *,
+    stop_early: bool = False,
+) -> Reading:
+    """Read the masks among `files`.
+
+    Args:
+        classes: the class of each value (`2`), colour (`#ff0000`) or of `all` others but 0.
+            Without it, a legend beside the masks names them, or else their one value is `lesion`.
+        organs: classes besides `leaf` and `fruit` that take in the lesions on them.
+        stop_early: raise `UnnamedValuesError` at once, without a full list of the values.
+    """
     reading = Reading()
-    named = {_value(text): name for text, name in (classes or {}).items()}
-    values: set[int] = set()
-    specks = 0
-    for path in filter(is_mask, filter(is_photo, files)):
+    if not (pairs := _pairs(files)):
+        return reading
+    stated = dict(classes or {})
+    others = next((stated.pop(key) for key in _ALL if key in stated), None)
+    names = {value_of(text): name for text, name in stated.items()}
+    if not classes:
+        names = _legend(files)
+    reader = _MaskReader(names, others, organs)
+    for pair in pairs:
+        path = pair.classes or pair.numbers
+        assert path is not None
         with reading.collecting(path):
-            mask = read_mask(path)
-            if (
-                path.suffix.lower() in _LOSSY
-            ):  # compression leaves a haze of values around black and white
-                mask = np.where(mask % 256 > 127, 255, 0)
-            present = set(np.unique(mask).tolist()) - {0}
-            values |= present
-            if len(values) > 1 and not named:
-                break
-            stem = path.stem.removesuffix("_mask")
-            photo = RawPhoto(
-                path,
-                f"{stem}.jpg",
-                size=(mask.shape[1], mask.shape[0]),
-                sidecar=True,
-                sideways_frame="stored",
-            )
-            reading.photos.append(photo)
-            for value in sorted(present & named.keys() if named else present):
-                regions = cv2.connectedComponentsWithStats((mask == value).astype(np.uint8))[2][
-                    1:, :4
-                ]
-                large = regions[regions[:, 2:].min(axis=1) >= _MIN_SIDE]
-                specks += len(regions) - len(large)
-                photo.boxes += (
-                    RawBox(
-                        (left, top, left + width, top + height),
-                        named.get(value, "lesion"),
-                        f"at {left}, {top}",
-                    )
-                    for left, top, width, height in large.tolist()
-                )
-    if (len(values) > 1 and not named) or (named and values and not values & named.keys()):
-        shown = [
-            str(value) if value < 1 << 24 else f"#{value % (1 << 24):06x}"
-            for value in sorted(values)[:12]
-        ]
-        raise LesionError(
-            f"{path.parent}: the masks have the values {', '.join(shown)}. Say which are lesions, such as with "
-            f"--mask-class '{shown[-1]}=lesion'"
-        )
-    if specks:
-        reading.notes.append(
-            f"{counted(specks, 'mask region')} under {_MIN_SIDE} px wide or high left out"
-        )
+            reading.photos.append(reader.photo(path, pair))
+        if stop_early and reader.is_ambiguous:
+            break
+    reader.finish(path.parent, reading)
     return reading
 
 
-def _value(text: str) -> int:
-    """As `read_mask` gives it."""
-    try:
-        if not text.startswith("#"):
-            return int(text)
-        red, green, blue = bytes.fromhex(text[1:])
-    except ValueError as error:
-        raise LesionError(
-            f"'{text}' is neither a mask value such as 2 nor a colour such as #ff0000"
-        ) from error
-    return red if red == green == blue else 1 << 24 | int(text[1:], 16)
+@dataclass
+class _MaskReader:
+    names: dict[int, str]
+    others: str | None
+    organs: Collection[str]
+    _masks_with: Counter[int] = field(default_factory=Counter)
+    _only_unnamed: int = 0
+    _specks: int = 0
+
+    @property
+    def is_ambiguous(self) -> bool:
+        return len(self._masks_with) > 1 and not (self.names or self.others)
+
+    def photo(self, path: Path, pair: _MaskPair) -> RawPhoto:
+        numbers = read_mask(pair.numbers) if pair.numbers else None
+        mask = mask_pixels.read_values(path) if pair.classes or numbers is None else numbers
+        if numbers is not None and numbers.shape != mask.shape:
+            raise ValueError(f"has another size than {pair.numbers}")
+        values = values_in(mask)
+        if any(map(_VOC_FOLDER.fullmatch, path.parts[-3:-1])):
+            void = (_VOID & {*values}) - self.names.keys()
+            if void and {*values} - _VOID - {0}:
+                mask = np.where(np.isin(mask, list(void)), 0, mask)
+        if not (pair.classes or self.names):
+            mask = (mask > 0).astype(np.int32)
+        values = values_in(mask)
+        self._masks_with.update(filter(None, values))
+        photo = RawPhoto(
+            path,
+            MASK_SUFFIX.sub("", path.stem) + ".jpg",
+            size=(mask.shape[1], mask.shape[0]),
+            sidecar=True,
+            sideways_frame="stored",
+        )
+        if not self.is_ambiguous:
+            named = {value: name for value in values if (name := self._name(value))}
+            self._only_unnamed += not named and any(self._is_unnamed(value) for value in values)
+            photo.boxes += self._boxes(mask, numbers, named)
+        return photo
+
+    def _name(self, value: int) -> str | None:
+        unnamed = self.others or (None if self.names else "lesion")
+        name = self.names.get(value, unnamed if value else None)
+        return None if not name or (means_healthy(name) and not self._is_organ(name)) else name
+
+    def _is_organ(self, name: str) -> bool:
+        return bool(organs_among([name], self.organs))
+
+    def _is_unnamed(self, value: int) -> bool:
+        return bool(value and self.names and value not in self.names and not self.others)
+
+    def _boxes(
+        self, mask: Values, numbers: Values | None, named: Mapping[int, str]
+    ) -> Iterator[RawBox]:
+        lesion_values = [
+            value for value, name in named.items() if not self._is_organ(name) and name != IGNORED
+        ]
+        for value, name in named.items():
+            pixels = mask == value
+            lesions = np.isin(mask, lesion_values) if self._is_organ(name) else None
+            for outline in self._instances(pixels, numbers, lesions):
+                shape = Shape.of(outline)
+                yield shape.labelled(name, "at {:g}, {:g}".format(*shape.corners))
+
+    def _instances(
+        self, pixels: Flags, numbers: Values | None, lesions: Flags | None
+    ) -> Iterator[Outline]:
+        """The instances of one class. An organ is whole with the `lesions` that lie on it."""
+
+        def regions(part: Flags) -> Iterator[Outline]:
+            if lesions is None:
+                return mask_pixels.regions(part)
+            return mask_pixels.regions(part | lesions, touching=part)
+
+        if numbers is not None:
+            for number, window in mask_pixels.numbered_windows(numbers * pixels):
+                if lesions is None:
+                    part = (numbers[window] == number) & pixels[window]
+                    whole = Outline.from_mask(part, window[1].start, window[0].start)
+                else:
+                    parts = regions((numbers == number) & pixels)
+                    whole = Outline(ring for outline in parts for ring in outline.rings)
+                if whole:
+                    yield whole
+            pixels = pixels & (numbers == 0)
+        for outline in regions(pixels):
+            left, top, right, bottom = outline.bounds
+            if min(right - left, bottom - top) >= _MIN_SIDE:
+                yield outline
+            else:
+                self._specks += 1
+
+    def finish(self, folder: Path, reading: Reading) -> None:
+        """Refuse or report the values that have no class."""
+        values = sorted(self._masks_with)
+        unnamed = list(filter(self._is_unnamed, values))
+        if self.is_ambiguous or (values and unnamed == values and 0 not in self.names):
+            raise UnnamedValuesError(
+                f"{folder}: the masks have the values {_listed(values)}. Name each with "
+                f"`mask_classes`, as in {value_text(values[0])}=leaf and "
+                f"{value_text(values[-1])}=lesion; or all=lesion if all but 0 are lesions, "
+                "as where masks number them"
+            )
+        if unnamed:
+            healthy = f", so {counted(self._only_unnamed, 'photo')} with no other count as healthy"
+            reading.notes.append(
+                f"The mask values {_listed(unnamed)} have no class and are read as background"
+                f"{healthy if self._only_unnamed else ''}. Name each with `mask_classes`, as in "
+                f"{value_text(unnamed[0])}=leaf, {value_text(unnamed[0])}=background or all=lesion"
+            )
+        if self._specks:
+            reading.notes.append(
+                f"{counted(self._specks, 'mask region')} under {_MIN_SIDE} px wide or high left out"
+            )
+
+
+def _listed(values: Sequence[int]) -> str:
+    texts = [value_text(value) for value in values]
+    if len(texts) > 20:
+        return f"{', '.join(texts[:10])} and {len(texts) - 10:,} more, up to {texts[-1]}"
+    return ", ".join(texts)
+
+
+def _pairs(files: Sequence[Path]) -> list[_MaskPair]:
+    """Each mask of classes, with the mask that numbers its instances."""
+    found = masks_among(filter(is_photo, files))
+    pairs: dict[object, _MaskPair] = {}
+    numbering = []
+    for path, folder in found.items():
+        place = (folder.parent, path.relative_to(folder).with_suffix(""))
+        if _NUMBERING_FOLDER.fullmatch(folder.name):
+            numbering.append((place, path))
+        else:
+            pairs[path if place in pairs else place] = _MaskPair(classes=path)
+    for place, path in numbering:
+        pairs.setdefault(place, _MaskPair()).numbers = path
+    return list(pairs.values())
+
+
+def _legend(files: Sequence[Path]) -> dict[int, str]:
+    """Classes by index and by colour, from CVAT's `labelmap.txt` or LabelMe's `class_names.txt`."""
+    for path in files:
+        if path.name == "class_names.txt":
+            names = read_text(path).strip().splitlines()
+            if names and means_healthy(names[0]):
+                return {index: name.strip() for index, name in enumerate(names)}
+        if path.name == LEGEND:
+            rows = re.findall(r"(?m)^(?!# label:)(.+):(\d+),(\d+),(\d+):", read_text(path))
+            by_colour = {mask_pixels.colour_value(*map(int, rgb)): name for name, *rgb in rows}
+            return by_colour | {index: name for index, (name, *_) in enumerate(rows)}
+    return {}

@@ -17,7 +17,16 @@ _KIND_FOLDER = re.compile(PHOTO_FOLDER.pattern + r"|labels?|annotations?|anns?|x
 _UPLOAD_PREFIX = re.compile(
     r"(?<![^/\\])[0-9a-f]{8}-(?=[^/\\]+$)"
 )  # Label Studio adds it to a file's name
-_MASK_FOLDERS = ("mask", "masks", "segmentationclass", "segmentationobject")
+_MASK_KIND = r"(labels?|annotations?|gt|binary|png|seg|segmentation|instances?|train|val|test)"
+_MASK_FOLDER = re.compile(
+    rf"(?i)({_MASK_KIND}[-_ ]?)*masks?([-_ ]?{_MASK_KIND})*|segmentation(class|object)(png)?"
+)
+# Photos too may lie in these, so an image there is a mask only if it has a namesake elsewhere.
+_MAYBE_MASK_FOLDER = re.compile(
+    r"(?i)(.*[-_ ])?(masks?|labels?|annotations?|ann|gt|ground.?truths?|seg|segmentations?"
+    r"|instances)([-_ ](dir|png|images?|train|val|test))?"
+)
+MASK_SUFFIX = re.compile(r"(?i)[-_.](mask|gt|seg|label)$")
 
 
 class AmbiguousPhotoError(ValueError):
@@ -103,8 +112,37 @@ class PhotoIndex:
 
 
 def is_mask(path: Path) -> bool:
-    """Whether an image lies in a folder of segmentation masks, which are named like their photos."""
-    return any(name.lower() in _MASK_FOLDERS for name in path.parts[-3:-1])
+    """Whether an image lies in a folder whose name alone says that it holds masks."""
+    return _mask_folder(os.path.dirname(path), _MASK_FOLDER) is not None
+
+
+def masks_among(images: Iterable[Path]) -> dict[Path, Path]:
+    """The images that are masks of the others, each with its folder of masks."""
+    masks, doubtful, photo_stems = {}, {}, set()
+    for path in images:
+        parent, name = os.path.split(path)
+        stem, _, suffix = name.casefold().rpartition(".")
+        if folder := _mask_folder(parent, _MASK_FOLDER):
+            masks[path] = folder
+        elif suffix in ("png", "bmp", "tif", "tiff") and (
+            (folder := _mask_folder(parent, _MAYBE_MASK_FOLDER)) or MASK_SUFFIX.search(stem)
+        ):
+            doubtful[path] = folder or path.parent
+        else:
+            photo_stems.add(stem)
+    for path, folder in doubtful.items():
+        if MASK_SUFFIX.sub("", path.stem).casefold() in photo_stems:
+            masks[path] = folder
+    return masks
+
+
+@lru_cache(maxsize=4096)
+def _mask_folder(parent: str, pattern: re.Pattern[str]) -> Path | None:
+    """The folder `parent` or the one above it, if that is named like a folder of masks."""
+    folder = Path(parent)
+    if PHOTO_FOLDER.fullmatch(folder.name):
+        return None
+    return next((near for near in (folder, folder.parent) if pattern.fullmatch(near.name)), None)
 
 
 def _parts(path: str) -> Parts:

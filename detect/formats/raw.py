@@ -1,60 +1,83 @@
-"""What a format's reader hands over: labels as the file states them, not yet paired with photos or checked."""
+"""What a format's reader hands over: labels as the file states them, unpaired and unchecked."""
 
 import math
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from detect.core.dataset import CocoIds, split_named
 from detect.core.errors import LesionError
+from detect.core.outline import Outline
 
 BoxFrame = Literal["upright", "stored"]
 Corners = tuple[float, float, float, float]
+IGNORED = "__ignore__"  # LabelMe's name for a region that counts for no class
+_HEALTHY = re.compile(
+    r"(?i).*(?<![a-z])healthy.*|no[ _-]?(disease|lesions?|symptoms?)|normal|negative|_?background_?"
+)
 
 
 class RawBox(NamedTuple):
+    """One entry of a label file, in that file's own frame and units. `Boxes` are made from these."""
+
     corners: Corners
     label: str
     place: str  # where in the file, for messages: "line 12"
     difficult: bool = False
     crowd: bool = False
     area: float | None = None
+    outline: Outline | None = None
 
 
 @dataclass
 class RawPhoto:
-    """The labels of one photo, read from the file `source`."""
+    """The labels of one photo, read from the file `source`.
+
+    Attributes:
+        reference: the photo's name as the file gives it; may be stale or empty.
+        sidecar: `source` is named after its photo.
+        normalised: coordinates are fractions of the photo's sides.
+        sideways_frame: how this file's tool drew on photos whose size it gives sideways.
+        by_model: a pre-label that nobody has reviewed.
+        tags: what the file says of the whole photo, such as LabelMe's flags.
+        embedded: the file holds the photo too; this stores it, and returns its path.
+    """
 
     source: Path
-    reference: str  # the photo's name as the file gives it; may be stale or empty
+    reference: str
     boxes: list[RawBox] = field(default_factory=list)
     size: tuple[float, float] | None = None
-    sidecar: bool = False  # `source` is named after its photo
-    normalised: bool = False  # corners are fractions of the photo's sides
-    sideways_frame: BoxFrame | None = (
-        None  # how this file's tool drew on photos whose size it gives sideways
-    )
+    sidecar: bool = False
+    normalised: bool = False
+    sideways_frame: BoxFrame | None = None
     split: str | None = None
-    by_model: bool = False  # a pre-label that nobody has verified
+    by_model: bool = False
     diagnosis: str | None = None
     coco_ids: CocoIds | None = None
+    tags: Sequence[str] = ()
+    embedded: Callable[[], Path] | None = None
+
+
+class SplitList(NamedTuple):
+    split: str
+    source: Path
+    names: list[str]
 
 
 @dataclass
 class Reading:
-    """All that one format's reader found. Faults are collected, so that the user sees them at once."""
+    """All that one format's reader found. Faults are collected, to be shown all at once."""
 
     photos: list[RawPhoto] = field(default_factory=list)
     classes: list[str] = field(default_factory=list)
-    split_lists: list[tuple[str, Path, list[str]]] = field(
-        default_factory=list
-    )  # split, list file, photo names
+    split_lists: list[SplitList] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     def collecting(self, path: Path, place: str = "") -> "_Collecting":
-        """A context that records a fault in its block as one at `place` in `path`, and goes on."""
+        """A context that records an error as a fault at `place` in `path`, and goes on."""
         return _Collecting(self.faults, path, place)
 
 
@@ -106,6 +129,15 @@ def label(value: object) -> str:
     return "" if value is None else str(value)
 
 
+def is_set(flag: object) -> bool:
+    """A flag, in any of the ways that tools write one."""
+    return str(flag).strip().lower() in ("1", "1.0", "true", "yes")
+
+
+def means_healthy(name: str) -> bool:
+    return bool(_HEALTHY.fullmatch(name.strip()))
+
+
 def stated_size(width: object, height: object) -> tuple[float, float] | None:
     """The photo size that a file states; None where it is missing or 0."""
     if not (width and height):
@@ -115,15 +147,12 @@ def stated_size(width: object, height: object) -> tuple[float, float] | None:
 
 
 def split_in_name(name: str) -> str | None:
-    """The split that a name such as `train_labels` or `instances_val2017` speaks of, if it is just one."""
+    """The one split that a name such as `train_labels` or `instances_val2017` speaks of."""
     found = {split_named(word) for word in re.findall(r"[A-Za-z]+", name)} - {None}
     return found.pop() if len(found) == 1 else None
 
 
 def split_of_folder(name: str) -> str | None:
-    """The split that a folder such as `valid`, `val2017` or `train_images` holds. `test plot 3` is none."""
-    return split_named(
-        re.sub(
-            r"[-_ ]?(20\d\d|images?|imgs?|labels?|annotations?|set|data)[-_ ]?", "", name.lower()
-        )
-    )
+    """The split of a folder such as `valid`, `val2017` or `train_images`; not `test plot 3`."""
+    kind = r"[-_ ]?(20\d\d|images?|imgs?|labels?|masks?|annotations?|set|data)[-_ ]?"
+    return split_named(re.sub(kind, "", name.lower()))

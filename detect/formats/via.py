@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from detect.formats.raw import Corners, RawBox, RawPhoto, Reading, label, number, split_in_name
-from detect.formats.shapes import around_ellipse, corners_from_extent, enclosing
+from detect.formats.raw import RawPhoto, Reading, label, number, split_in_name
+from detect.formats.shapes import Shape, corners_from_extent, ellipse, enclosing, polygon
 from detect.formats.sheet import read_sheet
 from detect.formats.table import row_text
 
@@ -88,23 +88,17 @@ def _add_photos(
                 name_of_class = " and ".join(
                     option for option, checked in name_of_class.items() if checked
                 )
-            photos[name].boxes.append(RawBox(_corners(shape), label(name_of_class), place))
+            photos[name].boxes.append(_shape(shape).labelled(label(name_of_class), place))
 
 
-def _corners(shape: Record) -> Corners:
+def _shape(shape: Record) -> Shape:
     if "width" in shape:
-        return corners_from_extent([shape[key] for key in ("x", "y", "width", "height")])
+        return Shape(corners_from_extent([shape[key] for key in ("x", "y", "width", "height")]))
     if "all_points_x" in shape:
-        return enclosing(
-            value
-            for point in zip(shape["all_points_x"], shape["all_points_y"], strict=True)
-            for value in point
-        )
-    radius_x, radius_y = (number(shape.get(key, shape.get("r", 0))) for key in ("rx", "ry"))
-    return around_ellipse(
-        number(shape["cx"]),
-        number(shape["cy"]),
-        radius_x,
-        radius_y,
-        math.degrees(shape.get("theta", 0)),
-    )
+        points = zip(shape["all_points_x"], shape["all_points_y"], strict=True)
+        coordinates = [value for point in points for value in point]
+        is_line = shape.get("name") == "polyline" and coordinates[:2] != coordinates[-2:]
+        return Shape(enclosing(coordinates)) if is_line else polygon(coordinates)
+    radii = [number(shape.get(key, shape.get("r", 0))) for key in ("rx", "ry")]
+    centre = number(shape["cx"]), number(shape["cy"])
+    return ellipse(centre, radii, math.degrees(shape.get("theta", 0)))

@@ -14,8 +14,8 @@ from detect.core.dataset import Dataset, Photo, split_named
 from detect.core.errors import LesionError
 from detect.core.text import read_text
 from detect.formats.layout import copy_photos
-from detect.formats.raw import Corners, RawBox, RawPhoto, Reading, number
-from detect.formats.shapes import corners_from_centre, enclosing
+from detect.formats.raw import RawBox, RawPhoto, Reading, number
+from detect.formats.shapes import Shape, corners_from_centre, polygon
 from detect.images import is_photo
 
 _CLASS_LISTS = ("classes.txt", "predefined_classes.txt", "labels.txt", "_darknet.labels")
@@ -155,11 +155,10 @@ def _box(words: Sequence[str], names: dict[int, str], place: str) -> RawBox:
         raise ValueError(
             f"class {class_id:g} is not among the {len(names)} class names; add its name to the list"
         )
-    corners: Corners
     if len(values) in (4, 5):  # a fifth value is the score of a pre-label
-        corners = corners_from_centre(*values[:4])
+        shape = Shape(corners_from_centre(*values[:4]))
     elif len(values) >= 6 and len(values) % 2 == 0:
-        corners = enclosing(values)
+        shape = polygon(values)
     else:
         raise ValueError(
             f"{len(values)} numbers follow the class; a box has 4, and a polygon 6, 8 or more"
@@ -168,7 +167,7 @@ def _box(words: Sequence[str], names: dict[int, str], place: str) -> RawBox:
         raise ValueError(
             "the numbers look like pixels; YOLO labels are fractions of the photo's width and height"
         )
-    return RawBox(corners, names[int(class_id)], place)
+    return shape.labelled(names[int(class_id)], place)
 
 
 def write(dataset: Dataset, folder: Path) -> None:

@@ -152,7 +152,7 @@ def test_masks(tmp_path, leaf, lesion, value):
     mask[20:40, 10:30] = mask[70, 90] = lesion
     Image.fromarray(mask).save(tmp_path / "masks/a.png")
     if value:
-        with pytest.raises(LesionError, match="--mask-class"):
+        with pytest.raises(LesionError, match="mask_classes"):
             load_dataset(tmp_path)
     data = load_dataset(tmp_path, mask_classes=value and {value: "lesion"})
     assert content(data) == {"images/a.jpg": [("lesion", *BOX[1:])], "images/b.jpg": []}
