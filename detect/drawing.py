@@ -1,24 +1,26 @@
-"""Boxes and labels on a photo, legible at any size and in any script."""
+"""Boxes, outlines and labels on a photo, legible at any size and in any script."""
 
 import logging
 import math
+import zlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache, lru_cache
 
 import cv2
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from detect.core import geometry
 from detect.core.detector import Pixels
 from detect.core.diagnosis import Diagnosis
 from detect.core.geometry import Floats
 from detect.core.instances import Detections
+from detect.core.outline import Outline
 
 log = logging.getLogger(__name__)
 
-# No greens and no browns: those are the leaf's and the lesion's. All are light enough to carry black text.
+# No greens and no browns, which are the leaf's and the lesion's. All can carry black text.
 COLOURS = (
     "#ff4fd8",
     "#00e5ff",
@@ -33,75 +35,139 @@ COLOURS = (
 )
 _SMALLEST_PICTURE = 768  # smaller photos are enlarged, so that text fits beside a small spot
 _LONGEST_NAME = 48
+_ORGAN_COLOUR = "#d9d9d9"
+_TRUTH_COLOUR = "#39ff14"
+_SUBPIXEL_BITS = 3
 _MOST_LABELS = 1000  # no picture has room for more, and each is checked against all boxes
 Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
 
 
 def draw_detections(
-    pixels: Pixels, detections: Detections, classes: Sequence[str], truth: Floats | None = None
+    pixels: Pixels,
+    detections: Detections,
+    classes: Sequence[str],
+    truth: Floats | None = None,
+    *,
+    organs: Collection[str] = (),
 ) -> Image.Image:
-    """A picture of `detections` in the colours of `classes`, with a legend of counts, and rings on the boxes `truth`.
+    """A picture of `detections` in the colours of `classes`, with a legend of counts.
 
-    A label never covers a box or another label: where the name doesn't fit the score stands alone, or nothing.
+    Each is drawn as its outline if it has one, else as its box. `organs` get a thin grey line and
+    no label, and the boxes `truth` a ring.
     """
-    image, zoom, line, text_size = canvas(pixels)
-    draw = ImageDraw.Draw(image)
-    colours = {name: COLOURS[position % len(COLOURS)] for position, name in enumerate(classes)}
-    boxes = detections.xyxy * zoom + np.array(
-        [-line, -line, line, line]
-    )  # outside the lesion, to leave it in view
-    for box, label in zip(boxes, detections.labels, strict=True):
+    counts = Counter(detections.labels)
+    shown = [name for name in dict.fromkeys([*classes, *sorted(counts)]) if counts[name]]
+    colours = {
+        name: _ORGAN_COLOUR if name in organs else colour_of(name, classes) for name in shown
+    }
+    lesions = detections.without_classes(organs)
+
+    enlarged, zoom, line, text_size = _enlarged(pixels)
+    if len(lesions) < len(detections) or lesions.outlined.any():
+        enlarged = enlarged.copy()
+        for shape in _shapes(detections.of_classes(organs)):
+            _draw_outline(enlarged, shape, zoom, _ORGAN_COLOUR, max(1, line // 4), rim=False)
+        for outline, label in zip(lesions.outlines, lesions.labels, strict=True):
+            if outline:
+                _draw_outline(enlarged, outline, zoom, colours[label], round(line / 2), rim=True)
+    image = Image.fromarray(enlarged)
+
+    draw, bare = ImageDraw.Draw(image), ~lesions.outlined
+    boxes = lesions.xyxy * zoom + (
+        -line,
+        -line,
+        line,
+        line,
+    )  # around the lesion, to leave it in view
+    for box, label in zip(boxes[bare], lesions.labels[bare], strict=True):
         draw.rectangle((box + (-1, -1, 1, 1)).tolist(), outline="black", width=line + 2)
         draw.rectangle(box.tolist(), outline=colours[label], width=line)
-
     for box in () if truth is None else truth * zoom:
-        draw.ellipse(box.tolist(), outline="#39ff14", width=line)
+        draw.ellipse(box.tolist(), outline=_TRUTH_COLOUR, width=line)
 
-    taken = boxes
+    labels = _Labels(image, boxes, text_size, margin=line)
+    for name in sorted(shown, key=lambda name: name in organs):
+        labels.add_to_legend(name, counts[name], colours[name])
+    for row in np.argsort(-lesions.scores)[:_MOST_LABELS]:
+        name = lesions.labels[row]
+        labels.add_to_box(boxes[row], name, lesions.scores[row], colours[name])
+    return image
 
-    def place(
-        parts: Sequence[tuple[str, Font]], colour: str, corners: Sequence[tuple[float, float]]
+
+def colour_of(name: str, classes: Sequence[str]) -> str:
+    """By its place among `classes`; a class that isn't listed gets one by its name."""
+    position = classes.index(name) if name in classes else zlib.crc32(ascii(name).encode())
+    return COLOURS[position % len(COLOURS)]
+
+
+class _Labels:
+    """Puts tags on a picture, where they cover neither one of `boxes` nor another tag."""
+
+    def __init__(self, image: Image.Image, boxes: Floats, text_size: int, margin: int) -> None:
+        self.image, self.draw, self.boxes = image, ImageDraw.Draw(image), boxes
+        self.text_size, self.margin, self.height = text_size, margin, round(1.3 * text_size)
+        self.font = _font(None, text_size)
+        self.tags = boxes[:0]
+
+    def add_to_legend(self, name: str, count: int, colour: str) -> None:
+        parts = [_lettered(name, self.text_size), (f": {count}", self.font)]
+        self._place(parts, colour, [(0, len(self.tags) * self.height)], self.tags)
+
+    def add_to_box(self, box: Floats, name: str, score: float, colour: str) -> None:
+        """Where the name doesn't fit the score stands alone, or nothing."""
+        left, top, _, bottom = box
+        corners = [(left, top - self.height), (left, bottom)]
+        if geometry.area(box) > (6 * self.height) ** 2:
+            corners += [(left, top), (left, bottom - self.height)]
+        surrounds_it = geometry.intersection(box, self.boxes) >= 0.9 * geometry.area(box)
+        obstacles = np.vstack([self.boxes[~surrounds_it], self.tags])
+        named = [_lettered(name, self.text_size), (f" {score:.2f}", self.font)]
+        if not self._place(named, colour, corners, obstacles):
+            self._place([(f"{score:.2f}", self.font)], colour, corners, obstacles)
+
+    def _place(
+        self,
+        parts: Sequence[tuple[str, Font]],
+        colour: str,
+        corners: Sequence[tuple[float, float]],
+        obstacles: Floats,
     ) -> bool:
         """Put a tag at the first free corner."""
-        nonlocal taken
-        width = _width(parts, line)
+        width = _width(parts, self.margin)
         for left, top in corners:
-            left = max(0, min(left, image.width - width))
-            tag = np.array([left, top, left + width, top + tag_height])
-            if (
-                0 <= top <= image.height - tag_height
-                and not (geometry.intersection(tag, blocking) > 0).any()
-            ):
-                _draw_tag(draw, parts, colour, tag.tolist(), line)
-                taken = np.vstack([taken, tag])
+            left = max(0, min(left, self.image.width - width))
+            tag = np.array([left, top, left + width, top + self.height])
+            is_on_picture = 0 <= top <= self.image.height - self.height
+            if is_on_picture and not geometry.intersection(tag, obstacles).any():
+                _draw_tag(self.draw, parts, colour, tag.tolist(), self.margin)
+                self.tags = np.vstack([self.tags, tag])
                 return True
         return False
 
-    tag_height = round(text_size * 1.3)
-    plain = _font(None, text_size)
-    counts = Counter(detections.labels)
-    for row, name in enumerate(name for name in classes if counts[name]):
-        blocking = boxes[:0]
-        place(
-            [_lettered(name, text_size), (f": {counts[name]}", plain)],
-            colours[name],
-            [(0, row * tag_height)],
-        )
-    for row in np.argsort(-detections.scores)[:_MOST_LABELS]:
-        (left, top, _, bottom), name = boxes[row], detections.labels[row]
-        # A box around this one doesn't block its label.
-        around = geometry.intersection(boxes[row], taken) >= 0.9 * geometry.area(boxes[row])
-        blocking = taken[~around | (np.arange(len(taken)) >= len(boxes))]
-        score = f"{detections.scores[row]:.2f}"
-        roomy = bool(geometry.area(boxes[row]) > (6 * tag_height) ** 2)
-        corners = [
-            (left, top - tag_height),
-            (left, bottom),
-            *([(left, top), (left, bottom - tag_height)] * roomy),
-        ]
-        if not place([_lettered(name, text_size), (f" {score}", plain)], colours[name], corners):
-            place([(score, plain)], colours[name], corners)
-    return image
+
+def _shapes(detections: Detections) -> list[Outline]:
+    """Each one's outline, or else its box."""
+    return [
+        outline or Outline([box[[0, 1, 2, 1, 2, 3, 0, 3]]])
+        for outline, box in zip(detections.outlines, detections.xyxy, strict=True)
+    ]
+
+
+def _draw_outline(
+    pixels: Pixels, outline: Outline, zoom: int, colour: str, width: int, *, rim: bool
+) -> None:
+    """A line that is thinner around a small spot, with a dark `rim` to show on any ground."""
+    left, top, right, bottom = outline.bounds * zoom
+    width = max(1, min(width, round(max(right - left, bottom - top) / 12)))
+    # OpenCV counts from the centres of pixels.
+    rings = [
+        np.rint((ring * zoom - 0.5) * 2**_SUBPIXEL_BITS).astype(np.int32) for ring in outline.rings
+    ]
+    if rim:
+        cv2.polylines(pixels, rings, True, (0, 0, 0), width + 1, cv2.LINE_AA, _SUBPIXEL_BITS)
+    cv2.polylines(
+        pixels, rings, True, ImageColor.getrgb(colour), width, cv2.LINE_AA, _SUBPIXEL_BITS
+    )
 
 
 def draw_diagnosis(pixels: Pixels, diagnosis: Diagnosis) -> Image.Image:
@@ -129,14 +195,19 @@ def write_tag(
 
 
 def canvas(pixels: Pixels) -> tuple[Image.Image, int, int, int]:
-    """An image to draw on, how much it was enlarged, and the line width and text size that suit it."""
+    """An image to draw on, its zoom, and the line width and text size that suit it."""
+    enlarged, zoom, line, text_size = _enlarged(pixels)
+    return Image.fromarray(enlarged), zoom, line, text_size
+
+
+def _enlarged(pixels: Pixels) -> tuple[Pixels, int, int, int]:
     zoom = math.ceil(_SMALLEST_PICTURE / max(pixels.shape[:2]))
     if zoom > 1:
         pixels = np.asarray(
             cv2.resize(pixels, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
         )
     unit = math.sqrt(pixels.shape[0] * pixels.shape[1])
-    return Image.fromarray(pixels), zoom, max(3, round(unit / 320)), max(15, round(unit / 52))
+    return pixels, zoom, max(3, round(unit / 320)), max(15, round(unit / 52))
 
 
 def _width(parts: Sequence[tuple[str, Font]], margin: int) -> float:
@@ -178,7 +249,7 @@ def _font(path: str | None, size: int) -> Font:
 
 @cache
 def _text_and_font_file(name: str) -> tuple[str, str | None]:
-    """A class name and an installed font that has all its letters; failing that, the name in Latin letters."""
+    """A name and an installed font that has its letters; or else the name in Latin letters."""
     text = " ".join(name.split())
     text = text if len(text) <= _LONGEST_NAME else text[: _LONGEST_NAME - 3] + "..."
     if text.isascii():

@@ -1,4 +1,4 @@
-"""What the harness asks of anything that finds lesions."""
+"""What the verbs ask of anything that finds lesions."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -12,7 +12,10 @@ Pixels = NDArray[np.uint8]  # (height, width, 3), RGB
 
 
 class Detector(Protocol):
-    """RGB arrays in, `Detections` out, whatever runs behind it."""
+    """RGB arrays in, `Detections` out, whatever runs behind it.
+
+    It may also have `classes`, which fixes their order, and `organs`, those that are no lesions.
+    """
 
     @property
     def score_threshold(self) -> float:

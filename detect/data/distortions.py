@@ -1,4 +1,4 @@
-"""Worse photos, for measuring robustness. Strengths are in pixels and levels of the photo as a model sees it."""
+"""Worse photos, for robustness. Strengths are in pixels and levels, as a model sees the photo."""
 
 import math
 from typing import NamedTuple
@@ -8,6 +8,7 @@ import numpy as np
 
 from detect.core import geometry
 from detect.core.detector import Pixels
+from detect.core.geometry import Floats
 from detect.core.instances import Boxes
 from detect.images import size_of, warped
 
@@ -30,27 +31,21 @@ class Distortion(NamedTuple):
         return _STRENGTHS[self.kind][0].format(self.strength) if self.kind in _STRENGTHS else ""
 
     def applied(self, pixels: Pixels, boxes: Boxes, seed: int) -> tuple[Pixels, Boxes]:
-        """A box that is left mostly outside the frame becomes a crowd box, which counts neither way."""
         match self.kind:
             case "blur":
                 return np.asarray(cv2.GaussianBlur(pixels, (0, 0), self.strength)), boxes
             case "noise":
-                return _bytes(
-                    pixels + np.random.default_rng(seed).normal(0, self.strength, pixels.shape)
-                ), boxes
+                noise = np.random.default_rng(seed).normal(0, self.strength, pixels.shape)
+                return _bytes(pixels + noise), boxes
             case "brightness":
                 return _bytes(pixels * self.strength), boxes
             case "colour shift":  # a wrong white balance: warmer, or cooler
                 return _bytes(pixels * np.array([self.strength, 1, 2 - self.strength])), boxes
-            case "scale" | "rotation":
-                size, middle = size_of(pixels), np.divide(size_of(pixels), 2)
-                turned = geometry.turning(math.radians(self.strength))
-                linear = np.eye(2) * self.strength if self.kind == "scale" else turned
-                whole = geometry.mapped(boxes.xyxy, linear, middle - linear @ middle)
-                visible = geometry.clipped(whole, size)
-                cut = geometry.area(visible) < geometry.area(whole) / 2
-                moved = Boxes(visible, boxes.labels, boxes.difficult, boxes.crowd | cut)
-                return warped(pixels, linear, middle - linear @ middle, size, fill=128), moved
+            case "scale":
+                return _about_the_middle(pixels, boxes, np.eye(2) * self.strength)
+            case "rotation":
+                turn = geometry.turning(math.radians(self.strength))
+                return _about_the_middle(pixels, boxes, turn)
         return pixels, boxes
 
 
@@ -62,6 +57,19 @@ DISTORTIONS = (
         for strength in strengths
     ),
 )
+
+
+def _about_the_middle(pixels: Pixels, boxes: Boxes, linear: Floats) -> tuple[Pixels, Boxes]:
+    """A box that ends up mostly outside the frame becomes a crowd box, which counts neither way."""
+    size = size_of(pixels)
+    middle = np.divide(size, 2)
+    shift = middle - linear @ middle
+    moved = boxes.transformed(linear, shift)
+    visible = moved.clipped(size)
+    is_cut = geometry.area(visible.xyxy) < geometry.area(moved.xyxy) / 2
+    return warped(pixels, linear, shift, size, fill=128), visible.replace(
+        crowd=boxes.crowd | is_cut
+    )
 
 
 def _bytes(values: np.ndarray) -> Pixels:

@@ -4,8 +4,10 @@ import ctypes
 import os
 from pathlib import Path
 
+from detect.core.detector import Detector
 from detect.core.errors import LesionError
 from detect.core.paths import StrPath
+from detect.inference.adapter import AdaptedDetector
 from detect.inference.classifier import Classifier
 from detect.inference.predictor import Model
 from detect.inference.runtime import Runtime
@@ -13,35 +15,56 @@ from detect.model_file import ModelFile, ModelInfo, damaged, find_model
 from detect.tasks import task_of
 
 AnyModel = Model | Classifier
+ModelLike = AnyModel | Detector | StrPath
 _PREDICTORS: dict[str, type[AnyModel]] = {"detection": Model, "classification": Classifier}
 
 
 def load_model(model: StrPath, *, device: str = "auto") -> AnyModel:
-    """Open a run folder, a model file, an exported model, an Ultralytics `.pt` file, or a shipped model by name.
+    """Open a run folder, a model file, an export, an Ultralytics `.pt` file, or a shipped model.
 
-    `device` is `auto`, `cpu`, `cuda`, `cuda:N` or `mps`; `torch-cpu` runs the PyTorch network itself on the CPU.
+    `device` is `auto`, `cpu`, `cuda`, `cuda:N` or `mps`; `torch-cpu` runs the PyTorch network
+    itself on the CPU.
     """
     path = find_model(model)
+    open_model = _open_exported if path.suffix.lower() == ".onnx" else _open
     try:
-        return (
-            _open_exported(path, device) if path.suffix.lower() == ".onnx" else _open(path, device)
-        )
+        return open_model(path, device)
     except LesionError:
         raise
-    except (
-        Exception
-    ) as error:  # each runtime has its own errors for a graph or weights that don't fit
+    except Exception as error:  # each runtime has its own errors for weights that don't fit
         raise damaged(path, error) from error
 
 
-def as_model(model: AnyModel | StrPath, device: str) -> AnyModel:
-    return model if isinstance(model, AnyModel) else load_model(model, device=device)
+def as_model(model: ModelLike, device: str = "auto") -> AnyModel:
+    """Whatever a verb was given as its model, ready to run."""
+    if isinstance(model, AnyModel):
+        return model
+    if isinstance(model, str | os.PathLike):
+        return load_model(model, device=device)
+    if hasattr(model, "detect") and hasattr(model, "score_threshold"):
+        return AdaptedDetector(model)
+    raise LesionError(
+        f"{type(model).__name__} is no model: give a model's path or name, "
+        "or an object with `score_threshold` and `detect(photos)`"
+    )
 
 
-def as_detector(model: AnyModel | StrPath, device: str) -> Model:
+def as_detector(model: ModelLike, device: str = "auto") -> Model:
     if not isinstance(opened := as_model(model, device), Model):
         raise LesionError(f"{opened.path}: a classifier finds no lesions; this needs a detector")
     return opened
+
+
+def file_of_model(model: ModelLike, verb: str) -> Path:
+    """The model's file, for a `verb` that needs the network itself."""
+    if isinstance(model, str | os.PathLike):
+        return find_model(model)
+    if (opened := as_model(model)).path is None:
+        raise LesionError(
+            f"{opened.name}: {verb} needs the network in a model file, "
+            "and this detector gives only its detections"
+        )
+    return opened.path
 
 
 def with_runtime(info: ModelInfo, runtime: Runtime, path: Path | None = None) -> AnyModel:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -12,37 +12,56 @@ from PIL import Image
 
 from detect.core import geometry
 from detect.core.detector import Pixels
-from detect.core.errors import LesionError
+from detect.core.errors import LesionError, counted
 from detect.core.geometry import Size
 from detect.core.instances import Detections, Instances
 from detect.drawing import draw_detections
+from detect.formats.detections import COLUMNS, detection_rows
 from detect.images import MAX_PIXELS, resized, size_of
-from detect.inference.base import AnyPhoto, Predictor, Scaled, pixels_of
+from detect.inference.base import AnyPhoto, Predictor, Scaled, as_source, pixels_of
 from detect.inference.scaling import scaled_size
-from detect.inference.tiling import Tiler, needs_tiles
+from detect.inference.tiling import Tiler
+from detect.report import notebook
 from detect.tasks import Detection
 
 _SMALLEST_TILE = 32
 AnyInstances = TypeVar("AnyInstances", bound=Instances)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Prediction:
-    """The lesions on one photo."""
+    """What a detector found on one photo. `detections` has its lesions, and its `organs` too."""
 
-    photo: Path | Pixels
+    photo: Path | Pixels = field(repr=False)
     detections: Detections
     classes: Sequence[str]
+    organs: Sequence[str] = ()
+
+    @property
+    def lesions(self) -> Detections:
+        return self.detections.without_classes(self.organs)
 
     def draw(self) -> Image.Image:
-        """The upright photo with boxes and labels, and without the original's metadata."""
-        return draw_detections(pixels_of(self.photo), self.detections, self.classes)
+        """The upright photo with its detections, and without the original's metadata."""
+        pixels = pixels_of(self.photo)
+        return draw_detections(pixels, self.detections, self.classes, organs=self.organs)
+
+    def _repr_png_(self) -> bytes:
+        return notebook.png_of(self.draw())
+
+    def _repr_html_(self) -> str:
+        html = notebook.picture_html(self.draw())
+        html += notebook.paragraph(counted(len(self.lesions), "lesion"))
+        if not self.detections:
+            return html
+        rows = [row[1:] for row in detection_rows("", self.detections)]
+        return html + notebook.table_html(COLUMNS[1:], rows, len(rows))
 
 
 class Model(Predictor[Detections]):
     """A trained detector.
 
-    A `tile`, where one is given, is the side in pixels of a square that shows as much as one training photo did.
+    A `tile` is the side in pixels of a square that shows as much as one training photo did.
     """
 
     task: Detection
@@ -54,10 +73,16 @@ class Model(Predictor[Detections]):
     def predict(
         self, photo: AnyPhoto, *, min_score: float | None = None, tile: int | None = None
     ) -> Prediction:
-        """The lesions on a photo: a file, a Pillow image or an RGB array. `min_score` overrides the threshold."""
-        task = self.task.with_min_score(min_score)
-        source, candidates = self._run_one(photo, tile, task.threshold)
-        return Prediction(source, task.kept(candidates), self.classes)
+        """The lesions on a photo: a file, a Pillow image or an RGB array.
+
+        `min_score` overrides the threshold.
+        """
+        source, task = as_source(photo), self.task.with_min_score(min_score)
+        (candidates,) = self.run([source], tile=tile, outlines_from=task.threshold)
+        return self.prediction(source, task.kept(candidates))
+
+    def prediction(self, photo: Path | Pixels, answer: Detections) -> Prediction:
+        return Prediction(photo, answer, self.classes, self.info.organs)
 
     def threshold(self, min_score: float | None) -> float:
         return self.task.with_min_score(min_score).threshold
@@ -76,7 +101,7 @@ class Model(Predictor[Detections]):
         size = size_of(pixels)
         input_size = self.input_size(size, tile)
         scaled = instances[bare].rescaled(size, input_size)
-        made = self.runtime.outline(self.network_input(resized(pixels, input_size)), scaled.xyxy)
+        made = self._tiler.outline(self.network_input(resized(pixels, input_size)), scaled.xyxy)
         outlines = instances.outlines.copy()
         outlines[bare] = scaled.replace(outlines=made).rescaled(input_size, size).outlines
         return instances.replace(outlines=outlines)
@@ -86,10 +111,7 @@ class Model(Predictor[Detections]):
         if shown is None:
             return scaled_size(size, self.info.input_size)
         side = self.info.input_size * math.sqrt(size[0] * size[1]) / max(shown, 1)
-        if tile is not None and (tile < _SMALLEST_TILE or side**2 > MAX_PIXELS):
-            raise LesionError(
-                f"a tile of {tile} pixels is too small for a photo of {size[0]}×{size[1]}"
-            )
+        check_tile(tile, size, input_area=side**2)
         return scaled_size(size, side)
 
     @cached_property
@@ -101,15 +123,25 @@ class Model(Predictor[Detections]):
             organs=self.info.organs,
         )
 
-    def _answers(self, inputs: Sequence[Scaled], outlines_from: float | None) -> list[Detections]:
+    def _answers(
+        self, inputs: Sequence[Scaled], tile: int | None, outlines_from: float | None
+    ) -> list[Detections]:
         """Detections in pixels of the full photos."""
-        small = [pixels for pixels, _ in inputs if not needs_tiles(pixels)]
+        tiler = self._tiler
+        small = [pixels for pixels, _ in inputs if not tiler.needs_tiles(pixels)]
         untiled = iter(self.runtime.run(small, outlines_from))
         answers = []
         for pixels, size in inputs:
-            found = self._tiler.run(pixels, outlines_from) if needs_tiles(pixels) else next(untiled)
+            found = tiler.run(pixels, outlines_from) if tiler.needs_tiles(pixels) else next(untiled)
             answers.append(_on_full_photo(found, size_of(pixels), size))
         return answers
+
+
+def check_tile(tile: int | None, size: Size, input_area: float = 0) -> None:
+    if tile is not None and (tile < _SMALLEST_TILE or input_area > MAX_PIXELS):
+        raise LesionError(
+            f"a `tile` of {tile} pixels is too small for a photo of {size[0]}×{size[1]}"
+        )
 
 
 def _on_full_photo(found: Detections, input_size: Size, size: Size) -> Detections:

@@ -21,7 +21,7 @@ def resources_of(model: AnyModel, dataset: Dataset, tile: int | None) -> Resourc
         scaled = read_photo(photo.path, partial(model.input_size, tile=tile))
         for _ in range(2):  # the first run on a new shape compiles it
             started = time.perf_counter()
-            model.run_scaled([scaled])
+            model.run_scaled([scaled], tile=tile)
         seconds.append(time.perf_counter() - started)
     record = model.info.training
     parameters, gflops = record.get("parameters"), record.get("gflops")

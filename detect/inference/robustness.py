@@ -4,15 +4,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from detect.core import geometry
 from detect.core.dataset import Dataset, Photo
-from detect.core.instances import Boxes
-from detect.core.parallel import ordered_map
 from detect.data.distortions import DISTORTIONS
 from detect.images import read_photo, size_of
 from detect.inference.loading import AnyModel
-from detect.metrics.classification import score_diagnoses
-from detect.metrics.evaluation import score_detections
 from detect.report.progress import tracked
 
 
@@ -21,34 +16,25 @@ def under_distortions(
 ) -> dict[tuple[str, str], float]:
     """AP50, or a classifier's accuracy, by kind and strength of distortion."""
 
-    def answers(numbered: tuple[int, Photo]) -> list[tuple[Photo, Any]]:
-        number, photo = numbered
+    def distorted(numbered: tuple[int, Photo]) -> list[tuple[Photo, Any]]:
+        """The photo's truth and the model's answer under each distortion."""
+        seed, photo = numbered
         pixels, _ = read_photo(photo.path, partial(model.input_size, tile=tile))
-        size, own = size_of(pixels), photo.boxes
-        boxes = Boxes(
-            geometry.rescaled(own.xyxy, photo.size, size), own.labels, own.difficult, own.crowd
-        )
-        copies = (distortion.applied(pixels, boxes, number) for distortion in DISTORTIONS)
-        return [
-            (replace(photo, boxes=moved), model.run_scaled([(copy, size)])[0])
-            for copy, moved in copies
-        ]
+        size = size_of(pixels)
+        truth = photo.boxes.rescaled(photo.size, size)
+        pairs = []
+        for distortion in DISTORTIONS:
+            copy, moved = distortion.applied(pixels, truth, seed)
+            (answer,) = model.run_scaled([(copy, size)], tile=tile)
+            # The figure is one of boxes. Outlines only tell where a turned box ends.
+            pairs.append((replace(photo, size=size, boxes=moved.replace(outlines=None)), answer))
+        return pairs
 
-    results = list(
-        tracked(
-            ordered_map(answers, enumerate(dataset.photos), ahead=1), len(dataset), "Distorting"
-        )
-    )
+    by_photo = model.map(distorted, enumerate(dataset.photos), ahead=1)
+    by_distortion = zip(*tracked(by_photo, len(dataset), "Distorting"), strict=True)
     figures = {}
-    for distortion, pairs in zip(DISTORTIONS, zip(*results, strict=True), strict=True):
-        scored = (
-            dataset.with_photos(photo for photo, _ in pairs),
-            {photo.name: answer for photo, answer in pairs},
-        )
-        figure = (
-            score_diagnoses(*scored).accuracy
-            if dataset.has_diagnoses
-            else score_detections(*scored).ap50
-        )
-        figures[distortion.kind, distortion.label] = figure
+    for distortion, pairs in zip(DISTORTIONS, by_distortion, strict=True):
+        photos = dataset.with_photos(photo for photo, _ in pairs)
+        scores = model.task.score(photos, {photo.name: answer for photo, answer in pairs})
+        figures[distortion.kind, distortion.label] = getattr(scores, model.task.main_figure)
     return figures

@@ -13,23 +13,21 @@ from detect.core import geometry
 from detect.core.detector import Pixels
 from detect.core.geometry import Flags, Floats, Ints, Size
 from detect.core.instances import Detections
+from detect.core.outline import Outline
 from detect.images import resized, size_of
 from detect.inference.runtime import Runtime
 from detect.inference.scaling import GRID, scaled_size
 
 WINDOW = 768
+_NO_WINDOW = -1
 _EDGE = 3  # a box that ends this near to a seam is taken to be cut by it
 _SAME_LESION_IOU = 0.45
 _SAME_LESION_INSIDE = 0.7
 
 
-def needs_tiles(pixels: Pixels) -> bool:
-    return pixels.shape[0] * pixels.shape[1] > WINDOW**2 * 1.5
-
-
-def window_starts(length: int, overlap: int) -> tuple[list[int], int]:
+def window_starts(length: int, overlap: int, window: int = WINDOW) -> tuple[list[int], int]:
     """The starts and the side of the fewest equal windows that cover `length` with `overlap`."""
-    count = max(1, math.ceil((length - overlap) / (WINDOW - overlap)))
+    count = max(1, math.ceil((length - overlap) / (window - overlap)))
     side = min(length, math.ceil((length + (count - 1) * overlap) / count / GRID) * GRID)
     return np.linspace(0, length - side, count).round().astype(int).tolist(), side
 
@@ -42,16 +40,21 @@ class Tiler:
         large_lesion: the long side of a large lesion, in pixels of the input.
         threshold: the score from which a box is confident.
         organs: the classes that hold lesions, and so never stand in for one.
+        window: the side of the largest window.
     """
 
     runtime: Runtime
     large_lesion: float
     threshold: float
     organs: tuple[str, ...] = ()
+    window: int = WINDOW
 
     @property
     def overlap(self) -> int:
-        return int(np.clip(1.25 * self.large_lesion, 96, WINDOW / 2))
+        return int(np.clip(1.25 * self.large_lesion, self.window / 8, self.window / 2))
+
+    def needs_tiles(self, pixels: Pixels) -> bool:
+        return pixels.shape[0] * pixels.shape[1] > 1.5 * self.window**2
 
     def run(self, pixels: Pixels, outlines_from: float | None = None) -> Detections:
         """Windows overlap by more than a large lesion, so nearly every lesion is whole in one.
@@ -59,7 +62,7 @@ class Tiler:
         Where a seam cuts a confident box that no window saw whole, the photo is searched again at
         half the scale.
         """
-        if not needs_tiles(pixels):
+        if not self.needs_tiles(pixels):
             return self.runtime.run([pixels], outlines_from)[0]
         found, window, is_cut = self._run_windows(pixels, outlines_from)
         whole = self._merge_windows(found[~is_cut], window[~is_cut])
@@ -79,9 +82,37 @@ class Tiler:
         pieces = self._merge_windows(found[cut_rows], window[cut_rows])
         return Detections.concatenate([whole, coarse[inside.any(axis=0)], pieces]).best_first()
 
+    def outline(self, pixels: Pixels, boxes: Floats) -> list[Outline | None]:
+        """Each box's outline, from the window that shows it best, or else at a coarser scale."""
+        if not self.needs_tiles(pixels):
+            return self.runtime.outline(pixels, boxes)
+        size = size_of(pixels)
+        windows = self._windows(size)
+        inward = (geometry.clipped(boxes, size)[:, None] - windows) * (1, 1, -1, -1)
+        to_seam = np.where(windows != (0, 0, *size), inward, np.inf).min(axis=2)
+        best = np.where(to_seam.max(axis=1) >= 0, to_seam.argmax(axis=1), _NO_WINDOW)
+        outlines: list[Outline | None] = [None] * len(boxes)
+        for number in np.unique(best):
+            rows = np.flatnonzero(best == number)
+            if number == _NO_WINDOW:
+                half = _halved(size)
+                made = self.outline(
+                    resized(pixels, half), geometry.rescaled(boxes[rows], size, half)
+                )
+                linear, shift = np.diag(np.divide(size, half)), (0, 0)
+            else:
+                left, top, right, bottom = windows[number]
+                linear, shift = np.eye(2), (left, top)
+                made = self.runtime.outline(pixels[top:bottom, left:right], boxes[rows] - shift * 2)
+            for row, outline in zip(rows, made, strict=True):
+                outlines[row] = outline and outline.transformed(linear, shift)
+        return outlines
+
     def _windows(self, size: Size) -> Ints:
         """(W, 4) left, top, right and bottom."""
-        (lefts, width), (tops, height) = (window_starts(side, self.overlap) for side in size)
+        (lefts, width), (tops, height) = (
+            window_starts(side, self.overlap, self.window) for side in size
+        )
         return np.array([(left, top, left + width, top + height) for top in tops for left in lefts])
 
     def _run_windows(

@@ -74,7 +74,7 @@ class Detection(Task[Detections]):
         return f"{counted(sum(counts.values()), 'lesion')} on {photos}"
 
     def draw(self, pixels: Pixels, answer: Detections) -> Image.Image:
-        return draw_detections(pixels, answer, self.classes)
+        return draw_detections(pixels, answer, self.classes, organs=self.organs)
 
     def prepared(self, dataset: Dataset) -> Dataset:
         dataset.require_boxes()
