@@ -73,12 +73,8 @@ def draw_detections(
     image = Image.fromarray(enlarged)
 
     draw, bare = ImageDraw.Draw(image), ~lesions.outlined
-    boxes = lesions.xyxy * zoom + (
-        -line,
-        -line,
-        line,
-        line,
-    )  # around the lesion, to leave it in view
+    # A box is drawn around its lesion, to leave that in view.
+    boxes = lesions.xyxy * zoom + (-line, -line, line, line)
     for box, label in zip(boxes[bare], lesions.labels[bare], strict=True):
         draw.rectangle((box + (-1, -1, 1, 1)).tolist(), outline="black", width=line + 2)
         draw.rectangle(box.tolist(), outline=colours[label], width=line)

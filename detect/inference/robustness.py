@@ -12,7 +12,7 @@ from detect.report.progress import tracked
 
 
 def under_distortions(
-    model: AnyModel, dataset: Dataset, tile: int | None
+    model: AnyModel, dataset: Dataset, tile: int | None, any_lesion: bool = False
 ) -> dict[tuple[str, str], float]:
     """AP50, or a classifier's accuracy, by kind and strength of distortion."""
 
@@ -35,6 +35,7 @@ def under_distortions(
     figures = {}
     for distortion, pairs in zip(DISTORTIONS, by_distortion, strict=True):
         photos = dataset.with_photos(photo for photo, _ in pairs)
-        scores = model.task.score(photos, {photo.name: answer for photo, answer in pairs})
+        answers = {photo.name: answer for photo, answer in pairs}
+        scores = model.task.score(photos, answers, any_lesion=any_lesion)
         figures[distortion.kind, distortion.label] = getattr(scores, model.task.main_figure)
     return figures

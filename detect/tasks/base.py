@@ -86,8 +86,12 @@ class Task(ABC, Generic[Answer]):
         *,
         split: str = "all",
         iou: float = 0.5,
+        any_lesion: bool = False,
     ) -> "Evaluation | ClassifierEvaluation":
-        """Score `answers`, by photo name, with their candidates below the threshold."""
+        """Score `answers`, by photo name, with their candidates below the threshold.
+
+        `any_lesion` scores all lesion classes as one.
+        """
 
     def kept(self, answer: Answer) -> Answer:
         """What reaches the threshold."""

@@ -71,7 +71,10 @@ class Classification(Task[Diagnosis]):
         *,
         split: str = "all",
         iou: float = 0.5,
+        any_lesion: bool = False,
     ) -> "ClassifierEvaluation":
         from detect.metrics.classification import score_diagnoses  # predicting needn't load it
 
+        if any_lesion:
+            raise LesionError("a classifier has no lesion classes; leave out `any_lesion`")
         return score_diagnoses(dataset, answers, split)

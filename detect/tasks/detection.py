@@ -33,7 +33,7 @@ class Detection(Task[Detections]):
 
     name = "detection"
     file_name = "detections.csv"
-    main_figure = "ap50"
+    main_figure = "uncapped_ap50"
 
     @classmethod
     def of(cls, info: ModelInfo) -> Self:
@@ -87,11 +87,19 @@ class Detection(Task[Detections]):
         *,
         split: str = "all",
         iou: float = 0.5,
+        any_lesion: bool = False,
     ) -> "Evaluation":
         from detect.metrics.evaluation import score_detections  # predicting needn't load it
 
         return score_detections(
-            dataset, answers, score_threshold=self.threshold, iou=iou, split=split
+            dataset,
+            answers,
+            score_threshold=self.threshold,
+            iou=iou,
+            split=split,
+            any_lesion=any_lesion,
+            model_classes=self.classes,
+            model_organs=self.organs,
         )
 
     def kept(self, answer: Detections) -> Detections:
