@@ -25,8 +25,10 @@ _DELIMITERS = ",;\t|"
 _HEADER_WITHIN_ROWS = 30
 _DECIMAL = re.compile(r"-?\d*([.,])\d+")
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}([.,'\s])\d{3}(?:\1\d{3})*((?!\1)[.,]\d+)?")
-# A spreadsheet would run such a cell. Our guard is a leading apostrophe, so text that has one gets another.
+# A spreadsheet would run such a cell. Our guard is an apostrophe, so text with one gets another.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
+# How we write a byte of a file's name that isn't valid UTF-8.
+_ESCAPED_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,10 @@ class Sheet:
     columns: Mapping[str, int]
     rows: list[tuple[int, list[str]]]
     delimiter: str
+    header: Sequence[str] = ()
 
     def number(self, cell: str) -> float:
-        """A cell's number. Whether `1.024` or `1,024` is a thousand is decided by the table's other numbers."""
+        """A cell's number. The table's other numbers tell whether `1.024` is a thousand."""
         if cell.isdigit() or (
             self.delimiter == "," and "," not in cell and cell.isascii() and " " not in cell
         ):
@@ -49,7 +52,8 @@ class Sheet:
             if mark in ".," and not fraction and text.count(mark) == 1:
                 if len(self._decimal_marks) != 1:
                     raise ValueError(
-                        f"'{text}' may be a decimal or have a thousands separator; save it without one"
+                        f"'{text}' may be a decimal or have a thousands separator; save it without"
+                        " one"
                     )
                 if mark in self._decimal_marks:
                     return number(text.replace(",", "."))
@@ -75,7 +79,7 @@ def read_sheet(
     """Read the table in `path`, or return None if it is about something else.
 
     `spellings` maps the `column_key` of header cells to column names. `is_header` says whether
-    a row names the needed columns, and `headerless` names the columns of a row that is already data.
+    a row names the needed columns, and `headerless` names those of a row that is already data.
     """
     text = read_text(path)
     try:
@@ -86,13 +90,14 @@ def read_sheet(
                 names = [spellings.get(column_key(cell), "") for cell in cells]
                 if is_header(columns := _positions(names)):
                     rows = islice(_rows(text, delimiter), position + 1, None)
-                    return _sheet(columns, (row for row in rows if row[1] != cells), delimiter)
+                    data = (row for row in rows if row[1] != cells)
+                    return _sheet(columns, data, delimiter, header=cells)
         for delimiter in _DELIMITERS:
             for position, (_, cells) in enumerate(
                 islice(_rows(text, delimiter), _HEADER_WITHIN_ROWS)
             ):
                 if known := headerless(cells):
-                    # Rows above it are titles, unless they are as wide: those are data with a fault.
+                    # Rows above it are titles, but those as wide are data with a fault.
                     numbered = enumerate(_rows(text, delimiter))
                     data = (
                         row
@@ -111,7 +116,9 @@ def column_key(header: str) -> str:
 
 def unguarded(cell: str) -> str:
     """The text that `write_sheet` was given for this cell."""
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+    if "\\udc" in cell:
+        cell = _ESCAPED_BYTE.sub(lambda escape: chr(int(escape[1], 16)), cell)
+    return _without_apostrophe(cell)
 
 
 @contextmanager
@@ -126,7 +133,7 @@ def write_sheet(path: Path, header: Sequence[str]) -> Iterator[Callable[[Iterabl
 
 
 def write_records(path: Path, records: Sequence[Mapping[str, object]]) -> None:
-    """Rows that share their keys, if there are any. Numbers are rounded to five decimals, and NaN is left empty."""
+    """Rows that share their keys, if there are any. Numbers get five decimals; NaN is empty."""
     if records:
         with write_sheet(path, list(records[0])) as add_rows:
             add_rows([_rounded(cell) for cell in record.values()] for record in records)
@@ -136,13 +143,13 @@ def read_frame_of_ours(path: Path, texts: Sequence[str]) -> "pd.DataFrame":
     """A table that we wrote. In the columns `texts`, names such as `NA` and `007` stay text."""
     import pandas as pd
 
-    converters = dict.fromkeys(texts, lambda cell: unguarded(cell) or None)
+    converters = dict.fromkeys(texts, lambda cell: _without_apostrophe(cell) or None)
     return pd.read_csv(path, converters=converters, keep_default_na=False, na_values=[""])
 
 
 def sheet_text(rows: Iterable[Row]) -> str:
     _write_rows(text := io.StringIO(), rows)
-    return text.getvalue()
+    return text.getvalue().encode(errors="backslashreplace").decode()
 
 
 def _write_rows(file: TextIO, rows: Iterable[Row]) -> None:
@@ -157,6 +164,10 @@ def _guarded(cell: object) -> object:
     return "'" + cell if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
+def _without_apostrophe(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
 def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     return ((reader.line_num, cells) for cells in reader if "".join(cells).strip())
@@ -167,11 +178,14 @@ def _positions(names: Sequence[str]) -> dict[str, int]:
 
 
 def _sheet(
-    columns: Mapping[str, int], rows: Iterable[tuple[int, list[str]]], delimiter: str
+    columns: Mapping[str, int],
+    rows: Iterable[tuple[int, list[str]]],
+    delimiter: str,
+    header: Sequence[str] = (),
 ) -> Sheet:
-    width = max(columns.values()) + 1
+    width = max(max(columns.values()) + 1, len(header))
     padded = [
         row if len(row[1]) >= width else (row[0], row[1] + [""] * (width - len(row[1])))
         for row in rows
     ]
-    return Sheet(columns, padded, delimiter)
+    return Sheet(columns, padded, delimiter, header)
