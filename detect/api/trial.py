@@ -59,6 +59,10 @@ class Trial:
             if (result := out / f"{name}.csv").resolve() in self._inputs:
                 raise LesionError(f"{result}: a result would overwrite it; choose another `out`")
 
+    def reserve(self, claim: Claim) -> None:
+        """Claim the page, so that a file in its way stops `measure` before it starts."""
+        claim("report.html")
+
     def write(
         self,
         photos: Sequence[Record],

@@ -67,3 +67,17 @@ def audpc_rows(plots: Sequence[Record]) -> list[Record]:
             }
         )
     return rows
+
+
+def assessed_photos(photos: Sequence[Record]) -> list[Record]:
+    """The photos that say something about disease, and so belong in means.
+
+    Finding nothing on a photo unlike the model's training photos is no sign of health. But where
+    most photos are unlike them and lesions are found on those too, leaving out the others would
+    keep only diseased leaves.
+    """
+    counted = [photo for photo in photos if photo["lesions"] is not None]
+    unfamiliar = [photo for photo in counted if photo.get("unfamiliar")]
+    if 2 * len(unfamiliar) > len(counted) and any(photo["lesions"] for photo in unfamiliar):
+        return counted
+    return [photo for photo in counted if photo["lesions"] or not photo.get("unfamiliar")]
