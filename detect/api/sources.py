@@ -2,59 +2,74 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from detect.core.errors import LesionError
-from detect.core.folders import walk_files
+from detect.api.finding import PhotoFinder
+from detect.core.errors import LesionError, listing
+from detect.core.folders import without_repeats
 from detect.core.instances import Detections
-from detect.images import UnreadablePhotoError, is_our_picture, is_photo
+from detect.core.paths import StrPath
+from detect.core.results import Results
+from detect.images import UnreadablePhotoError, file_of, is_our_picture, pages_of
 from detect.report.progress import tracked
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
+Photos = StrPath | Iterable[StrPath]
 
 
 class PhotoBatch:
-    """A photo, or those in a tree of folders. `names` are relative to that."""
+    """A photo, those in a tree of folders, or a list of either.
 
-    def __init__(self, source: Path, out: Path) -> None:
-        if not source.exists():
-            raise LesionError(f"{source}: no such photo or folder")
-        root, paths = (
-            (source, list(filter(is_photo, walk_files(source))))
-            if source.is_dir()
-            else (source.parent, [source])
-        )
-        if not paths:
-            raise LesionError(f"{source}: holds no photos")
-        if source.is_dir() and out.exists() and os.path.samefile(source, out):
-            raise LesionError(
-                f"{out}: holds the photos themselves, which are never written to; choose another --out"
-            )
-        if source.is_dir() and out.resolve().is_relative_to(source.resolve()):
-            inside = source / out.resolve().relative_to(source.resolve())
-            paths = [
-                path for path in paths if not (path.is_relative_to(inside) and is_our_picture(path))
-            ]
-        self.paths, self.out = paths, out
-        self.names = {path: "/".join(path.parts[len(root.parts) :]) for path in paths}
+    `names` are relative to the folder that holds them all. A file's later pages are photos of
+    their own, such as `scan.tif#2`.
+    """
+
+    def __init__(self, source: Photos, out: StrPath | None = None) -> None:
+        self.out = None if out is None else Path(out)
+        sources, root = _sources_and_root(source)
+        finder = PhotoFinder()
+        files = [path for given in sources for path in finder.photos_in(given, self.out)]
+        if not files:
+            where = sources[0] if len(sources) == 1 else root
+            raise LesionError(listing(f"{where}: no photos to work on", finder.notes()))
+        for folder in filter(Path.is_dir, sources):
+            if self.out and self.out.exists() and folder.samefile(self.out):
+                raise LesionError(
+                    f"{out}: holds the photos themselves, which are never written to; "
+                    "choose another `out`"
+                )
+        for note in finder.notes():
+            log.warning("%s", note)
+        self.paths = [page for file in without_repeats(files) for page in pages_of(file)]
+        self.names = {path: "/".join(path.parts[len(root.parts) :]) for path in self.paths}
         self.unreadable: list[str] = []
         self.capped: list[str] = []
 
-    def picture_paths(self) -> dict[Path, Path]:
-        """Where each drawn photo goes: under its own name if that is a JPEG's or a PNG's, else with `.jpg` added."""
+    def picture_paths(self, claim: Results | None = None) -> dict[Path, Path]:
+        """Claim each photo's drawn copy: its name, with `.jpg` added unless it is a JPEG or PNG."""
+        claim = claim or Results(self.out or Path())
         pictures, taken = {}, {name.casefold() for name in self.names.values()}
         for path, name in self.names.items():
             if path.suffix.lower() not in (".jpg", ".jpeg", ".png"):
                 while name.casefold() in taken:
                     name += ".jpg"
                 taken.add(name.casefold())
-            pictures[path] = self.out / name
-        if self.out.is_dir():
-            require_ours(pictures.values(), self.paths)
+            pictures[path] = claim(name, keep=True)
         return pictures
+
+    def each(self, work: Callable[[Path], Result], doing: str) -> Iterator[Result]:
+        """The result of `work` on each photo that can be read."""
+
+        def attempt(path: Path) -> Result | UnreadablePhotoError:
+            try:
+                return work(path)
+            except UnreadablePhotoError as error:
+                return error
+
+        return self.readable(map(attempt, self.paths), doing)
 
     def readable(
         self, results: Iterable[Result | UnreadablePhotoError], doing: str
@@ -68,22 +83,36 @@ class PhotoBatch:
             else:
                 log.warning("Skipped %s", result)
                 self.unreadable.append(str(result))
+        if len(self.unreadable) == len(self.paths):
+            raise LesionError(f"None of the photos can be read. {self.unreadable[0]}")
 
     def note_cap(self, name: str, detections: Detections) -> None:
         if detections.capped:
             log.warning(
-                "%s: the model reached its limit of boxes, so the count may be low; try --tile",
+                "%s: the model reached its limit of boxes, so the count may be low; try `tile`",
                 name,
             )
             self.capped.append(name)
 
 
+def _sources_and_root(source: Photos) -> tuple[list[Path], Path]:
+    given = [source] if isinstance(source, str | os.PathLike) else list(source)
+    if not given:
+        raise LesionError("The list of photos is empty")
+    if not all(isinstance(item, str | os.PathLike) for item in given):
+        raise LesionError("Give photos by their paths; a model's own `predict` takes pixels")
+    sources = [Path(os.path.abspath(item) if len(given) > 1 else item) for item in given]
+    for path in sources:
+        if not file_of(path).exists():
+            raise LesionError(f"{path}: no such photo or folder")
+    folders = [path if path.is_dir() else path.parent for path in sources]
+    try:
+        return sources, Path(os.path.commonpath(folders))
+    except ValueError as error:
+        raise LesionError("The photos must all lie on one drive") from error
+
+
 def require_ours(pictures: Iterable[Path], photos: Sequence[Path]) -> None:
-    """A second run replaces our own earlier pictures, and never any other."""
-    if existing := [picture for picture in pictures if picture.exists()]:
-        sources = set(map(os.path.realpath, photos))
-        for picture in existing:
-            if os.path.realpath(picture) in sources or not is_our_picture(picture):
-                raise LesionError(
-                    f"{picture}: would be overwritten by a drawn photo; choose an empty folder as --out"
-                )
+    for picture in pictures:
+        if picture.exists() and not is_our_picture(picture):
+            raise LesionError(f"{picture}: would be overwritten by a drawn photo")

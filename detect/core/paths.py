@@ -11,13 +11,12 @@ StrPath = str | os.PathLike[str]
 def first_free_path(path: Path) -> Path:
     """`path`, or else `path-2`, `path-3`, ..."""
     stem, suffix = (path.stem, path.suffix) if path.is_file() else (path.name, "")
-    return next(
-        own for name in _numbered(stem) if not (own := path.with_name(name + suffix)).exists()
-    )
+    candidates = (path.with_name(name + suffix) for name in _numbered(stem))
+    return next(candidate for candidate in candidates if not os.path.lexists(candidate))
 
 
 def first_free_name(name: str, taken: Container[str]) -> str:
-    return next(own for own in _numbered(name) if own not in taken)
+    return next(candidate for candidate in _numbered(name) if candidate not in taken)
 
 
 def _numbered(name: str) -> Iterator[str]:

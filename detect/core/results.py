@@ -79,7 +79,7 @@ class Results:
             why = "was changed after we wrote it" if path.name in ledger.entries else "isn't ours"
             raise LesionError(
                 f"{path}: would be overwritten by a result, but {why}; "
-                "move or delete it, or write the results elsewhere"
+                "move or delete it, or choose another `out`"
             )
         self._claimed[path] = stamp
 
