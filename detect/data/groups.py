@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
+from detect.core.classes import class_key
 from detect.core.dataset import Dataset, Photo
 from detect.core.errors import LesionError, counted
 from detect.formats.layout import plain_folders
@@ -12,6 +13,7 @@ from detect.formats.pairing import AmbiguousPhotoError, PhotoIndex
 from detect.formats.sheet import column_key, read_sheet
 from detect.formats.table import FILENAME_SPELLINGS, row_text
 
+GroupOf = Callable[[Photo], str | None]
 _USUAL_COLUMNS = ("group", "leaf", "plant", "plot")
 
 
@@ -23,26 +25,29 @@ def with_groups(
     folder: bool = False,
     pattern: str | None = None,
 ) -> Dataset:
-    """`dataset` with each photo's group: from a `column` (of `table`, or of the labels), its folder, or its name."""
+    """`dataset` with each photo's group, from a column, its folder or its name.
+
+    The `column` is one of `table`, or else of the labels. Names that differ only in letter case or
+    spacing are one group, under the first of their spellings.
+    """
     if sum([bool(table or column), folder, bool(pattern)]) > 1:
         raise LesionError("groups come from one of: a table or column, the folder, a pattern")
-    group_of: Callable[[Photo], str | None]
+    group_of: GroupOf
     if table or column:
-        tables = (
-            [table]
-            if table
-            else sorted(
-                {p.source for p in dataset.photos if p.source and p.source.suffix == ".csv"}
-            )
-        )
-        group_of = _from_tables(dataset, tables, column)
+        sources = {photo.source for photo in dataset.photos if photo.source}
+        label_tables = sorted(path for path in sources if path.suffix.lower() in (".csv", ".tsv"))
+        group_of = _from_tables(dataset, [table] if table else label_tables, column)
     elif pattern:
         group_of = _from_pattern(pattern)
     elif folder:
-        group_of = lambda photo: "/".join(plain_folders(photo.name)) or "."  # noqa: E731
+        group_of = _from_folder
     else:
         return dataset
-    photos = [replace(photo, group=group_of(photo)) for photo in dataset.photos]
+    spellings: dict[str, str] = {}
+    photos = []
+    for photo in dataset.photos:
+        group = group_of(photo)
+        photos.append(replace(photo, group=group and spellings.setdefault(class_key(group), group)))
     alone = [photo.name for photo in photos if photo.group is None]
     if len(alone) == len(photos):
         raise LesionError(
@@ -52,22 +57,26 @@ def with_groups(
     return replace(dataset.with_photos(photos), notes=(*dataset.notes, *notes))
 
 
-def _from_pattern(pattern: str) -> Callable[[Photo], str | None]:
+def _from_folder(photo: Photo) -> str:
+    return "/".join(plain_folders(photo.name)) or "."
+
+
+def _from_pattern(pattern: str) -> GroupOf:
     try:
         expression = re.compile(pattern)
     except re.error as error:
         raise LesionError(f"'{pattern}' is not a regular expression ({error})") from error
+    any_case = re.compile(pattern, re.IGNORECASE)
 
     def group_of(photo: Photo) -> str | None:
-        found = expression.search(PurePosixPath(photo.name).name)
+        name = PurePosixPath(photo.name).name
+        found = expression.search(name) or any_case.search(name)
         return found and found.group(min(expression.groups, 1))
 
     return group_of
 
 
-def _from_tables(
-    dataset: Dataset, tables: list[Path], column: str | None
-) -> Callable[[Photo], str | None]:
+def _from_tables(dataset: Dataset, tables: list[Path], column: str | None) -> GroupOf:
     wanted = [column_key(column)] if column else _USUAL_COLUMNS
     spellings = dict.fromkeys(FILENAME_SPELLINGS, "filename") | {name: name for name in wanted}
     index = PhotoIndex(Path(photo.name) for photo in dataset.photos)
@@ -77,24 +86,19 @@ def _from_tables(
             path, spellings, lambda columns: "filename" in columns and len(columns) > 1
         )
         if sheet is None or len(sheet.columns) > 2:
-            which = (
-                f"the column '{column}'"
-                if column
-                else f"just one of {', '.join(_USUAL_COLUMNS)}, or --group-column"
-            )
+            usual = f"just one of {', '.join(_USUAL_COLUMNS)}, or `group_column`"
+            which = f"the column '{column}'" if column else usual
             raise LesionError(f"{path}: a table of groups needs a filename column, and {which}")
-        (name,) = sheet.columns.keys() - {"filename"}
+        (group_column,) = sheet.columns.keys() - {"filename"}
         for line, cells in sheet.rows:
             try:
                 photo = index.find(row_text(sheet, cells, "filename"))
             except AmbiguousPhotoError as error:
                 raise LesionError(f"{path}, line {line}: {error}") from error
-            if (
-                photo
-                and (group := row_text(sheet, cells, name))
-                and groups.setdefault(photo.as_posix(), group) != group
-            ):
-                raise LesionError(
-                    f"{path}, line {line}: {photo} is already in the group '{groups[photo.as_posix()]}'"
-                )
+            if photo and (group := row_text(sheet, cells, group_column)):
+                earlier = groups.setdefault(photo.as_posix(), group)
+                if class_key(earlier) != class_key(group):
+                    raise LesionError(
+                        f"{path}, line {line}: {photo} is already in the group '{earlier}'"
+                    )
     return lambda photo: groups.get(photo.name)

@@ -1,59 +1,65 @@
 """Seeded, stratified splits that keep groups and copies together."""
 
 import random
-import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from detect.core.classes import class_key, organs_among
 from detect.core.dataset import Dataset, Photo
-from detect.data.duplicates import Hashes, copy_groups
+from detect.data.duplicates import Hashes, copy_groups, roboflow_original
 from detect.formats.sheet import write_sheet
 
 SPLIT_TABLE = "split.csv"
 SHARES = {"train": 0.7, "val": 0.15, "test": 0.15}
 _VALIDATION_FROM_TRAIN = {"train": 0.85, "val": 0.15}
-_ROBOFLOW_VARIANT = re.compile(r"([^/]+)\.rf\.[0-9a-zA-Z]{20,}\.\w+$")
 
 
-def with_training_splits(dataset: Dataset, signatures: Hashes, seed: int) -> Dataset:
-    """`dataset` with a `train` and, where there are photos enough, a `val` split. Existing splits are honoured.
+def with_training_splits(dataset: Dataset, hashes: Hashes, seed: int) -> Dataset:
+    """`dataset` with a `train` and, where there are photos enough, a `val` split.
 
-    Without any, all three are made. Photos in no split train only where no `train` is given.
+    Existing splits are honoured; without any, all three are made. Photos in no split train only
+    where no `train` is given.
     """
     given = dataset.splits
     if {"train", "val"} <= set(given):
         return dataset
-    pool = [
-        row
-        for row, photo in enumerate(dataset.photos)
-        if photo.split == ("train" if "train" in given else None)
-    ]
-    shares = {"train": 1.0} if "val" in given else _VALIDATION_FROM_TRAIN if given else SHARES
+    source = "train" if "train" in given else None
     photos = list(dataset.photos)
-    for row, photo in zip(
-        pool,
-        split_photos([photos[row] for row in pool], signatures[pool], shares, seed),
-        strict=True,
-    ):
+    rows = [row for row, photo in enumerate(photos) if photo.split == source]
+    shares = {"train": 1.0} if "val" in given else _VALIDATION_FROM_TRAIN if given else SHARES
+    pool = [photos[row] for row in rows]
+    assigned = split_photos(pool, hashes[rows], shares, seed, dataset.organs)
+    for row, photo in zip(rows, assigned, strict=True):
         photos[row] = photo
     return dataset.with_photos(photos)
 
 
 def split_photos(
-    photos: Sequence[Photo], signatures: Hashes, shares: Mapping[str, float], seed: int
+    photos: Sequence[Photo],
+    hashes: Hashes,
+    shares: Mapping[str, float],
+    seed: int,
+    organs: Collection[str] = (),
 ) -> list[Photo]:
-    """`photos`, each with a new split. A group's stratum is its rarest class; healthy groups have their own."""
+    """`photos`, each with a new split.
+
+    A group's stratum is its rarest lesion class. Healthy groups are one more.
+    """
+    groups = copy_groups(
+        hashes,
+        [photo.group and class_key(photo.group) for photo in photos],
+        [roboflow_original(photo) for photo in photos],
+    )
     members: dict[int, list[int]] = defaultdict(list)
-    for row, group in enumerate(
-        copy_groups(signatures, [_group(photo) for photo in photos]).tolist()
-    ):
+    for row, group in enumerate(groups.tolist()):
         members[group].append(row)
-    frequency = Counter(label for photo in photos for label in photo.classes)
+    diseases = [photo.classes - set(organs_among(photo.boxes.labels, organs)) for photo in photos]
+    frequency = Counter(label for labels in diseases for label in labels)
     strata: dict[str, list[list[int]]] = defaultdict(list)
     for rows in members.values():
-        labels = sorted({label for row in rows for label in photos[row].classes})
+        labels = sorted({label for row in rows for label in diseases[row]})
         strata[min(labels, key=frequency.__getitem__, default="")].append(rows)
 
     rng = random.Random(seed)
@@ -74,12 +80,6 @@ def split_photos(
             for row in rows:
                 result[row] = replace(photos[row], split=split)
     return result
-
-
-def _group(photo: Photo) -> str | None:
-    """Roboflow's augmented variants of a photo differ too much to pass for copies, but share its name."""
-    variant = _ROBOFLOW_VARIANT.search(photo.name)
-    return photo.group or (variant.group(1) if variant else None)
 
 
 def write_split_table(dataset: Dataset, folder: Path) -> None:
