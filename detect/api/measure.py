@@ -1,169 +1,219 @@
 """`measure`."""
 
-import logging
-import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import shutil
+import tempfile
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from statistics import fmean
+from typing import TYPE_CHECKING, NamedTuple
 
-from detect.api.sources import PhotoBatch
-from detect.core.errors import LesionError, counted
-from detect.core.instances import Detections
+from PIL import Image
+
+from detect.api.measure_sources import LesionSource, lesion_source
+from detect.api.sources import PhotoBatch, Photos
+from detect.api.trial import Trial
+from detect.core.dataset import Dataset
+from detect.core.detector import Detector
+from detect.core.errors import LesionError
 from detect.core.paths import StrPath
-from detect.core.results import Claim, results_in
-from detect.formats.field_tables import Visit, read_plots, read_reference
+from detect.core.results import Results, results_in
 from detect.formats.sheet import read_frame_of_ours, write_records, write_sheet
-from detect.images import write_photo
-from detect.inference.loading import AnyModel, as_detector
-from detect.inference.measuring import measured
-from detect.measuring.agreement import Agreement, agreement, paired
-from detect.measuring.plots import audpc_rows, plot_rows
-from detect.measuring.severity import Record, Tables
+from detect.images import read_photo, write_photo
+from detect.measuring.agreement import Agreement
+from detect.measuring.plots import assessed_photos
+from detect.measuring.severity import Measurement, Record
+from detect.measuring.tables import Tables
+from detect.report import notebook
 from detect.report.overlay import draw_overlay
 
 if TYPE_CHECKING:
     import pandas as pd
 
-log = logging.getLogger(__name__)
-_TABLES = ("photos", "leaves", "lesions", "plots", "audpc", "agreement")
+_TEXT_COLUMNS = ("filename", "class", "plot", "treatment", "rater", "note")
 
 
 @dataclass(frozen=True)
 class Measurements:
-    """What `measure` wrote. `mean_percent` is over the photos that have one; `without_percent` names the others."""
+    """What `measure` wrote. A notebook shows it as the table of photos, and overlays.
+
+    Attributes:
+        mean_percent: the mean percent of leaf area diseased, over `photos_in_mean` photos.
+        without_percent: the photos that have none.
+        unfamiliar: the photos that are unlike the model's training photos.
+        training_copies: the rated photos that `agreement` leaves out.
+        page: the report.
+    """
 
     folder: Path
     photos: int
     lesions: int
     mean_percent: float | None
+    photos_in_mean: int
     without_percent: tuple[str, ...]
     agreement: tuple[Agreement, ...]
     unreadable: tuple[str, ...]
+    unfamiliar: tuple[str, ...]
+    training_copies: tuple[str, ...]
+    page: Path
+    overlays: Mapping[str, Path] = field(repr=False)
 
     def table(self, name: str = "photos") -> "pd.DataFrame":
-        """`photos`, `leaves` or `lesions`; with plots also `plots` and `audpc`; with a reference `agreement`."""
-        texts = ("filename", "class", "plot", "treatment", "rater", "note")
-        return read_frame_of_ours(self.folder / f"{name}.csv", texts)
+        """`photos`, `leaves` or `lesions`; or a table of the plots or of the agreement."""
+        if not (path := self.folder / f"{name}.csv").is_file():
+            written = ", ".join(sorted(table.stem for table in self.folder.glob("*.csv")))
+            raise LesionError(f"no table '{name}'; there are: {written}")
+        return read_frame_of_ours(path, _TEXT_COLUMNS)
+
+    def overlay(self, filename: str) -> Image.Image:
+        """The picture of what was measured on a photo of the tables."""
+        if filename not in self.overlays:
+            raise LesionError(f"{filename}: has no overlay; it needs `draw`, and a measured photo")
+        return Image.fromarray(read_photo(self.overlays[filename])[0])
+
+    def _repr_html_(self) -> str:
+        table = self.table().dropna(axis="columns", how="all")
+        shown = table.head(notebook.MOST_ROWS).astype(object).where(table.notna(), None)
+        names = list(self.overlays)[: notebook.MOST_PICTURES]
+        pictures = notebook.gallery(((name, self.overlay(name)) for name in names), self.photos)
+        return notebook.table_html(list(table), shown.to_numpy().tolist(), len(table)) + pictures
+
+
+class _Rows(NamedTuple):
+    photo: Record
+    leaves: list[Record]
+    lesions: list[Record]
 
 
 def measure(
-    model: AnyModel | StrPath,
-    source: StrPath,
-    out: StrPath,
+    model: Detector | Dataset | StrPath,
+    source: Photos,
+    out: StrPath | None = None,
     *,
     pixels_per_mm: float | None = None,
     plots: StrPath | None = None,
     reference: StrPath | None = None,
+    keep_copies: bool = False,
     min_score: float | None = None,
     tile: int | None = None,
     draw: bool = True,
     device: str = "auto",
 ) -> Measurements:
-    """Count lesions and measure diseased leaf area, into `photos.csv`, `leaves.csv`, `lesions.csv` and overlays.
+    """Count lesions and measure diseased leaf area, for each photo, leaf and lesion.
 
     Args:
-        pixels_per_mm: the photos' scale, for areas in mm².
-        plots: a table of filename, plot, treatment and date, for incidence, severity and AUDPC by plot.
-        reference: a table of filename and raters' or masks' percent_leaf_area or lesions, for Lin's concordance.
+        model: a model, or labels that take its place.
+        source: a photo, a tree of folders, or a list of photos.
+        out: the folder for tables, overlays and the report. Without it they last as long as the
+            result does.
+        pixels_per_mm: the scale of all photos, in place of each one's printed marker.
+        plots: a table of filename, plot, treatment and date, for incidence, severity and AUDPC.
+        reference: a table of filename and raters' percent_leaf_area or lesions, for Lin's
+            concordance.
+        keep_copies: compare with the reference also on photos that the model was trained on.
     """
-    if pixels_per_mm is not None and not 1e-6 < pixels_per_mm < math.inf:
-        raise LesionError(f"the scale must be above 0, not {pixels_per_mm:g}")
-    batch, out = PhotoBatch(Path(source), Path(out)), Path(out)
-    for table in filter(None, (plots, reference)):
-        if any(Path(table).resolve() == (out / f"{name}.csv").resolve() for name in _TABLES):
-            raise LesionError(f"{table}: would be overwritten by a result; choose another --out")
-    visits = read_plots(Path(plots), batch.names.values()) if plots else None
-    rated = read_reference(Path(reference), batch.names.values()) if reference else {}
-    pictures = batch.picture_paths() if draw else {}
-    detector = as_detector(model, device)
-    threshold, tables = detector.threshold(min_score), Tables(detector.classes, pixels_per_mm)
+    if pixels_per_mm is not None and not 1e-6 < pixels_per_mm < float("inf"):
+        raise LesionError(f"`pixels_per_mm` must be above 0, not {pixels_per_mm:g}")
+    batch = PhotoBatch(source, None if out is None else Path(out))
+    trial = Trial(batch.names.values(), plots, reference)
+    lesions_from = lesion_source(model, min_score=min_score, tile=tile, device=device)
+    tables = Tables(lesions_from.classes, pixels_per_mm)
+    if out is not None:
+        return _measure_into(Path(out), lesions_from, batch, trial, tables, draw, keep_copies)
+    scratch = Path(tempfile.mkdtemp(prefix="lesion-measure-"))
+    try:
+        result = _measure_into(scratch, lesions_from, batch, trial, tables, draw, keep_copies)
+    except BaseException:
+        shutil.rmtree(scratch)
+        raise
+    weakref.finalize(result, shutil.rmtree, scratch, ignore_errors=True)
+    return result
 
-    def finish(
-        path: Path, candidates: Detections
-    ) -> tuple[Detections, Record, list[Record], list[Record]]:
-        name, found = batch.names[path], candidates.above(threshold)
-        pixels, own, record = measured(detector, tables, path, name, found, tile)
-        if draw:
-            write_photo(pictures[path], draw_overlay(pixels, own, detector.classes, record))
-        return found, record, tables.leaves(name, own), tables.lesions(name, own)
 
-    photos, sampled = [], []
-    with results_in(out, "measurements") as claim:
-        photos_csv, leaves_csv, lesions_csv = (
-            claim(f"{name}.csv") for name in ("photos", "leaves", "lesions")
+def _measure_into(
+    folder: Path,
+    lesions_from: LesionSource,
+    batch: PhotoBatch,
+    trial: Trial,
+    tables: Tables,
+    draw: bool,
+    keep_copies: bool,
+) -> Measurements:
+    trial.check_folder(folder)
+    with results_in(folder, "measurements") as claim:
+        for name in ("photos.csv", "leaves.csv", "lesions.csv"):
+            claim(name)
+        trial.reserve(claim)
+        pictures = batch.picture_paths(claim) if draw else {}
+
+        def rows_of(path: Path, measurement: Measurement) -> _Rows:
+            if draw:
+                write_photo(pictures[path], draw_overlay(measurement, tables.classes))
+            name = batch.names[path]
+            photo = tables.photo(name, measurement)
+            leaves = tables.leaves(name, measurement)
+            return _Rows(
+                photo=photo | trial.place(photo),
+                leaves=[leaf | trial.place(photo, leaf["leaf"]) for leaf in leaves],
+                lesions=tables.lesions(name, measurement),
+            )
+
+        results = batch.readable(lesions_from.measure_each(batch.paths, rows_of), "Measuring")
+        photos, leaves = _write_tables(results, tables, trial.columns, claim)
+        measured = {photo["filename"] for photo in photos}
+        overlays = {
+            batch.names[path]: picture
+            for path, picture in pictures.items()
+            if batch.names[path] in measured
+        }
+        rated = set() if keep_copies else trial.rated & measured
+        trained_on = lesions_from.trained_on(
+            [path for path, name in batch.names.items() if name in rated]
         )
-        with (
-            write_sheet(leaves_csv, tables.columns("leaves")) as add_leaves,
-            write_sheet(lesions_csv, tables.columns("lesions")) as add_lesions,
-        ):
-            for found, record, leaves, lesions in batch.readable(
-                detector.run_files(batch.paths, finish, tile=tile), "Measuring"
-            ):
-                batch.note_cap(record["filename"], found)
-                add_leaves(list(own.values()) for own in leaves)
-                add_lesions(list(own.values()) for own in lesions)
-                if visits is not None:
-                    if visit := visits.get(record["filename"]):
-                        visit = visit._replace(
-                            date=visit.date or (record["taken"] and record["taken"].date())
-                        )
-                        sampled += [(visit, leaf) for leaf in leaves or [record]]
-                    record |= visit._asdict() if visit else dict.fromkeys(Visit._fields)
-                photos.append(record)
-            if not photos:
-                raise LesionError(f"None of the photos can be read. {batch.unreadable[0]}")
-            write_records(photos_csv, photos)
-        if visits is not None:
-            _write_plots(photos, plot_rows(sampled), claim)
-        agreements = _write_agreement(photos, rated, claim) if rated else ()
-    percents = [own["percent_leaf_area"] for own in photos if own["percent_leaf_area"] is not None]
+        written = trial.write(
+            photos,
+            leaves,
+            claim,
+            model=lesions_from.name,
+            trained_on={batch.names[path] for path in trained_on},
+            overlays=overlays,
+        )
+
+    def names_where(is_wanted: Callable[[Record], object]) -> tuple[str, ...]:
+        return tuple(photo["filename"] for photo in photos if is_wanted(photo))
+
+    percents = [photo["percent_leaf_area"] for photo in assessed_photos(photos)]
+    percents = [percent for percent in percents if percent is not None]
     return Measurements(
-        out,
-        len(photos),
-        sum(own["lesions"] for own in photos),
-        sum(percents) / len(percents) if percents else None,
-        tuple(own["filename"] for own in photos if own["percent_leaf_area"] is None),
-        agreements,
-        tuple(batch.unreadable),
+        folder=folder,
+        photos=len(photos),
+        lesions=sum(photo["lesions"] or 0 for photo in photos),
+        mean_percent=fmean(percents) if percents else None,
+        photos_in_mean=len(percents),
+        without_percent=names_where(lambda photo: photo["percent_leaf_area"] is None),
+        agreement=written.agreement,
+        unreadable=tuple(batch.unreadable),
+        unfamiliar=names_where(lambda photo: photo["unfamiliar"]),
+        training_copies=written.training_copies,
+        page=written.page,
+        overlays=overlays,
     )
 
 
-def _write_plots(photos: Sequence[Record], plots: Sequence[Record], claim: Claim) -> None:
-    from detect.report.field_figures import write_progress_figure
-
-    for column, fate in (("plot", "in no plot"), ("date", "without a date, and outside AUDPC")):
-        if lacking := [
-            own["filename"]
-            for own in photos
-            if not own[column] and (column == "plot" or own["plot"])
-        ]:
-            log.warning("%s %s, such as %s", counted(len(lacking), "photo"), fate, lacking[0])
-    if plots:
-        write_records(claim("plots.csv"), plots)
-    if areas := audpc_rows(plots):
-        write_records(claim("audpc.csv"), areas)
-        write_progress_figure(plots, claim)
-
-
-def _write_agreement(
-    photos: Sequence[Record], reference: Mapping[tuple[str, str], Mapping[str, float]], claim: Claim
-) -> tuple[Agreement, ...]:
-    from detect.report.field_figures import write_agreement_figure
-
-    if unrated := [
-        own["filename"]
-        for own in photos
-        if not any(own["filename"] in values for values in reference.values())
-    ]:
-        log.warning(
-            "The reference has no value for %s, such as %s",
-            counted(len(unrated), "photo"),
-            unrated[0],
-        )
-    pairs = [(agreement(*own), own[2], own[3]) for own in paired(photos, reference)]
-    if pairs:
-        write_records(claim("agreement.csv"), [own._asdict() for own, _, _ in pairs])
-    for name in {own.measure for own, _, _ in pairs}:
-        write_agreement_figure([pair for pair in pairs if pair[0].measure == name], claim)
-    return tuple(own for own, _, _ in pairs)
+def _write_tables(
+    results: Iterator[_Rows], tables: Tables, plot_columns: Sequence[str], claim: Results
+) -> tuple[list[Record], list[Record]]:
+    """The rows of the photos and of the leaves. Those of lesions are written and forgotten."""
+    photos, leaves = [], []
+    with (
+        write_sheet(claim("leaves.csv"), [*tables.columns("leaves"), *plot_columns]) as add_leaves,
+        write_sheet(claim("lesions.csv"), tables.columns("lesions")) as add_lesions,
+    ):
+        for rows in results:
+            add_leaves(list(leaf.values()) for leaf in rows.leaves)
+            add_lesions(list(lesion.values()) for lesion in rows.lesions)
+            photos.append(rows.photo)
+            leaves += rows.leaves
+        write_records(claim("photos.csv"), photos)
+    return photos, leaves

@@ -3,26 +3,26 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 import detect
-from detect.cli.options import (
-    Device,
-    MinScore,
-    ModelName,
-    Source,
-    Tile,
-)
+from detect.cli.options import MODEL_HELP, Device, MinScore, Source, Tile
 from detect.cli.output import exit_if_skipped, say
+from detect.cli.reader import Reader, reads_labels
 from detect.core.errors import counted
 
 
+@reads_labels
 def measure(
-    model: ModelName,
+    model: Annotated[
+        str, Argument(metavar="MODEL", help=f"{MODEL_HELP} Or labels, to measure those.")
+    ],
     source: Source,
-    out: Annotated[Path, Option(metavar="DIR", help="For the tables and the overlays.")],
+    out: Annotated[Path, Option(metavar="DIR", help="For the tables, overlays and report.")],
+    reader: Reader,
     pixels_per_mm: Annotated[
-        float | None, Option(help="The scale, for areas in mm². A scan's dpi over 25.4.")
+        float | None,
+        Option(help="The scale, in place of a printed marker's. A scan's dpi over 25.4."),
     ] = None,
     plots: Annotated[
         Path | None, Option(metavar="FILE", help="A table of filename, plot, treatment and date.")
@@ -33,6 +33,9 @@ def measure(
             metavar="FILE", help="A table of filename, and raters' percent_leaf_area or lesions."
         ),
     ] = None,
+    keep_copies: Annotated[
+        bool, Option("--keep-copies", help="Compare with the reference on training photos too.")
+    ] = False,
     min_score: MinScore = None,
     tile: Tile = None,
     draw: Annotated[bool, Option(help="Write each photo with what was counted.")] = True,
@@ -40,29 +43,32 @@ def measure(
 ) -> None:
     """Count lesions, and measure the percent of leaf area diseased."""
     result = detect.measure(
-        model,
+        model if reader == Reader() else reader.load(Path(model), need_photos=None),
         source,
         out,
         pixels_per_mm=pixels_per_mm,
         plots=plots,
         reference=reference,
+        keep_copies=keep_copies,
         min_score=min_score,
         tile=tile,
         draw=draw,
         device=device,
     )
-    say(
-        f"{counted(result.lesions, 'lesion')} on {counted(result.photos, 'photo')}: {out / 'photos.csv'}"
-    )
+    totals = f"{counted(result.lesions, 'lesion')} on {counted(result.photos, 'photo')}"
+    say(f"{totals}: {out / 'photos.csv'}")
     if result.mean_percent is not None:
-        say(f"Mean leaf area diseased: {result.mean_percent:.2f}%")
-    if result.without_percent:
-        say(
-            f"No leaf was found on {counted(len(result.without_percent), 'photo')}; the column note says why"
-        )
-    for own in result.agreement:
-        against = (
-            f"{own.measure} against {own.rater or 'the reference'}, {counted(own.photos, 'photo')}"
-        )
-        say(f"{against}: concordance {own.concordance:.3f}, bias {own.bias:+.2f}")
+        over = f"{result.photos_in_mean:,} of {counted(result.photos, 'photo')}"
+        say(f"Mean leaf area diseased: {result.mean_percent:.2f}%, over {over}")
+    if lacking := len(result.without_percent):
+        say(f"No percent for {counted(lacking, 'photo')}; the column note says why")
+    if unfamiliar := len(result.unfamiliar):
+        say(f"Unlike the model's training photos, and flagged: {counted(unfamiliar, 'photo')}")
+    for row in result.agreement:
+        against = f"{row.measure} against {row.rater or 'the reference'}"
+        figures = f"concordance {row.concordance:.3f}, bias {row.bias:+.2f}"
+        say(f"{against}, {counted(row.photos, 'photo')}: {figures}")
+    if copies := len(result.training_copies):
+        say(f"Left out of the agreement, as the model trained on them: {counted(copies, 'photo')}")
+    say(f"Report: {result.page}")
     exit_if_skipped(result.unreadable)

@@ -1,26 +1,165 @@
-"""Measuring a photo file, given a detector's boxes."""
+"""From a photo to its `Measurement`, with a model or with labels."""
 
 import math
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import replace
 
+import numpy as np
+
+from detect.core import geometry
+from detect.core.classes import ORGANS_BY_NAME, class_key, organs_among
 from detect.core.detector import Pixels
-from detect.core.geometry import Size
-from detect.core.instances import Detections
-from detect.images import PhotoSource, fit_within, read_capture, read_photo
+from detect.core.errors import LesionError
+from detect.core.instances import Boxes, Detections, Instances
+from detect.core.outline import Outline
+from detect.images import Capture, PhotoSource, read_capture, resized
+from detect.inference.leaf_finder import find_leaves
 from detect.inference.predictor import Model
-from detect.measuring.severity import Measurement, Record, Tables, measure_photo
+from detect.inference.views import AnySource, Views
+from detect.measuring.edges import snapped
+from detect.measuring.leaves import reasons_to_leave_out
+from detect.measuring.lesions import outlined_by_colour
+from detect.measuring.marker import Marker, find_marker
+from detect.measuring.plain_background import NothingStandsOutError, objects_on_plain_background
+from detect.measuring.severity import Measurement, measure_photo
 
-_LEAST_SIDE, _MOST_PIXELS = 1024, 25e6
+NO_LEAF = "no leaf was found"
+NOT_LESIONS = "the model boxes whole leaves or fruit, not lesions"
+# The copy that is measured shows the photo, its leaves and its lesions at least this large.
+_PHOTO_SIDE, _LEAF_SIDE, _LESION_SIDE = 860, 300, 16
+_MOST_PIXELS = 25e6
 
 
-def measured(
-    model: Model, tables: Tables, photo: PhotoSource, name: str, found: Detections, tile: int | None
-) -> tuple[Pixels, Measurement, Record]:
-    """The pixels that were measured, the measurement, and the photo's row. It works at twice the model's scale."""
+def measure_with(
+    model: Model,
+    photo: AnySource,
+    found: Detections | None = None,
+    *,
+    min_score: float | None = None,
+    tile: int | None = None,
+) -> Measurement:
+    """Measure what `model` finds. `found` are its rows for the photo, if those are at hand."""
+    if found is None:
+        found = model.predict(photo, min_score=min_score, tile=tile).detections
+    if not (info := model.info).counts_lesions:
+        return unmeasured(photo, NOT_LESIONS)
+    views = Views(photo, _PHOTO_SIDE)
+    lesions, organs = found.without_classes(info.organs), found.of_classes(info.organs)
+    saw_no_leaves = bool(info.appearance) and info.leaf_size is None
+    if _need_finding(organs) and not saw_no_leaves:
+        organs = find_leaves(views, closely=True) or organs
+    needs_organ = info.leaf_size is not None or bool(info.organs and info.classes)
+    measurement = _measured(views, lesions, organs, by_colour=not needs_organ)
+    if needs_organ and not measurement.leaves:
+        return replace(measurement, is_counted=False, notes=(NO_LEAF,))
+    if found.capped:
+        measurement = _noted(measurement, "the model reached its limit of boxes")
+    return measurement
 
-    def fit(size: Size) -> Size:
-        limit = max(size) * math.sqrt(_MOST_PIXELS / (size[0] * size[1]))
-        return fit_within(min(max(2 * max(model.input_size(size, tile)), _LEAST_SIDE), limit))(size)
 
-    pixels, size = read_photo(photo, fit)
-    measurement = measure_photo(pixels, size, found)
-    return pixels, measurement, tables.photo(name, measurement) | read_capture(photo)._asdict()
+def measure_instances(
+    photo: AnySource, instances: Instances, organs: Collection[str] = ORGANS_BY_NAME
+) -> Measurement:
+    """Measure labels or detections. Their outlined `organs` stand; else leaves are found."""
+    if isinstance(instances, Boxes):
+        instances = instances[~instances.crowd]
+    names = organs_among(set(instances.labels), organs)
+    lesions, given = instances.without_classes(names), instances.of_classes(names)
+    views = Views(photo, _PHOTO_SIDE)
+    if len(given) and given.outlined.all():
+        pixels = _measured_copy(views, lesions, given)
+        measurement = measure_photo(pixels, views.size, lesions, given.outlines.tolist())
+        return _finished(views, measurement, find_marker(pixels, views.size))
+    if _need_finding(given):
+        given = find_leaves(views, closely=True) or given
+    return _measured(views, lesions, given, by_colour=True)
+
+
+def unmeasured(photo: AnySource, reason: str) -> Measurement:
+    """The measurement of a photo that gives no figure."""
+    views = Views(photo, _PHOTO_SIDE)
+    pixels = _measured_copy(views, Detections(), Detections())
+    empty = _finished(views, measure_photo(pixels, views.size, Detections(), []), marker=None)
+    return replace(empty, is_counted=False, notes=(reason,))
+
+
+def require_learnt(model: Model) -> None:
+    """Refuse a model that found nothing in validation: it would call every leaf healthy."""
+    if model.info.training.get("val_ap50") == 0:
+        raise LesionError(
+            f"{model.path or 'This model'}: found no lesion on its validation photos (AP50 0), "
+            "so it would call every leaf healthy; train it for longer, or on more photos"
+        )
+
+
+def _need_finding(organs: Instances) -> bool:
+    """Whether the leaf finder knows better: there are no organs, or only bare boxes of leaves."""
+    are_leaves = all(class_key(name) == "leaf" for name in organs.labels)
+    return are_leaves and not organs.outlined.any()
+
+
+def _measured(
+    views: Views, lesions: Instances, organs: Instances, *, by_colour: bool
+) -> Measurement:
+    """With coarsely outlined organs. If there are none, `by_colour` looks for any object."""
+    pixels, size = _measured_copy(views, lesions, organs), views.size
+    marker = find_marker(pixels, size)
+    outlines = snapped(pixels, size, outlined_by_colour(pixels, organs, size).outlines.tolist())
+    failure = NO_LEAF
+    if by_colour and not outlines:
+        try:
+            outlines = objects_on_plain_background(pixels, size)
+        except NothingStandsOutError as error:
+            failure = str(error)
+    outlines = [outline for outline in outlines if not _is_marker(outline, marker)]
+    reasons = reasons_to_leave_out(pixels, size, outlines)
+    kept = [outline for outline, reason in zip(outlines, reasons, strict=True) if not reason]
+    measurement = measure_photo(pixels, size, lesions, kept)
+    if not len(organs) and np.count_nonzero(measurement.lesion_leaves) < len(lesions) / 2:
+        if measurement.leaves:
+            failure = "most lesions lie outside what stands out from the background"
+        measurement = measure_photo(pixels, size, measurement.lesions, [])
+    if measurement.leaves:
+        tally = Counter(filter(None, reasons))
+        measurement = _noted(
+            replace(measurement, left_out=tuple(leaf for leaf in outlines if leaf not in kept)),
+            *(f"leaves left out as {reason}: {count}" for reason, count in tally.items()),
+        )
+    else:
+        measurement = _noted(measurement, f"no percent: {failure}")
+    return _finished(views, measurement, marker)
+
+
+def _measured_copy(views: Views, lesions: Instances, organs: Instances) -> Pixels:
+    photo_side = math.sqrt(views.size[0] * views.size[1])
+    bare = lesions[~lesions.outlined]
+    scales = [_PHOTO_SIDE / photo_side] + [
+        side / max(1, float(np.median(np.sqrt(geometry.area(rows.xyxy)))))
+        for side, rows in ((_LEAF_SIDE, organs), (_LESION_SIDE, bare))
+        if len(rows)
+    ]
+    scale = min(1, max(scales), math.sqrt(_MOST_PIXELS) / photo_side)
+    pixels = views.copy(scale)
+    if pixels.shape[1] < 1.5 * scale * views.size[0]:
+        return pixels
+    width, height = (max(1, round(side * scale)) for side in views.size)
+    return resized(pixels, (width, height))
+
+
+def _is_marker(outline: Outline, marker: Marker | None) -> bool:
+    if marker is None:
+        return False
+    shared = geometry.intersection(outline.bounds, Outline([marker.corners]).bounds)
+    return bool(shared > 0.4 * geometry.area(outline.bounds))
+
+
+def _finished(views: Views, measurement: Measurement, marker: Marker | None) -> Measurement:
+    capture = read_capture(views.source) if isinstance(views.source, PhotoSource) else Capture()
+    if marker and marker.is_slanted:
+        measurement = _noted(measurement, "the marker is seen at a slant, so sizes in mm are rough")
+    return replace(measurement, marker=marker, capture=capture)
+
+
+def _noted(measurement: Measurement, *notes: str) -> Measurement:
+    return replace(measurement, notes=(*measurement.notes, *notes))

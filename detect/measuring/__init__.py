@@ -1,1 +1,1 @@
-"""From boxes to areas, and from those to plots. Pure functions."""
+"""From outlines to areas, and from those to plots. Pure functions."""

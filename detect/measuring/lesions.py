@@ -1,75 +1,99 @@
-"""Which pixels inside the boxes are lesion.
+"""Outlines for boxes that have none, by colour.
 
-No colour is assumed. Each photo shows its own: the boxes' middles are lesion, and their surroundings are not.
+No colour is assumed. Each photo shows them: the boxes' middles are lesion, and their surroundings
+are not.
 """
+
+from collections.abc import Sequence
+from typing import TypeVar
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
-from scipy import ndimage
 
 from detect.core import geometry
 from detect.core.detector import Pixels
-from detect.core.geometry import Flags, Floats
-from detect.measuring.leaves import filled, window
+from detect.core.geometry import Flags, Floats, Size, Window
+from detect.core.instances import Instances
+from detect.core.outline import Outline
+from detect.images import size_of
+from detect.measuring import masks
+from detect.measuring.masks import region
 
-_BINS = (16, 48, 48)  # of lightness, and of each of a and b from 80 to 176
+Rows = TypeVar("Rows", bound=Instances)
+_MOST_EVIDENCE = 3
 
 
-def lesion_map(pixels: Pixels, boxes: Floats, leaf: Flags) -> NDArray[np.int32]:
-    """Each lesion pixel as its box's number from 1. Where boxes overlap, it is the smallest one's.
+def outlined_by_colour(
+    pixels: Pixels, instances: Rows, size: Size | None = None, leaves: Sequence[Outline] = ()
+) -> Rows:
+    """The same rows, each with an outline. Those that have one keep it.
 
-    `leaf` is the mask of the leaves; it is empty if none was found.
+    Args:
+        pixels: the photo, or a smaller copy of the photo of `size`.
+        leaves: where they are known, the background in a box at a leaf's edge is left out.
     """
-    owners = np.zeros(pixels.shape[:2], np.int32)
-    if not len(boxes):
-        return owners
-    lab = cv2.cvtColor(pixels, cv2.COLOR_RGB2LAB)
+    bare = np.flatnonzero(~instances.outlined)
+    if not len(bare):
+        return instances
+    copy_size = size_of(pixels)
+    size = size or copy_size
+    boxes = geometry.rescaled(instances.xyxy, size, copy_size)
+    off_leaf = np.zeros(pixels.shape[:2], bool)
+    if leaves:
+        on_copy = (masks.rescaled(leaf, size, copy_size) for leaf in leaves)
+        off_leaf = ~masks.filled(masks.painted(on_copy, (0, 0, *copy_size)))
+    against_tissue, against_background = _evidence(pixels, boxes, off_leaf)
 
-    def colours(region: tuple[slice, slice]) -> np.ndarray:
-        own = lab[region].astype(np.int32)
-        chroma = ((own[..., 1:] - 80) // 2).clip(0, _BINS[1] - 1)
-        return (own[..., 0] // 16 * _BINS[1] + chroma[..., 0]) * _BINS[2] + chroma[..., 1]
-
-    boxed = np.zeros(owners.shape, bool)
-    for box in boxes:
-        boxed[window(box)] = True
-    middles = [own[_radii(own.shape) <= 1] for own in map(colours, map(window, boxes))]
-    inside, off_leaf = _density(middles), ~leaf if leaf.any() else leaf
-    rings = [window(box, 2 + 0.3 * np.sqrt(geometry.area(box))) for box in boxes]
-
-    def evidence_against(others: Flags) -> Floats:
-        outside = _density([colours(ring)[others[ring] & ~boxed[ring]] for ring in rings])
-        return np.log((inside + 1e-7) / (outside + 1e-7)).clip(-3, 3).astype(np.float32)
-
-    against_tissue, against_background = evidence_against(~off_leaf), evidence_against(off_leaf)
-
-    for row in np.argsort(-geometry.area(boxes)):
-        own = colours(region := window(boxes[row]))
+    outlines = instances.outlines.copy()
+    for row in bare:
+        window = _window(boxes[row], copy_size)
+        colours = masks.colour_bins(pixels[region(window)])
         # Off the leaf, only a colour that the background lacks is dead tissue.
-        evidence = np.where(off_leaf[region], against_background[own] - 1.5, against_tissue[own])
-        # A lesion is likelier in the middle of its box than in a corner.
-        odds = cv2.GaussianBlur(evidence, (0, 0), 0.5 + min(own.shape) / 60) + 2.5 * (
-            0.6 - _radii(own.shape)
+        evidence = np.where(
+            off_leaf[region(window)], against_background[colours] - 1.5, against_tissue[colours]
         )
-        owners[region][filled((odds > 0).astype(np.uint8)) > 0] = row + 1
-    return owners
+        smoothed = cv2.GaussianBlur(evidence, (0, 0), 0.5 + min(colours.shape) / 60)
+        radii = _radii(colours.shape)
+        # A lesion is likelier in the middle of its box than in a corner.
+        is_lesion = smoothed + 2.5 * (0.6 - radii) > 0
+        if not is_lesion.any():
+            is_lesion = radii <= max(0.5, radii.min())
+        outline = Outline.from_mask(masks.filled(is_lesion), *window[:2])
+        outlines[row] = outline and masks.rescaled(outline, copy_size, size)
+    return instances.replace(outlines=outlines)
+
+
+def _evidence(pixels: Pixels, boxes: Floats, off_leaf: Flags) -> tuple[masks.Values, masks.Values]:
+    """Each colour's log odds of being lesion, against healthy tissue and against the background."""
+    size = size_of(pixels)
+    boxed = np.zeros(off_leaf.shape, bool)
+    middles, tissue, background = [], [], []
+    for box in boxes:
+        inside = region(_window(box, size))
+        boxed[inside] = True
+        colours = masks.colour_bins(pixels[inside])
+        middles.append(colours[_radii(colours.shape) <= 1])
+    for box in boxes:
+        around = region(_window(box, size, margin=2 + 0.3 * np.sqrt(geometry.area(box))))
+        colours = masks.colour_bins(pixels[around])
+        tissue.append(colours[~boxed[around] & ~off_leaf[around]])
+        background.append(colours[~boxed[around] & off_leaf[around]])
+    lesion = masks.colour_shares(middles)
+    return (
+        masks.log_odds(lesion, masks.colour_shares(tissue), _MOST_EVIDENCE),
+        masks.log_odds(lesion, masks.colour_shares(background), _MOST_EVIDENCE),
+    )
+
+
+def _window(box: Floats, size: Size, margin: float = 0) -> Window:
+    """The nearest whole pixels of a box: at least one."""
+    widened = np.rint(box + np.array([-1, -1, 1, 1]) * margin)
+    left, top, right, bottom = geometry.clipped(widened, size).astype(int).tolist()
+    right, bottom = max(right, 1), max(bottom, 1)
+    return min(left, right - 1), min(top, bottom - 1), right, bottom
 
 
 def _radii(shape: tuple[int, ...]) -> Floats:
     """Each pixel's distance from the middle, which is 1 on the inscribed ellipse."""
     rows, columns = ((np.arange(side) + 0.5) * 2 / side - 1 for side in shape)
     return np.hypot(rows[:, None], columns)
-
-
-def _density(samples: list[np.ndarray]) -> Floats:
-    """Colours' smoothed shares. A large box counts by its side and not its area, so small ones are heard too."""
-    weights = np.concatenate([np.full(len(own), max(len(own), 1) ** -0.5) for own in samples])
-    counts = (
-        np.bincount(np.concatenate(samples), weights, np.prod(_BINS))
-        .reshape(_BINS)
-        .astype(np.float32)
-    )
-    return ndimage.gaussian_filter(counts, (0.7, 1, 1), truncate=3).ravel() / max(
-        counts.sum(), 1e-9
-    )

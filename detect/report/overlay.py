@@ -1,45 +1,55 @@
 """A picture of what was measured."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import cv2
 import numpy as np
 from PIL import Image, ImageColor
 
-from detect.core.detector import Pixels
-from detect.drawing import COLOURS, canvas, write_tag
-from detect.measuring.severity import Measurement, Record
+from detect.core import geometry
+from detect.core.outline import Outline
+from detect.drawing import canvas, colour_of, write_tag
+from detect.measuring.severity import Measurement
+
+_LEAF, _LEFT_OUT, _MARKER = "#1050ff", "#a0a0a0", "#39ff14"
+_SUBPIXEL_BITS = 4
 
 
-def draw_overlay(
-    pixels: Pixels, own: Measurement, classes: Sequence[str], record: Record
-) -> Image.Image:
-    """Leaves outlined in blue, and lesions' pixels outlined in their class's colour. `pixels` were measured."""
-    image, zoom, line, text_size = canvas(pixels)
-    drawn = np.array(image)
+def draw_overlay(measurement: Measurement, classes: Sequence[str]) -> Image.Image:
+    """Leaves in blue, those left out in grey, and lesions in the colours of `classes`."""
+    image, _, line, text_size = canvas(measurement.pixels)
+    drawn, zoom = np.array(image), np.divide(image.size, measurement.size)
 
-    def outline(mask: np.ndarray, colour: str, width: int) -> None:
-        enlarged = cv2.resize(mask.astype(np.uint8) * 255, image.size) > 127
-        outlines, _ = cv2.findContours(
-            enlarged.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE
-        )
-        cv2.polylines(drawn, outlines, True, ImageColor.getrgb(colour), width, cv2.LINE_AA)
+    def trace(outlines: Iterable[Outline], colour: str) -> None:
+        rings = [
+            np.rint((ring * zoom - 0.5) * 2**_SUBPIXEL_BITS).astype(np.int32)
+            for outline in outlines
+            for ring in outline.rings
+        ]
+        rgb = ImageColor.getrgb(colour)
+        cv2.polylines(drawn, rings, True, rgb, line - 1, cv2.LINE_AA, _SUBPIXEL_BITS)
 
-    outline(own.leaf_map > 0, "#1050ff", line - 1)
-    for number, name in enumerate(classes):
-        if (wanted := np.append(False, own.detections.labels == name)).any():
-            outline(wanted[own.lesion_map], COLOURS[number % len(COLOURS)], line - 1)
+    trace(measurement.left_out, _LEFT_OUT)
+    trace((leaf.outline for leaf in measurement.leaves), _LEAF)
+    if measurement.marker:
+        trace([Outline([measurement.marker.corners])], _MARKER)
+    for name in sorted(set(measurement.lesions.labels)) if measurement.is_counted else ():
+        trace(measurement.lesions.of_classes([name]).outlines, colour_of(name, classes))
+
     image = Image.fromarray(drawn)
-    if len(own.leaf_areas) > 1:
-        from scipy import ndimage
-
-        for number, (rows, columns) in enumerate(ndimage.find_objects(own.leaf_map)):
-            percent = 100 * own.diseased_areas[number] / own.leaf_areas[number]
-            corner = columns.start * zoom, (rows.start + rows.stop) / 2 * zoom
-            write_tag(
-                image, corner, f"{number + 1}: {percent:.1f}%", "", round(0.8 * text_size), line
-            )
-    percent = record["percent_leaf_area"]
-    share = "no leaf found" if percent is None else f"{percent:.2f}% of leaf area"
-    write_tag(image, (0, 0), f"Lesions: {record['lesions']}", f", {share}", text_size, line)
+    for number, leaf in enumerate(measurement.leaves if len(measurement.leaves) > 1 else (), 1):
+        x, y = geometry.centres(leaf.outline.bounds) * zoom
+        corner = max(0, x - 2 * text_size), y - text_size / 2
+        write_tag(image, corner, f"{number}: {leaf.percent:.1f}%", "", round(0.8 * text_size), line)
+    for row, caption in enumerate(_captions(measurement)):
+        write_tag(image, (0, row * 1.3 * text_size), caption, "", text_size, line)
     return image
+
+
+def _captions(measurement: Measurement) -> list[str]:
+    if not measurement.is_counted:
+        return [measurement.notes[0].capitalize()]
+    percent = measurement.percent
+    share = "no leaf found" if percent is None else f"{percent:.2f}% of leaf area"
+    flags = ["Unlike the model's training photos"] if measurement.unfamiliar else []
+    return [f"Lesions: {measurement.lesion_count}, {share}", *flags]

@@ -16,9 +16,9 @@ from detect.images import UnreadablePhotoError, Upload, fit_within, is_plain_jpe
 from detect.inference.answers import Answers
 from detect.inference.base import Scaled
 from detect.inference.loading import AnyModel
-from detect.inference.measuring import measured
+from detect.inference.measuring import measure_with
 from detect.inference.predictor import Model
-from detect.measuring.severity import Tables
+from detect.measuring.tables import Tables
 from detect.report.overlay import draw_overlay
 from detect.report.pages import data_address
 from detect.web.batching import Batcher
@@ -228,13 +228,12 @@ def _answer(job: _Job, size: Size, candidates: Any, tile: int | None) -> str:
             "capped": found.capped,
         }
         if measure:
-            pixels, measurement, record = measured(
-                model, Tables(model.classes), upload, name, found, tile
-            )
+            measurement = measure_with(model, upload, found)
+            record = Tables(model.task.counted_classes).photo(name, measurement)
             content["severity"] = record
             tables["photos.csv"] = tuple(record), [list(record.values())]
             if report:
-                pictures["areas"] = draw_overlay(pixels, measurement, model.classes, record)
+                pictures["areas"] = draw_overlay(measurement, model.classes)
     else:
         content |= {
             "label": found.label,

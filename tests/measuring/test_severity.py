@@ -1,58 +1,44 @@
+import tracemalloc
+
 import cv2
 import numpy as np
 import pytest
 
 from detect import Detections
-from detect.measuring.agreement import agreement
-from detect.measuring.severity import Tables, measure_photo
+from detect.core.outline import Outline
+from detect.measuring.lesions import outlined_by_colour
+from detect.measuring.severity import measure_photo
+from detect.measuring.tables import Tables
+from tests.measuring.scenes import LEAF_AREA, SIZE, ellipse, scene
 
-GREEN = (60, 120, 45)
-
-
-def scene(
-    background=(235, 235, 235),
-    lesion=(110, 60, 25),
-    leaves=((200, 150),),
-    spots=((170, 150, 20), (250, 140, 10)),
-):
-    pixels = np.full((300, 800, 3), background, np.uint8)
-    for x, y in leaves:
-        cv2.ellipse(
-            pixels, (x + 14, y + 14), (150, 90), 0, 0, 360, [0.55 * own for own in background], -1
-        )  # its shadow
-        cv2.ellipse(pixels, (x, y), (150, 90), 0, 0, 360, GREEN, -1)
-    for x, y, radius in spots:
-        cv2.circle(pixels, (x, y), radius, lesion, -1)
-    noisy = (
-        (pixels + np.random.default_rng(0).normal(0, 3, pixels.shape)).clip(0, 255).astype(np.uint8)
-    )
-    boxes = [[x - radius, y - radius, x + radius + 1, y + radius + 1] for x, y, radius in spots]
-    return noisy, Detections(boxes, ["spot"] * len(spots), [0.9] * len(spots))
+LEAF = ellipse(200, 150)
 
 
-def row(pixels, found, **options):
-    return Tables(["spot"], **options).photo("a", measure_photo(pixels, (800, 300), found))
+def row(pixels, found, leaves=(LEAF,), **options):
+    return Tables(["spot"], **options).photo("a", measure_photo(pixels, SIZE, found, leaves))
 
 
-@pytest.mark.parametrize(
-    "background", [(235, 235, 235), (140, 125, 150), (15, 15, 15), (40, 70, 170)]
-)
+def square(left, top, side):
+    return Outline([np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * side + (left, top)])
+
+
+def outlined(outlines, labels):
+    boxes = [outline.bounds for outline in outlines]
+    return Detections(boxes, labels, [0.9] * len(boxes), outlines=outlines)
+
+
+@pytest.mark.parametrize("background", [(235, 235, 235), (15, 15, 15), (40, 70, 170)])
 @pytest.mark.parametrize("lesion", [(110, 60, 25), (210, 190, 50), (225, 225, 220), (25, 25, 20)])
 def test_the_percent_is_of_pixels_and_not_of_boxes(background, lesion):
-    assert row(*scene(background, lesion))["percent_leaf_area"] == pytest.approx(
-        100 * 500 / (150 * 90), rel=0.07
-    )
+    percent = row(*scene(background, lesion))["percent_leaf_area"]
+    assert percent == pytest.approx(100 * 500 / (150 * 90), rel=0.07)
 
 
 def test_a_healthy_leaf_gets_zeros_and_areas_follow_the_scale():
     record = row(*scene(spots=()), pixels_per_mm=10)
-    assert (
-        record["lesions"],
-        record["percent_leaf_area"],
-        record["lesion_area_mm2"],
-        record["note"],
-    ) == (0, 0, 0, "")
-    assert record["leaf_area_mm2"] == pytest.approx(np.pi * 15 * 9, rel=0.04)
+    cells = [record[name] for name in ("lesions", "percent_leaf_area", "lesion_area_mm2", "note")]
+    assert cells == [0, 0, 0, ""] and "leaf_area_px" not in record
+    assert record["leaf_area_mm2"] == pytest.approx(LEAF_AREA / 100, rel=0.01)
 
 
 def test_areas_are_those_of_the_full_photo_when_a_smaller_copy_is_measured():
@@ -61,58 +47,52 @@ def test_areas_are_those_of_the_full_photo_when_a_smaller_copy_is_measured():
     assert halved["lesion_area_px"] == pytest.approx(np.pi * 500, rel=0.12)
 
 
-def test_leaves_on_a_sheet_are_reported_one_by_one():
-    pixels, found = scene(leaves=((200, 140), (600, 160)), spots=((600, 160, 30),))
-    first, second = Tables(["spot"]).leaves("a", measure_photo(pixels, (800, 300), found))
+def test_leaves_are_reported_one_by_one_under_one_header():
+    pixels, found = scene(leaves=((200, 160), (600, 140)), spots=((600, 160, 30),))
+    measurement = measure_photo(pixels, SIZE, found, [ellipse(600, 140), ellipse(200, 160)])
+    tables = Tables(["spot"])
+    first, second = tables.leaves("a", measurement)
     assert (first["lesions"], first["percent_leaf_area"], second["lesions"]) == (0, 0, 1)
     assert second["percent_leaf_area"] == pytest.approx(100 * 900 / (150 * 90), rel=0.07)
+    assert list(first) == tables.columns("leaves")
+    assert list(tables.lesions("a", measurement)[0]) == tables.columns("lesions")
 
 
 def test_the_background_in_a_box_at_the_leaf_s_edge_is_no_lesion():
     pixels, _ = scene(spots=())
-    is_leaf = pixels[..., 1] > pixels[..., 2].astype(int) + 40
-    tip = is_leaf & (np.arange(800) >= 300)
+    tip = LEAF.mask((0, 0, *SIZE)) & (np.arange(800) >= 300)
     pixels[tip] = 60, 35, 20
     record = row(pixels, Detections([[300, 82, 352, 218]], ["spot"], [0.9]))
     assert record["lesion_area_px"] == pytest.approx(tip.sum(), rel=0.08)
 
 
-@pytest.mark.parametrize(
-    ("kind", "reason"), [("foliage", "foliage"), ("clutter", "not plain"), ("blank", "stands out")]
-)
-def test_without_a_leaf_the_percent_is_empty_with_the_reason(kind, reason):
-    pixels, found = scene(
-        GREEN if kind == "foliage" else (235, 235, 235), (235, 235, 235), leaves=()
-    )
-    if kind == "clutter":
-        pixels = cv2.resize(
-            np.random.default_rng(0).integers(0, 256, (12, 30, 3), np.uint8), (800, 300)
-        )
-    record = row(pixels, found)
-    assert (record["lesions"], record["percent_leaf_area"], record["leaf_area_px"]) == (
-        2,
-        None,
-        None,
-    )
-    assert reason in record["note"]
+def test_outlines_are_used_as_they_are_and_overlaps_count_once():
+    squares = [square(10, 10, 20), square(20, 10, 20), square(50, 50, 10), square(500, 50, 10)]
+    found = outlined(squares, ["spot", "spot", "rust", "rust"])
+    measurement = measure_photo(scene()[0], SIZE, found, [square(0, 0, 100)])
+    record = Tables(["spot", "rust"]).photo("a", measurement)
+    percents = [record[f"percent_leaf_area{part}"] for part in ("", "(spot)", "(rust)")]
+    assert percents == [7, 6, 1] and record["lesions"] == 4
+    assert measurement.lesion_leaves.tolist() == [1, 1, 1, 0] and "on no leaf" in record["note"]
 
 
-def test_a_lesion_boxed_for_two_classes_counts_once():
-    pixels, found = scene()
-    twice = Detections(found.xyxy.repeat(2, axis=0), ["spot", "rust"] * 2, [0.9, 0.5, 0.4, 0.6])
-    record = Tables(["spot", "rust"]).photo("a", measure_photo(pixels, (800, 300), twice))
-    assert (record["lesions"], record["lesions(spot)"], record["lesions(rust)"]) == (2, 1, 1)
+def test_a_hole_is_measured_apart_unless_it_is_a_lesion():
+    leaf = Outline([*square(0, 0, 100).rings, *square(10, 10, 20).rings, *square(50, 50, 10).rings])
+    record = row(scene()[0], outlined([square(50, 50, 10)], ["spot"]), [leaf])
+    assert [record[f"{name}_area_px"] for name in ("leaf", "hole", "lesion")] == [9600, 400, 100]
 
 
-def test_concordance_punishes_an_offset_that_correlation_misses():
-    theirs = np.array([1.0, 2, 3, 4, 5])
-    result = agreement("", "", theirs + 2, theirs)
-    assert (result.concordance, result.correlation, result.bias) == pytest.approx(
-        (2 * 2 / (2 + 2 + 4), 1, 2)
-    )
+@pytest.mark.parametrize("box", [[0, 0, 0, 0], [799.9, 299.9, 800, 300], [0, 0, 800, 300]])
+def test_any_box_gets_an_outline(box):
+    assert outlined_by_colour(scene()[0], Detections([box], ["spot"], [0.9])).outlined.all()
 
 
-def test_a_shadow_that_the_leaf_tints_is_no_leaf():
-    pixels, found = scene()
-    pixels[np.abs(pixels.astype(int) - 129).max(axis=2) < 15] = 180, 170, 135
-    assert row(pixels, found)["leaf_area_px"] == pytest.approx(np.pi * 150 * 90, rel=0.04)
+def test_many_outlines_on_a_huge_photo_need_no_map():
+    spots = [square(100 + 150 * (n % 50), 100 + 140 * (n // 50), 20) for n in range(2000)]
+    pixels, found = scene()[0], outlined(spots, ["spot"] * 2000)
+    leaf = Outline([[(0, 0), (8000, 0), (8000, 6000), (0, 6000)]])
+    tracemalloc.start()
+    measurement = measure_photo(pixels, (8000, 6000), found, [leaf])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert measurement.leaves[0].diseased_area == 2000 * 400 and peak < 20e6

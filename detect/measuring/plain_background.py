@@ -1,0 +1,79 @@
+"""Whatever stands out from a plain background by its colour, whatever the shadows.
+
+This is for organs that no model outlines, such as fruit and roots.
+"""
+
+import cv2
+import numpy as np
+
+from detect.core.detector import Pixels
+from detect.core.geometry import Flags, Size
+from detect.core.outline import Outline
+from detect.images import fit_within, resized, size_of
+from detect.measuring import masks
+
+_WORKING_SIDE = 768
+_RIM = 0.03  # of each side: where the background is sampled
+# Distances between tints. Foliage lies 0.2 to 0.5 from grey.
+_SAME_TINT, _LEAST_CONTRAST, _FULL_CONTRAST = 0.11, 0.1, 0.3
+
+
+class NothingStandsOutError(Exception):
+    """The message is the reason, for the table."""
+
+
+def objects_on_plain_background(pixels: Pixels, size: Size) -> list[Outline]:
+    """Each separate object without its holes, on the photo of `size` that `pixels` is a copy of."""
+    small = resized(pixels, fit_within(_WORKING_SIDE)(size_of(pixels)))
+    mask = _coloured(small).astype(np.uint8)
+    opened = cv2.morphologyEx(mask, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
+    solid = masks.filled(cv2.morphologyEx(opened, cv2.MORPH_CLOSE, disc) > 0)
+    _, numbers, stats, _ = cv2.connectedComponentsWithStats(solid.view(np.uint8), connectivity=4)
+    areas = stats[1:, cv2.CC_STAT_AREA]
+    objects = []
+    for number in 1 + np.flatnonzero(areas >= max(mask.size / 2000, areas.max(initial=0) / 20)):
+        left, top, width, height, _ = stats[number].tolist()
+        part = numbers[top : top + height, left : left + width] == number
+        if outline := Outline.from_mask(part, left, top):
+            objects.append(masks.rescaled(outline, size_of(small), size))
+    if not objects:
+        raise NothingStandsOutError("nothing stands out from the background")
+    return objects
+
+
+def tints(pixels: Pixels) -> tuple[masks.Values, masks.Values]:
+    """Lightness from 0 to 255, and chroma over lightness, which hardly changes in a shadow."""
+    lab = cv2.cvtColor(pixels, cv2.COLOR_RGB2LAB).astype(np.float32)
+    # The constant keeps black's noise from passing for colour.
+    return lab[..., 0], np.asarray((lab[..., 1:] - 128) / (lab[..., :1] / 2.55 + 30), np.float32)
+
+
+def _coloured(pixels: Pixels) -> Flags:
+    """The pixels whose tint differs from that of the photo's rim."""
+    lightness, tint = tints(np.asarray(cv2.GaussianBlur(pixels, (0, 0), 1)))
+    rim = np.ones(lightness.shape, bool)
+    down, across = (max(1, round(side * _RIM)) for side in rim.shape)
+    rim[down:-down, across:-across] = False
+    background = np.median(tint[rim], axis=0)
+    if background[0] < -0.06 and background[1] > 0.1:
+        raise NothingStandsOutError("foliage reaches the photo's edges")
+    # In a shadow, a coloured cloth keeps its hue but loses up to half of its tint.
+    share = (tint @ background / (background @ background + 1e-6)).clip(0.6, 1)
+    offset = tint - share[..., None] * background
+    distance = cv2.magnitude(offset[..., 0], offset[..., 1])
+    if (distance[rim] < _SAME_TINT).mean() < 0.7:
+        raise NothingStandsOutError("the background is not plain")
+
+    levels = (np.minimum(distance / _FULL_CONTRAST, 1) * 255).astype(np.uint8)
+    otsu, _ = cv2.threshold(levels, 0, 255, cv2.THRESH_OTSU)
+    # Shadows lit by the sky turn blue or violet.
+    bluer = (offset[..., 1] < 0) & (offset[..., 0] > -_SAME_TINT) & (tint[..., 1] < 0)
+    coloured: Flags = (levels > max(otsu, 255 * _LEAST_CONTRAST / _FULL_CONTRAST)) & ~bluer
+    if not coloured.any():
+        return coloured
+    # Light through a thin object colours its shadow, which is paler and far weaker in tint.
+    inside, outside = np.median(lightness[coloured]), np.median(lightness[rim])
+    is_weak = distance < 0.45 * np.median(distance[coloured])
+    is_pale = lightness > inside + 0.25 * abs(outside - inside)
+    return np.asarray(coloured & ~(is_weak & is_pale))
