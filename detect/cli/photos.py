@@ -26,9 +26,12 @@ def predict(
     out: Annotated[Path, Option(metavar="DIR", help="For the CSV and the drawn photos.")],
     min_score: MinScore = None,
     tile: Tile = None,
-    draw: Annotated[bool, Option(help="Write each photo with its boxes.")] = True,
+    draw: Annotated[bool, Option(help="Write each photo with what was found.")] = True,
+    masks: Annotated[
+        bool, Option("--masks", help="Also write a map of each photo's detections, into DIR/masks.")
+    ] = False,
     labels: Annotated[
-        Literal["voc", "yolo"] | None, Option(help="Also write pre-labels, into DIR/labels.")
+        Literal["voc", "yolo", "coco", "labelme", "masks"] | None, Option(help="Also write pre-labels, into DIR/labels.")
     ] = None,
     seconds: Annotated[
         float | None, Option(min=0, help="Take only so much of a video or camera.")
@@ -43,18 +46,15 @@ def predict(
         min_score=min_score,
         tile=tile,
         draw=draw,
+        masks=masks,
         labels=labels,
         seconds=seconds,
+        keep=False,
         device=device,
     )
     from detect.video import is_video
 
-    found = (
-        f"{counted(sum(result.counts.values()), 'lesion')} on "
-        if result.has_boxes
-        else "Classified "
-    )
-    say(f"{found}{counted(result.photos, 'frame' if is_video(source) else 'photo')}: {result.csv}")
+    say(f"{result.headline('frame' if is_video(source) else 'photo')}: {result.csv}")
     for name, count in result.counts.items():
         if count:
             say(f"{count:8,}  {name}")

@@ -1,40 +1,15 @@
-"""A detector's and a classifier's answers as rows and pictures, and what `predict` returns."""
+"""Until its callers use `model.task`."""
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from PIL import Image
 
 from detect.core.detector import Pixels
-from detect.formats.sheet import read_frame_of_ours
 from detect.inference.base import pixels_of
 from detect.inference.loading import AnyModel
+from detect.inference.predictions import Predictions as Predictions
 from detect.inference.predictor import Model
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-
-@dataclass(frozen=True)
-class Predictions:
-    """What `predict` found and wrote.
-
-    `photos` counts frames too. `counts` are of lesions, or for a classifier of photos. `capped` names photos that may
-    show more lesions than a model reports.
-    """
-
-    csv: Path
-    photos: int
-    counts: dict[str, int]
-    capped: tuple[str, ...]
-    unreadable: tuple[str, ...]
-    has_boxes: bool
-    video: Path | None = None
-
-    def table(self) -> "pd.DataFrame":
-        """The rows of the CSV."""
-        return read_frame_of_ours(self.csv, texts=("filename", "class"))
 
 
 class Answers:

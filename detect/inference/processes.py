@@ -1,11 +1,14 @@
-"""The processes that torchrun started, on PyTorch's own distributed engine. Alone, a process needs no torch."""
+"""The processes that torchrun started, on `torch.distributed`. Alone, a process needs no torch."""
 
 import atexit
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from detect.core.machine import process_rank
 
+Item = TypeVar("Item")
 Value = TypeVar("Value")
+_ITEMS_A_ROUND = 512  # each process hands in its results after so many
 
 
 def join_processes() -> None:
@@ -31,3 +34,18 @@ def gathered(value: Value) -> list[Value]:
     values = [value] * processes
     distributed.all_gather_object(values, value)
     return values
+
+
+def shared_out(
+    work: Callable[[Sequence[Item]], Iterable[Value]], items: Sequence[Item]
+) -> Iterator[Value]:
+    """`work(items)`, a value an item. Each process does its share, and all get every value."""
+    rank, processes = process_rank()
+    if processes == 1:
+        yield from work(items)
+        return
+    for start in range(0, len(items), _ITEMS_A_ROUND * processes):
+        part = items[start : start + _ITEMS_A_ROUND * processes]
+        shares = gathered(list(work(part[rank::processes])))
+        for position in range(len(part)):
+            yield shares[position % processes][position // processes]

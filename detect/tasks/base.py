@@ -45,6 +45,10 @@ class Task(ABC, Generic[Answer]):
     def with_min_score(self, min_score: float | None) -> Self:
         """With `min_score`, if one is given, as its threshold."""
 
+    def for_table(self, min_score: float | None) -> Self:
+        """As `with_min_score`, with all the columns that it takes to score the table later."""
+        return self.with_min_score(min_score)
+
     @abstractmethod
     def decode(self, outputs: Sequence[np.ndarray]) -> Answer:
         """A network's outputs for one input."""
@@ -65,6 +69,10 @@ class Task(ABC, Generic[Answer]):
     @abstractmethod
     def counted(self, answer: Answer) -> Iterable[str]:
         """The class of each thing that an answer adds to the counts."""
+
+    def in_order(self, counts: Mapping[str, int]) -> dict[str, int]:
+        """The count of every counted class, and then of those that the model doesn't list."""
+        return dict.fromkeys(self.counted_classes, 0) | dict(sorted(counts.items()))
 
     @abstractmethod
     def headline(self, counts: Mapping[str, int], photos: str) -> str:

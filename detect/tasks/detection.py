@@ -13,7 +13,7 @@ from detect.core.errors import LesionError, counted
 from detect.core.geometry import Size
 from detect.core.instances import Detections
 from detect.drawing import draw_detections
-from detect.formats.detections import COLUMNS, detection_rows
+from detect.formats.detections import detection_columns, detection_rows
 from detect.formats.sheet import Row
 from detect.model_file import ModelInfo
 from detect.tasks import decoding
@@ -29,6 +29,7 @@ class Detection(Task[Detections]):
 
     threshold: float = 0.5
     organs: tuple[str, ...] = ()
+    score_columns: tuple[str, ...] = ()  # the classes whose scores have a column
     halves_runners_up: bool = False
 
     name = "detection"
@@ -51,6 +52,12 @@ class Detection(Task[Detections]):
             raise LesionError(f"`min_score` must lie between 0 and 1, not {min_score:g}")
         return replace(self, threshold=min_score)
 
+    def for_table(self, min_score: float | None) -> Self:
+        task = self.with_min_score(min_score)
+        if task.threshold < self.threshold and len(self.classes) > 1:
+            return replace(task, score_columns=self.classes)
+        return task
+
     def decode(self, outputs: Sequence[np.ndarray]) -> Detections:
         return decoding.decode_detections(
             outputs, self.classes, self.organs, halved=self.halves_runners_up
@@ -58,10 +65,10 @@ class Detection(Task[Detections]):
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return COLUMNS
+        return detection_columns(self.score_columns)
 
     def rows(self, name: str, answer: Detections) -> Iterable[Row]:
-        return detection_rows(name, answer)
+        return detection_rows(name, answer, self.score_columns)
 
     @property
     def counted_classes(self) -> tuple[str, ...]:
