@@ -4,7 +4,6 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -25,7 +24,7 @@ from detect.images import read_frame, write_photo
 from detect.inference.answers import Answers
 from detect.inference.base import AnyPhoto, as_source, pixels_of
 from detect.inference.instance_masks import instance_map, mask_names, with_outlines
-from detect.inference.loading import AnyModel, ModelLike, as_detector, as_model
+from detect.inference.loading import ModelLike, as_detector, as_model
 from detect.inference.predictions import Predictions
 from detect.inference.processes import gathered, shared_out
 from detect.tasks import Task
@@ -118,7 +117,9 @@ class _Job:
         names: set[str] = set()
         capped = []
         for number, photo in enumerate(map(as_source, photos), 1):
-            name = first_free_name(photo.name if isinstance(photo, Path) else f"photo-{number}", names)
+            name = first_free_name(
+                photo.name if isinstance(photo, Path) else f"photo-{number}", names
+            )
             names.add(name)
             (answer,) = self.model.run([photo], tile=self.tile, outlines_from=self.task.threshold)
             rows += self._add(name, photo, self.task.kept(answer))
@@ -137,7 +138,9 @@ class _Job:
         csv = claim(self.task.file_name)
         pictures = batch.picture_paths(claim) if draw else {}
         maps = _mask_paths(batch, claim, pictures.values()) if masks else {}
-        prelabels = labels and Prelabels(labels, claim.folder / "labels", self.model.classes, batch.names)
+        prelabels = labels and Prelabels(
+            labels, claim.folder / "labels", self.model.classes, batch.names
+        )
 
         def write_pictures(path: Path, answer: Any) -> Any:
             if masks or labels == "masks":

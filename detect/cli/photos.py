@@ -31,7 +31,8 @@ def predict(
         bool, Option("--masks", help="Also write a map of each photo's detections, into DIR/masks.")
     ] = False,
     labels: Annotated[
-        Literal["voc", "yolo", "coco", "labelme", "masks"] | None, Option(help="Also write pre-labels, into DIR/labels.")
+        Literal["voc", "yolo", "coco", "labelme", "masks"] | None,
+        Option(help="Also write pre-labels, into DIR/labels."),
     ] = None,
     seconds: Annotated[
         float | None, Option(min=0, help="Take only so much of a video or camera.")

@@ -12,7 +12,7 @@ HEALTHY, DISEASED = "healthy", "diseased"
 
 @dataclass(frozen=True, eq=False)
 class Diagnosis:
-    """A probability for each of `classes`. `label` is the likeliest, and `score` its probability."""
+    """A probability for each of `classes`. The likeliest is `label`, with `score`."""
 
     classes: Sequence[str]
     probabilities: Floats
@@ -27,7 +27,7 @@ class Diagnosis:
 
 
 def merged_classes(dataset: Dataset, healthy: str | None) -> Dataset:
-    """Class folders as `healthy`, where the name has that text, and `diseased`; unchanged if `healthy` is None."""
+    """Class folders as `healthy`, where the name has that text, and as `diseased` otherwise."""
     if healthy is None or set(dataset.classes) <= {HEALTHY, DISEASED}:
         return dataset
     key = class_key(healthy)

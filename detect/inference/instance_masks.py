@@ -43,7 +43,9 @@ def instance_map(found: Detections, size: Size, organs: Collection[str]) -> NDAr
     Lesions lie over organs, and smaller ones over larger. One without an outline fills its box.
     """
     if len(found) > np.iinfo(np.uint16).max:
-        raise LesionError(f"a 16-bit mask can't number {len(found):,} detections; raise `min_score`")
+        raise LesionError(
+            f"a 16-bit mask can't number {len(found):,} detections; raise `min_score`"
+        )
     areas = [
         coco_mask.area(outline.rle(size)) if outline else geometry.area(box)
         for outline, box in zip(found.outlines, found.xyxy, strict=True)

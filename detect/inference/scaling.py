@@ -8,7 +8,7 @@ GRID = 32  # networks take sides that are multiples of this
 
 
 def scaled_size(size: Size, side: float) -> Size:
-    """`size` scaled to the area of a square of `side`, each side rounded to the grid. A wide photo needs no padding."""
+    """`size` at the area of a square of `side`, on the grid. A wide photo needs no padding."""
     scale = side / math.sqrt(size[0] * size[1])
     width, height = (max(1, round(length * scale / GRID)) * GRID for length in size)
     return width, height

@@ -11,17 +11,15 @@ from detect.core.geometry import Floats
 from detect.images import size_of
 
 _MOST_TILES = 64
+_GAP = 2
 
 
 def heated(pixels: Pixels, heat: Floats) -> Pixels:
     """`heat`, from 0 to 1 and of any size, laid over a greyed photo."""
     levels = np.rint(255 * cv2.resize(heat, size_of(pixels)).clip(0, 1)).astype(np.uint8)
     grey = cv2.cvtColor(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
-    return np.asarray(
-        cv2.addWeighted(
-            grey, 0.5, cv2.applyColorMap(levels, cv2.COLORMAP_INFERNO)[..., ::-1], 0.65, 0
-        )
-    )
+    colours = cv2.applyColorMap(levels, cv2.COLORMAP_INFERNO)[..., ::-1]
+    return np.asarray(cv2.addWeighted(grey, 0.5, colours, 0.65, 0))
 
 
 def stretched(values: Floats) -> Floats:
@@ -32,14 +30,12 @@ def tile_sheet(tiles: Floats, side: int) -> Image.Image:
     """Maps (N, h, w), or colour filters (N, 3, h, w), each stretched to full contrast."""
     tiles = tiles[:_MOST_TILES]
     columns = math.ceil(math.sqrt(len(tiles)))
-    sheet = Image.new(
-        "RGB", (columns * (side + 4), math.ceil(len(tiles) / columns) * (side + 4)), "white"
-    )
+    pitch = side + 2 * _GAP
+    sheet = Image.new("RGB", (columns * pitch, math.ceil(len(tiles) / columns) * pitch), "white")
     for number, tile in enumerate(tiles):
-        levels = np.rint(
-            255 * stretched(np.moveaxis(tile, 0, 2) if tile.ndim == 3 else tile)
-        ).astype(np.uint8)
-        row, column = divmod(number, columns)
+        channels_last = np.moveaxis(tile, 0, 2) if tile.ndim == 3 else tile
+        levels = np.rint(255 * stretched(channels_last)).astype(np.uint8)
         enlarged = Image.fromarray(levels).resize((side, side), Image.Resampling.BOX)
-        sheet.paste(enlarged, (column * (side + 4) + 2, row * (side + 4) + 2))
+        row, column = divmod(number, columns)
+        sheet.paste(enlarged, (column * pitch + _GAP, row * pitch + _GAP))
     return sheet
