@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from detect import Detections
+from detect.core.outline import Outline
 from detect.drawing import draw_detections
 
 
@@ -33,3 +34,17 @@ def test_names_in_any_script_can_be_told_apart(names):
 
 def test_boxes_at_the_edge_and_of_no_size_are_drawn():
     assert (drawn((800, 600), "spot", [800, 0, 800, 0])[:8, -8:] != (40, 140, 50)).any()
+
+
+def test_an_outline_takes_the_place_of_the_box_and_an_organ_is_quieter():
+    pixels = np.full((800, 800, 3), (40, 140, 50), dtype=np.uint8)
+    diamond = Outline([[400, 200, 600, 400, 400, 600, 200, 400]])
+    found = Detections([diamond.bounds], ["a"], [0.9], outlines=[diamond])
+    lesion, organ = (
+        (np.asarray(draw_detections(pixels, found, [], organs=organs)) != pixels).any(axis=2)
+        for organs in ([], ["a"])
+    )
+    for marked in (lesion, organ):
+        assert marked[500, 500] and not (marked[400, 400] or marked[590:610, 590:610].any())
+    assert organ[100:].sum() < 0.7 * lesion[100:].sum()
+    assert (pixels == (40, 140, 50)).all()

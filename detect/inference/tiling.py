@@ -17,6 +17,7 @@ from detect.core.outline import Outline
 from detect.images import resized, size_of
 from detect.inference.runtime import Runtime
 from detect.inference.scaling import GRID, scaled_size
+from detect.inference.stitching import stitched
 
 WINDOW = 768
 _NO_WINDOW = -1
@@ -59,23 +60,32 @@ class Tiler:
     def run(self, pixels: Pixels, outlines_from: float | None = None) -> Detections:
         """Windows overlap by more than a large lesion, so nearly every lesion is whole in one.
 
-        Where a seam cuts a confident box that no window saw whole, the photo is searched again at
-        half the scale.
+        Where seams cut a confident lesion that no window saw whole, its outlined pieces are joined.
+        Failing that, the photo is searched again at half the scale.
         """
         if not self.needs_tiles(pixels):
             return self.runtime.run([pixels], outlines_from)[0]
-        found, window, is_cut = self._run_windows(pixels, outlines_from)
+        # Joining takes outlines, and the boxes mustn't depend on whether the caller wants those.
+        outlines_from = min(self.threshold, math.inf if outlines_from is None else outlines_from)
+        size = size_of(pixels)
+        found, window, cut_sides = self._run_windows(pixels, outlines_from)
+        is_cut = cut_sides.any(axis=1)
         whole = self._merge_windows(found[~is_cut], window[~is_cut])
         cut_rows = np.flatnonzero(is_cut & (found.scores >= self.threshold))
         explained = self._inside(found[cut_rows], whole.above(self.threshold / 2)).any(axis=1)
         cut_rows = cut_rows[~explained]
+
+        cut, bounds = found[cut_rows], self._windows(size)[window[cut_rows]]
+        joined, is_used = stitched(cut, bounds, cut_sides[cut_rows], cut.is_of(self.organs), size)
+        whole = Detections.concatenate([whole, joined])
+        cut_rows = cut_rows[~is_used & ~self._inside(cut, joined).any(axis=1)]
         if not len(cut_rows):
             return whole.best_first()
 
-        size = size_of(pixels)
         half = _halved(size)
         coarse = self.run(resized(pixels, half), outlines_from)
         coarse = coarse.above(self.threshold / 2).rescaled(half, size).replace(capped=False)
+        coarse = coarse[~self._same(coarse, joined).any(axis=1)]
         # Only boxes that explain a cut one count: at this scale a leaf can pass for a lesion.
         inside = self._inside(found[cut_rows], coarse)
         cut_rows = cut_rows[~inside[:, coarse.scores >= self.threshold].any(axis=1)]
@@ -118,7 +128,7 @@ class Tiler:
     def _run_windows(
         self, pixels: Pixels, outlines_from: float | None
     ) -> tuple[Detections, Ints, Flags]:
-        """The detections of all windows, the window of each, and whether a seam cuts it."""
+        """The detections of all windows, the window of each, and which of its sides seams cut."""
         size = size_of(pixels)
         windows = self._windows(size)
         crops = [pixels[top:bottom, left:right] for left, top, right, bottom in windows]
@@ -128,10 +138,10 @@ class Tiler:
         )
         window = np.repeat(np.arange(len(windows)), [len(part) for part in parts])
         is_seam = windows[window] != (0, 0, *size)
-        to_seam = np.where(is_seam, np.abs(found.xyxy - windows[window]), np.inf).min(axis=1)
+        to_seam = np.where(is_seam, np.abs(found.xyxy - windows[window]), np.inf)
         # Of two windows that show a lesion, that which shows more around it knows better.
         long_side = (found.xyxy[:, 2:] - found.xyxy[:, :2]).max(axis=1)
-        kept = to_seam >= (self.overlap - long_side) / 2 - 4 * _EDGE
+        kept = to_seam.min(axis=1) >= (self.overlap - long_side) / 2 - 4 * _EDGE
         return found[kept], window[kept], to_seam[kept] <= _EDGE
 
     def _merge_windows(self, found: Detections, window: Ints) -> Detections:
@@ -151,11 +161,19 @@ class Tiler:
                 keep[theirs[(same & ours_is_better).any(axis=0)]] = False
         return found[keep]
 
+    def _same(self, first: Detections, second: Detections) -> Flags:
+        """(first, second): which are one lesion, or one organ."""
+        overlap = geometry.iou(first.xyxy[:, None], second.xyxy)
+        return self._same_role(first, second) & (overlap > _SAME_LESION_IOU)
+
+    def _same_role(self, first: Detections, second: Detections) -> Flags:
+        return first.is_of(self.organs)[:, None] == second.is_of(self.organs)
+
     def _inside(self, parts: Detections, wholes: Detections) -> Flags:
         """(parts, wholes): which lies mostly in which, a lesion in a lesion or an organ in one."""
         shared = geometry.intersection(parts.xyxy[:, None], wholes.xyxy)
-        same_role = parts.is_of(self.organs)[:, None] == wholes.is_of(self.organs)
-        return same_role & (shared >= _SAME_LESION_INSIDE * geometry.area(parts.xyxy)[:, None])
+        is_inside = shared >= _SAME_LESION_INSIDE * geometry.area(parts.xyxy)[:, None]
+        return self._same_role(parts, wholes) & is_inside
 
 
 def _halved(size: Size) -> Size:
