@@ -1,13 +1,14 @@
-"""The only video decoder and encoder: OpenCV's, with its FFmpeg."""
+"""The only video decoder and encoder: FFmpeg's, through PyAV. OpenCV opens cameras."""
 
-import os
+import math
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from fractions import Fraction
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import cv2
 import numpy as np
@@ -16,11 +17,18 @@ from detect.core.atomic import atomic_path
 from detect.core.detector import Pixels
 from detect.core.errors import LesionError
 from detect.images import size_of
+from detect.images.colour import coded_conversion
+
+if TYPE_CHECKING:
+    import av
 
 VIDEO_SUFFIXES = frozenset(
-    {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".wmv", ".3gp"}
+    ".3gp .avi .flv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .ogv .ts .webm .wmv".split()  # noqa: SIM905
 )
 _CAMERA = re.compile(r"camera(?::(\d{1,2}))?")
+_USUAL_RATE = 30.0
+_TICK = Fraction(1, 90_000)  # of a second, as in MPEG
+_BT709, _SRGB_CURVE = 1, 13  # code points of ITU-T H.273
 
 
 class VideoFrame(NamedTuple):
@@ -31,65 +39,118 @@ class VideoFrame(NamedTuple):
 
 def is_video(source: Path) -> bool:
     """A video file, or `camera` or `camera:N`."""
-    return (
-        (source.suffix.lower() in VIDEO_SUFFIXES and source.is_file())
-        if source.exists()
-        else _is_camera(source)
-    )
-
-
-def _is_camera(source: Path) -> bool:
+    if source.exists():
+        return source.suffix.lower() in VIDEO_SUFFIXES and source.is_file()
     return bool(_CAMERA.fullmatch(str(source)))
 
 
+def open_video(source: Path) -> "Video | Camera":
+    return Video(source) if source.exists() else Camera(source)
+
+
 class Video:
-    """Upright RGB frames. A file gives every one; a `live` source drops those that nobody was ready for."""
+    """A file's upright sRGB frames, each at its own time.
+
+    Attributes:
+        rate: frames a second; their mean where they come unevenly.
+        stated_frames: an estimate, for a progress bar.
+        damage: what kept frames from being read; known once `frames` has ended.
+    """
+
+    live = False
 
     def __init__(self, source: Path) -> None:
-        os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
-        cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
-        self.source, self.live = source, _is_camera(source)
-        if self.live:
-            self._capture = cv2.VideoCapture(int(str(source).partition(":")[2] or 0))
-        else:
-            self._capture = cv2.VideoCapture(f"file:{source.resolve()}", cv2.CAP_FFMPEG)
-        if not self._capture.isOpened():
-            reason = (
-                "no such camera, or it is in use or not permitted"
-                if self.live
-                else "damaged, or not a video"
+        import av
+
+        self.damage: str | None = None
+        try:
+            # A playlist under a video's name must not reach the network.
+            self._file = av.open(
+                f"file:{source.resolve()}",
+                container_options={"protocol_whitelist": "file"},
+                metadata_errors="replace",
             )
-            raise LesionError(f"{source}: {reason}")
-        self._capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
-        rate = self._capture.get(cv2.CAP_PROP_FPS)
-        self.rate = rate if 0 < rate <= 1000 else 30.0
-        self.stated_frames = max(0, int(self._capture.get(cv2.CAP_PROP_FRAME_COUNT)))
+        except av.FFmpegError as error:
+            raise LesionError(f"{source}: damaged, or not a video") from error
+        stream = self._file.streams.best("video")
+        if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
+            self._file.close()
+            raise LesionError(f"{source}: holds no pictures that we can decode")
+        self._stream = stream
+        stream.thread_type = "AUTO"
+        self.rate = _sound_rate(float(stream.average_rate or stream.guessed_rate or 0))
+        self._stated_seconds = (self._file.duration or 0) / av.time_base
+        self.stated_frames = stream.frames or round(self._stated_seconds * self.rate)
 
     def frames(self, stop: threading.Event, seconds: float) -> Iterator[VideoFrame]:
-        """Until the source ends, `stop` is set or `seconds` of it have passed."""
-        every = self._every_frame(stop, seconds)
-        return newest_only(every) if self.live else every
+        """Until the file ends, `stop` is set or `seconds` of it have passed."""
+        start, at = None, -1 / self.rate
+        with self._file:
+            for number, frame in enumerate(self._decoded()):
+                if start is None:
+                    start = frame.time or 0.0
+                stated = (frame.time or 0.0) - start
+                # Some containers give no times, or give them in the order of decoding.
+                at = stated if stated > at else at + 1 / self.rate
+                if stop.is_set() or round(at, 6) >= seconds:
+                    break
+                yield VideoFrame(number=number, seconds=at, pixels=_upright_pixels(frame))
+
+    def _decoded(self) -> Iterator["av.VideoFrame"]:
+        import av
+
+        first, last = math.inf, -math.inf
+        try:
+            # The stated length is that of all streams: the sound may outlast the pictures.
+            for packet in self._file.demux():
+                if packet.pts is not None and packet.time_base:
+                    first = min(first, float(packet.pts * packet.time_base))
+                    end = packet.pts + (packet.duration or 0)
+                    last = max(last, float(end * packet.time_base))
+                if packet.stream.index == self._stream.index:
+                    try:
+                        yield from self._stream.decode(packet)
+                    except av.FFmpegError:
+                        self.damage = "some of its frames are damaged"
+        except av.FFmpegError as error:
+            self.damage = f"it breaks off ({error.strerror})"
+        length = last - min(first, 0)
+        if 0 < length < self._stated_seconds - max(0.5, 2 / self.rate):
+            self.damage = f"only {length:.1f} of its {self._stated_seconds:.1f} s could be read"
+
+
+class Camera:
+    """A camera's frames, without those that nobody was ready for."""
+
+    live, stated_frames, damage = True, 0, None
+
+    def __init__(self, source: Path) -> None:
+        cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+        self._capture = cv2.VideoCapture(int(str(source).partition(":")[2] or 0))
+        if not self._capture.isOpened():
+            raise LesionError(f"{source}: no such camera, or it is in use or not permitted")
+        self.rate = _sound_rate(self._capture.get(cv2.CAP_PROP_FPS))
+
+    def frames(self, stop: threading.Event, seconds: float) -> Iterator[VideoFrame]:
+        """Until `stop` is set or `seconds` have passed."""
+        return newest_only(self._every_frame(stop, seconds))
 
     def _every_frame(self, stop: threading.Event, seconds: float) -> Iterator[VideoFrame]:
         number, started = 0, None
         try:
             while not stop.is_set() and (frame := self._capture.read()[1]) is not None:
                 started = started or time.monotonic()
-                at = (
-                    time.monotonic() - started
-                    if self.live
-                    else self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
-                )
-                if at >= seconds:
+                if (at := time.monotonic() - started) >= seconds:
                     break
-                yield VideoFrame(number, at, np.asarray(cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)))
+                pixels = np.asarray(cv2.cvtColor(frame, cv2.COLOR_BGR2RGB))
+                yield VideoFrame(number=number, seconds=at, pixels=pixels)
                 number += 1
         finally:
             self._capture.release()
 
 
 def newest_only(frames: Iterator[VideoFrame]) -> Iterator[VideoFrame]:
-    """A thread drains `frames`, and each request gets the newest that hasn't been given yet."""
+    """A thread drains `frames`, and each request gets the newest that is still to give."""
     newest: list[VideoFrame] = []
     changed, ended = threading.Condition(), threading.Event()
 
@@ -114,29 +175,82 @@ def newest_only(frames: Iterator[VideoFrame]) -> Iterator[VideoFrame]:
         yield frame
 
 
+class VideoWriter:
+    """Calling it adds a picture. H.264 in 4:2:0 is what browsers and slide programs all play."""
+
+    def __init__(self, file: "av.container.OutputContainer", rate: float) -> None:
+        self._file, self._frame_ticks = file, round(1 / rate / _TICK)
+        self._last_tick = -self._frame_ticks
+        self._started = False
+        self._stream = file.add_stream(
+            "libx264",
+            rate=Fraction(rate).limit_denominator(1001),
+            # With B-frames, an MP4 of uneven frames states a wrong length.
+            options={"preset": "superfast", "crf": "21", "bf": "0"},
+        )
+        codec = self._stream.codec_context
+        codec.time_base, codec.pix_fmt = _TICK, "yuv420p"
+        codec.colorspace, codec.color_primaries, codec.color_trc = _BT709, _BT709, _SRGB_CURVE
+
+    def __call__(self, pixels: Pixels, frames: int = 1, *, seconds: float | None = None) -> None:
+        """Show `pixels` for so many `frames`, from `seconds` on or else right after the last."""
+        import av
+
+        width, height = size_of(pixels)
+        if width % 2 or height % 2:  # 4:2:0 needs even sides
+            pixels = np.pad(pixels, [(0, height % 2), (0, width % 2), (0, 0)], mode="edge")
+        if not self._started:
+            self._stream.width, self._stream.height = size_of(pixels)
+            self._started = True
+        picture = av.VideoFrame.from_ndarray(pixels, format="rgb24").reformat(
+            self._stream.width,
+            self._stream.height,
+            "yuv420p",
+            dst_colorspace="ITU709",
+            dst_color_range="MPEG",
+        )
+        tick = self._last_tick + self._frame_ticks
+        if seconds is not None:
+            tick = max(round(seconds / _TICK), self._last_tick + 1, 0)
+        for repeat in range(frames):
+            self._last_tick = tick + repeat * self._frame_ticks
+            picture.pts, picture.time_base = self._last_tick, _TICK
+            self._encode(picture)
+
+    def finish(self) -> None:
+        self._encode(None)
+
+    def _encode(self, picture: "av.VideoFrame | None") -> None:
+        for packet in self._stream.encode(picture):
+            packet.duration = self._frame_ticks  # counts only for the last
+            self._file.mux(packet)
+
+
 @contextmanager
-def write_video(path: Path, rate: float) -> Iterator[Callable[[Pixels, int], None]]:
-    """Yield a function that adds a picture for so many frames. The MP4 appears, whole, when the block ends."""
-    writer, written = cv2.VideoWriter(), 0
-    with atomic_path(path, durable=False, suffix=".mp4") as temporary:
+def write_video(path: Path, rate: float) -> Iterator[VideoWriter]:
+    """Yield a function that adds a picture. The MP4 appears, whole, when the block ends."""
+    import av
 
-        def add(pixels: Pixels, frames: int) -> None:
-            nonlocal written
-            if not (
-                written
-                or writer.open(
-                    str(temporary), cv2.VideoWriter.fourcc(*"mp4v"), rate, size_of(pixels)
-                )
-            ):
-                raise OSError("the encoder refused it")
-            picture = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
-            for _ in range(frames):
-                writer.write(picture)
-            written += frames
-
+    with atomic_path(path, durable=False) as temporary:
         try:
-            yield add
-        finally:
-            writer.release()
-        if cv2.VideoCapture(str(temporary), cv2.CAP_FFMPEG).get(cv2.CAP_PROP_FRAME_COUNT) < written:
-            raise OSError("is the disk full?")  # OpenCV reports no failed write
+            file = av.open(f"file:{temporary}", "w", "mp4", options={"movflags": "+faststart"})
+            try:
+                yield (writer := VideoWriter(file, rate))
+                writer.finish()
+                file.close()
+            finally:
+                with suppress(av.FFmpegError):
+                    file.close()
+        except av.FFmpegError as error:
+            raise OSError(error.errno, error.strerror) from error
+
+
+def _sound_rate(stated: float) -> float:
+    return stated if 0 < stated < 1000 else _USUAL_RATE
+
+
+def _upright_pixels(frame: "av.VideoFrame") -> Pixels:
+    to_srgb = coded_conversion(frame.color_primaries, frame.color_trc)
+    stored = frame.to_ndarray(format="rgb24")
+    pixels = np.ascontiguousarray(np.rot90(stored, round(frame.rotation / 90)), dtype=np.uint8)
+    return to_srgb(pixels) if to_srgb else pixels

@@ -8,19 +8,18 @@ from detect.core.paths import StrPath
 from detect.core.results import result_file
 from detect.inference import onnx_graph
 from detect.inference.exporting import exported
-from detect.inference.loading import AnyModel, read_model_file
-from detect.model_file import find_model
+from detect.inference.loading import ModelLike, file_of_model, read_model_file
 
 
-def export(model: AnyModel | StrPath, out: StrPath) -> Path:
+def export(model: ModelLike, out: StrPath) -> Path:
     """Write one ONNX file.
 
     It takes an RGB photo of any size, and gives boxes, scores and class numbers, or probabilities.
     """
     if (out := Path(out)).suffix.lower() != ".onnx":
         raise LesionError(f"{out}: the name of an exported model must end in .onnx")
-    source = model.path if isinstance(model, AnyModel) else find_model(model)
-    if source is None or source.suffix.lower() == ".onnx":
+    source = file_of_model(model, "export")
+    if source.suffix.lower() == ".onnx":
         raise LesionError(f"{source}: export needs a run folder or a .safetensors model file")
     model_file = read_model_file(source)
     if not model_file.graph:

@@ -24,13 +24,12 @@ before_replacing: dict[Path, Callable[[Path], None]] = {}
 
 
 @contextmanager
-def atomic_path(path: Path, *, durable: bool = True, suffix: str = "") -> Iterator[Path]:
+def atomic_path(path: Path, *, durable: bool = True) -> Iterator[Path]:
     """Yield a temporary path that replaces `path` once the block has ended well.
 
-    `durable` waits for the disk, so that the file also survives a power cut. `suffix` is for
-    writers that choose their format by the name.
+    `durable` waits for the disk, so that the file also survives a power cut.
     """
-    temporary = _part_beside(path, suffix)
+    temporary = _part_beside(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         _remove_leftovers_once(path.parent)
@@ -81,7 +80,7 @@ def write_text(path: Path, text: str) -> None:
 
 def remove_leftovers(folder: Path) -> None:
     """Remove the temporary files and folders that killed runs left in `folder`."""
-    for part in folder.glob(".lesion-*.part*"):
+    for part in folder.glob(".lesion-*.part"):
         with suppress(OSError):
             if not _is_abandoned(part):
                 continue
@@ -95,14 +94,14 @@ def remove_leftovers(folder: Path) -> None:
 _remove_leftovers_once = cache(remove_leftovers)
 
 
-def _part_beside(path: Path, suffix: str = "") -> Path:
-    return path.with_name(f".lesion-{_HOST}-{os.getpid()}-{secrets.token_hex(6)}.part{suffix}")
+def _part_beside(path: Path) -> Path:
+    return path.with_name(f".lesion-{_HOST}-{os.getpid()}-{secrets.token_hex(6)}.part")
 
 
 def _is_abandoned(part: Path) -> bool:
     import psutil
 
-    if not (writer := _PART_NAME.match(part.name)):
+    if not (writer := _PART_NAME.fullmatch(part.name)):
         return False
     if writer["host"] != _HOST:  # on a shared drive, where we can't see the process
         return part.stat().st_mtime < time.time() - _DAY

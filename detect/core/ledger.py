@@ -54,6 +54,14 @@ class Ledger:
                 file.write(b"\n" + json.dumps(entry).encode())
             self._note(entry)
 
+    def add_subfolder(self, name: str, kind: str) -> None:
+        """Note that results of this `kind` also lie below. They are in that folder's own ledger."""
+        self.add(Entry(name=f"{name}/", digest="", kind=kind))
+
+    def subfolders(self, kind: str) -> list[Path]:
+        names = [Path(entry.name) for entry in self.entries.get("", ()) if entry.kind == kind]
+        return [self.folder / name for name in names if not name.anchor and ".." not in name.parts]
+
     def _note(self, entry: Entry) -> None:
         self.entries[os.path.basename(entry.name)].add(entry)
 

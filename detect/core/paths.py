@@ -11,15 +11,15 @@ StrPath = str | os.PathLike[str]
 def first_free_path(path: Path) -> Path:
     """`path`, or else `path-2`, `path-3`, ..."""
     stem, suffix = (path.stem, path.suffix) if path.is_file() else (path.name, "")
-    candidates = (path.with_name(name + suffix) for name in _numbered(stem))
+    candidates = (path.with_name(name + suffix) for name in numbered(stem))
     return next(candidate for candidate in candidates if not os.path.lexists(candidate))
 
 
 def first_free_name(name: str, taken: Container[str]) -> str:
-    return next(candidate for candidate in _numbered(name) if candidate not in taken)
+    return next(candidate for candidate in numbered(name) if candidate not in taken)
 
 
-def _numbered(name: str) -> Iterator[str]:
+def numbered(name: str) -> Iterator[str]:
     return chain([name], (f"{name}-{number}" for number in count(2)))
 
 

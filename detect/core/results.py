@@ -14,7 +14,7 @@ from pathlib import Path
 from detect.core.atomic import before_replacing, remove_leftovers
 from detect.core.errors import LesionError
 from detect.core.folders import make_output_folder
-from detect.core.ledger import LEDGER_NAME, Entry, Ledger, file_digest
+from detect.core.ledger import Entry, Ledger, file_digest
 
 Claim = Callable[[str], Path]
 _Stamp = tuple[int, int, int] | None
@@ -45,8 +45,8 @@ class Results:
         return os.path.lexists(path) and not self._ledger(path.parent).holds(path.name)
 
     def earlier(self) -> dict[Path, _Stamp]:
-        """The unchanged results of this kind, in the folder and those right below it."""
-        below = [ledger.parent for ledger in self.folder.glob(f"*/{LEDGER_NAME}")]
+        """The unchanged results of this kind that earlier runs wrote."""
+        below = self._ledger(self.folder).subfolders(self.kind)
         found = {}
         for ledger in map(self._ledger, [self.folder, *below]):
             for file_name, versions in ledger.entries.items():
@@ -85,6 +85,8 @@ class Results:
 
     def _record(self, path: Path, name: str, kind: str, finished: Path) -> None:
         self._require_ours(path)  # the user may have saved it during the long work
+        if kind and path.parent != self.folder:
+            self._ledger(self.folder).add_subfolder(os.path.dirname(name), kind)
         self._ledger(path.parent).add(Entry(name=name, digest=file_digest(finished), kind=kind))
 
 

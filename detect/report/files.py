@@ -13,10 +13,8 @@ from detect.metrics.evaluation import ClassScores, Evaluation
 def write_evaluation(scores: Evaluation | ClassifierEvaluation, claim: Claim) -> None:
     """Write `scores.json`, `classes.csv` and `confusion.csv`."""
     write_text(claim("scores.json"), json.dumps(scores.to_dict(), indent=2) + "\n")
-    with write_sheet(
-        claim("classes.csv"),
-        [column.name for column in fields(scores.classes[0] if scores.classes else ClassScores)],
-    ) as add_rows:
+    columns = fields(scores.classes[0] if scores.classes else ClassScores)
+    with write_sheet(claim("classes.csv"), [column.name for column in columns]) as add_rows:
         add_rows(map(astuple, scores.classes))
     names = confusion_names(scores)
     with write_sheet(claim("confusion.csv"), ["labelled \\ detected", *names]) as add_rows:
@@ -24,4 +22,4 @@ def write_evaluation(scores: Evaluation | ClassifierEvaluation, claim: Claim) ->
 
 
 def confusion_names(scores: Evaluation | ClassifierEvaluation) -> list[str]:
-    return [*(own.name for own in scores.classes), "background"][: len(scores.confusion)]
+    return [*(row.name for row in scores.classes), "background"][: len(scores.confusion)]

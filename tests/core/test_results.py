@@ -22,7 +22,7 @@ def contents(folder):
 
 
 def test_a_rerun_replaces_its_results_and_removes_only_its_own_stale_ones(tmp_path):
-    run(tmp_path, "a.csv", "b.csv", "edited.csv", "figures/c d.svg")
+    run(tmp_path, "a.csv", "b.csv", "edited.csv", "figures/c d.svg", "masks/plot/a.png")
     run(tmp_path, "leaf.jpg", keep=True)
     run(tmp_path, "report.html", kind="report")
     run(tmp_path / "nested", "b.csv")
