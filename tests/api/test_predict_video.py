@@ -21,8 +21,9 @@ class BrightSpots:
     """Boxes whatever is bright."""
 
     classes = ("spot",)
+    score_threshold = 0.5
 
-    def __call__(self, photos):
+    def detect(self, photos):
         return [self.found(pixels) for pixels in photos]
 
     def found(self, pixels):
