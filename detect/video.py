@@ -68,7 +68,6 @@ class Video:
             self._file = av.open(
                 f"file:{source.resolve()}",
                 container_options={"protocol_whitelist": "file"},
-                metadata_errors="replace",
             )
         except av.FFmpegError as error:
             raise LesionError(f"{source}: damaged, or not a video") from error
@@ -77,7 +76,7 @@ class Video:
             self._file.close()
             raise LesionError(f"{source}: holds no pictures that we can decode")
         self._stream = stream
-        stream.thread_type = "AUTO"
+        stream.codec_context.thread_type = "AUTO"
         self.rate = _sound_rate(float(stream.average_rate or stream.guessed_rate or 0))
         self._stated_seconds = (self._file.duration or 0) / av.time_base
         self.stated_frames = stream.frames or round(self._stated_seconds * self.rate)
@@ -181,7 +180,6 @@ class VideoWriter:
     def __init__(self, file: "av.container.OutputContainer", rate: float) -> None:
         self._file, self._frame_ticks = file, round(1 / rate / _TICK)
         self._last_tick = -self._frame_ticks
-        self._started = False
         self._stream = file.add_stream(
             "libx264",
             rate=Fraction(rate).limit_denominator(1001),
@@ -199,12 +197,12 @@ class VideoWriter:
         width, height = size_of(pixels)
         if width % 2 or height % 2:  # 4:2:0 needs even sides
             pixels = np.pad(pixels, [(0, height % 2), (0, width % 2), (0, 0)], mode="edge")
-        if not self._started:
-            self._stream.width, self._stream.height = size_of(pixels)
-            self._started = True
+        codec = self._stream.codec_context
+        if not codec.is_open:
+            codec.width, codec.height = size_of(pixels)
         picture = av.VideoFrame.from_ndarray(pixels, format="rgb24").reformat(
-            self._stream.width,
-            self._stream.height,
+            codec.width,
+            codec.height,
             "yuv420p",
             dst_colorspace="ITU709",
             dst_color_range="MPEG",

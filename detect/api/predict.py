@@ -21,7 +21,6 @@ from detect.core.results import Results, results_in
 from detect.formats.prelabels import Prelabels
 from detect.formats.sheet import Row, sheet_text, write_sheet
 from detect.images import read_frame, write_photo
-from detect.inference.answers import Answers
 from detect.inference.base import AnyPhoto, as_source, pixels_of
 from detect.inference.instance_masks import instance_map, mask_names, with_outlines
 from detect.inference.loading import ModelLike, as_detector, as_model
@@ -108,9 +107,9 @@ class _Job:
                 result = self.on_video(source, folder, draw=False, seconds=seconds)
                 assert result.csv is not None
                 return replace(result, csv=None, csv_text=result.csv.read_text("utf-8"))
-        answers = Answers(self.model, self.task.threshold)
-        result = predict_video(answers, source, Path(out), self.tile, draw, seconds)
-        return replace(result, task=self.task)
+        return predict_video(
+            self.model, self.task, source, Path(out), tile=self.tile, draw=draw, seconds=seconds
+        )
 
     def on_pixels(self, photos: list[AnyPhoto]) -> Predictions:
         rows: list[Row] = [self.task.columns]

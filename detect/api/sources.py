@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,7 +12,7 @@ from detect.core.folders import without_repeats
 from detect.core.instances import Detections
 from detect.core.paths import StrPath
 from detect.core.results import Results
-from detect.images import UnreadablePhotoError, file_of, is_our_picture, pages_of
+from detect.images import UnreadablePhotoError, file_of, pages_of
 from detect.report.progress import tracked
 
 log = logging.getLogger(__name__)
@@ -48,9 +48,8 @@ class PhotoBatch:
         self.unreadable: list[str] = []
         self.capped: list[str] = []
 
-    def picture_paths(self, claim: Results | None = None) -> dict[Path, Path]:
+    def picture_paths(self, claim: Results) -> dict[Path, Path]:
         """Claim each photo's drawn copy: its name, with `.jpg` added unless it is a JPEG or PNG."""
-        claim = claim or Results(self.out or Path())
         pictures, taken = {}, {name.casefold() for name in self.names.values()}
         for path, name in self.names.items():
             if path.suffix.lower() not in (".jpg", ".jpeg", ".png"):
@@ -110,9 +109,3 @@ def _sources_and_root(source: Photos) -> tuple[list[Path], Path]:
         return sources, Path(os.path.commonpath(folders))
     except ValueError as error:
         raise LesionError("The photos must all lie on one drive") from error
-
-
-def require_ours(pictures: Iterable[Path], photos: Sequence[Path]) -> None:
-    for picture in pictures:
-        if picture.exists() and not is_our_picture(picture):
-            raise LesionError(f"{picture}: would be overwritten by a drawn photo")

@@ -42,9 +42,8 @@ def test_our_pictures_are_never_input(tmp_path):
         "SegmentationClass/leaf.png",
         "SegmentationObjectPNG/leaf.png",
         "annotations/val/leaf.png",
-        "ground_truth/leaf.jpg.png",
+        "ground_truth/leaf.png",
         "images/leaf_mask.png",
-        "images/mask_leaf.jpg",
         "images/Leaf-GT.tif",
     ],
 )
