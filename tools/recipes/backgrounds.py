@@ -137,7 +137,10 @@ def _distant(rng: Generator, materials: Materials, shape: Shape) -> Image:
         return px.lit(px.flat(shape, colour), 1 + px.noise(rng, shape, 10, 3) * rng.uniform(0, 0.2))
     side = int(rng.integers(16, 48))
     tile = cv2.resize(px.pick(rng, materials.foliage), (side, side), interpolation=cv2.INTER_AREA)
-    return px.lit(px.tiled(rng, tile, shape, 1), np.exp(px.noise(rng, shape, 25) * 0.25))
+    y, x = np.indices(shape, np.float32)
+    x, y = (axis + px.noise(rng, shape, 50) * 12 for axis in (x, y))  # hides the repeats
+    growth = cv2.remap(tile, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT_101)
+    return px.lit(growth, np.exp(px.noise(rng, shape, 25) * 0.25))
 
 
 def _filled(rng: Generator, texture: Image, shape: Shape) -> Image:

@@ -15,10 +15,13 @@ def greenness(pixels: Image) -> np.ndarray:
 def discoloured(pixels: Image, leaf: Mask) -> tuple[Mask, Mask]:
     """The clear lesions of a leaf, and the doubtful blemishes apart from them."""
     green = greenness(pixels)
-    inside = grown(leaf, -3)
+    inside = grown(leaf, -5)
     usual = float(np.median(green[leaf > 0]))
     healthy = as_mask(green > usual - 0.02) & leaf
     loss = (_spread(green, healthy, 20) - green) / (max(usual, 0.04) + 0.1)
+    smooth = blurred(pixels, 1).astype(np.float32)
+    is_paler = (smooth - _spread(smooth, healthy, 20))[..., 1:].min(axis=2) > 10
+    loss[is_paler & (green > 0.02)] = 0  # gloss
     doubtful = _without_lines(as_mask(loss > 0.16) & inside)
     candidates = _without_lines(as_mask(loss > 0.27) & inside)
     cores = as_mask((loss > 0.42) & (green < 0.025))
@@ -32,15 +35,20 @@ def discoloured(pixels: Image, leaf: Mask) -> tuple[Mask, Mask]:
     length = stats[:, [cv2.CC_STAT_WIDTH, cv2.CC_STAT_HEIGHT]].max(axis=1)
     is_lesion &= (length < 7 * thickness) | (thickness > 4.5)  # else a vein, or the leaf's rim
     # Regrown through the leaf's margin, which is left out above since outlines stray.
-    lesions = grown(as_mask(is_lesion[parts]), 3) & as_mask(loss > 0.27) & leaf
+    lesions = grown(as_mask(is_lesion[parts]), 4) & as_mask(loss > 0.27) & leaf
     _, blemishes = cv2.connectedComponents(doubtful)
     apart = ~np.isin(blemishes, np.unique(blemishes[lesions > 0]))
     return lesions, doubtful & as_mask(apart)
 
 
 def dark_specks(pixels: Image, leaf: Mask) -> Mask:
-    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
-    return _without_lines(as_mask(grey < 0.7 * cv2.medianBlur(grey, 11))) & grown(leaf, -3)
+    """Small dark dots, which differ too little in hue for `discoloured`."""
+    green = blurred(pixels[..., 1], 0.6)
+    dark = as_mask(green < 0.85 * cv2.medianBlur(green, 15)) & grown(leaf, -3)
+    _, parts, stats, _ = cv2.connectedComponentsWithStats(dark)
+    _, _, width, height, area = stats.T
+    is_dot = (area >= 4) & (area > 0.4 * np.maximum(width, height) ** 2)
+    return as_mask(is_dot[parts]) & dark
 
 
 def lesions_in_boxes(pixels: Image, boxes: np.ndarray) -> Mask | None:

@@ -47,9 +47,9 @@ class _Habit:
     at_edge: float = 0.12
 
 
-_SPECKS = _Habit(radius=(0.011, 0.024), count=(3, 45))
-_SPOTS = _Habit(radius=(0.022, 0.07), count=(1.5, 18))
-_BLIGHT = _Habit(radius=(0.09, 0.36), count=(1, 3), elongation=(1, 2), at_edge=0.6)
+_SPECKS = _Habit(radius=(0.011, 0.024), count=(5, 50))
+_SPOTS = _Habit(radius=(0.022, 0.07), count=(2.5, 22))
+_BLIGHT = _Habit(radius=(0.1, 0.42), count=(1, 3), elongation=(1, 2), at_edge=0.6)
 _SCORCH = _Habit(radius=(0.03, 0.09), count=(2, 10), elongation=(1, 2.5), at_edge=1)
 _STREAKS = _Habit(radius=(0.008, 0.05), count=(1.5, 22), elongation=(2.5, 9))
 
@@ -86,7 +86,7 @@ def infected(
     lesions = np.zeros_like(leaf)
     if cv2.countNonZero(leaf) < 400:
         return pixels, lesions
-    habits = {_SPECKS: 2, _SPOTS: 3.5, _BLIGHT: 3.2, _SCORCH: 0.8, _STREAKS: 0.3, None: 2.6}
+    habits = {_SPECKS: 2, _SPOTS: 3.5, _BLIGHT: 3.8, _SCORCH: 0.8, _STREAKS: 0.3, None: 2.6}
     if axis is not None:
         habits[_STREAKS] = 10
     for _ in range(1 + (rng.random() < 0.3)):
@@ -95,7 +95,17 @@ def infected(
         else:
             pixels, added = _transplanted(rng, materials, pixels, leaf)
         lesions |= added & leaf
+    if lesions.any() and rng.random() < 0.2:
+        pixels = _yellowed(rng, pixels, leaf, lesions)
     return pixels, lesions
+
+
+def _yellowed(rng: Generator, pixels: Image, leaf: Mask, lesions: Mask) -> Image:
+    """With the broad chlorosis of a sick leaf, which nobody labels."""
+    nearness = px.blurred(lesions.astype(np.float32), rng.uniform(15, 40))
+    share = nearness / nearness.max() * rng.uniform(0.5, 1.4) + px.noise(rng, leaf.shape, 50) * 0.1
+    yellow = recoloured(rng, pixels, leaf, YELLOWS)
+    return px.blend(pixels, yellow, share.clip(0, 0.9) * leaf * (1 - px.grown(lesions, -1) * 0.8))
 
 
 def _places(rng: Generator, leaf: Mask, count: int, at_edge: float) -> np.ndarray:
@@ -111,7 +121,7 @@ def _places(rng: Generator, leaf: Mask, count: int, at_edge: float) -> np.ndarra
 def _depth(
     rng: Generator, leaf: Mask, habit: _Habit, axis: float | None
 ) -> tuple[np.ndarray, float]:
-    """A field that is 1 at lesions' centres, 0 at their edges and negative outside; their radius."""
+    """A field that is 1 at lesions' centres and 0 at their edges, and their typical radius."""
     size = max(math.sqrt(cv2.countNonZero(leaf)), 0.6 * max(leaf.shape))
     typical = max(px.log_uniform(rng, *habit.radius) * size, 2.2)
     elongation = rng.uniform(*habit.elongation)
@@ -205,7 +215,7 @@ def _transplanted(
     donors = px.pick(rng, list(materials.lesions.values()))
     size = math.sqrt(cv2.countNonZero(leaf))
     typical = size * px.log_uniform(rng, 0.05, 0.4)
-    count = round(px.log_uniform(rng, 1, float(np.clip(0.2 * (size / typical) ** 2, 1.5, 14))))
+    count = round(rng.uniform(1, np.clip(0.2 * (size / typical) ** 2, 1.5, 16)))
     pixels, lesions = pixels.copy(), np.zeros_like(leaf)
     tint = px.varied(rng, (1, 1, 1))
     for x, y in _places(rng, leaf, count, 0.1):

@@ -31,9 +31,9 @@ _SPOTTED_SHARES = {
     "coffee-lesions": 3,
     "six-crops": 2,
     "strawberry-leaves": 1.2,
-    "rose-leaves": 0.6,
+    "rose-leaves": 0.2,
 }
-_HEALTHY_SHARE = 0.14
+_HEALTHY_SHARE = 0.12
 _MIN_AREA = 14  # smaller specks stay unlabelled, as people leave them
 
 
@@ -70,7 +70,7 @@ def _real(rng: Generator, materials: Materials, shape: px.Shape) -> Scene:
     photos = materials.photos[px.weighted(rng, _REAL_SHARES)]
     while (photo := px.pick(rng, photos)).lesions is None:
         pass
-    zoom = px.log_uniform(rng, 1, 2.2)
+    zoom = px.log_uniform(rng, 1, 1.05 if photo.dataset == "soy-rust" else 2)
     if photo.dataset == "coffee-lesions" and rng.random() < 0.3:
         shape, zoom = (226, 452), 1
     return Scene.of_photo(rng, photo, photo.tidied, shape, zoom)
@@ -97,7 +97,7 @@ def _on_card(rng: Generator, materials: Materials, shape: px.Shape) -> Scene:
         prop = props.any_prop(rng, materials)
         scene.paste(scene.layer(prop, scene.anywhere(), rng.uniform(50, 250), rng.uniform(0, 7)))
     source = px.weighted(rng, _CUTOUT_SHARES | {"grass": 0.7})
-    length = SIDE * rng.uniform(0.75, 1.2)
+    length = SIDE * rng.uniform(0.85, 1.3)
     is_diseased = rng.random() > _HEALTHY_SHARE
     _add_leaf(scene, materials, source, scene.anywhere(0.45), length, is_diseased=is_diseased)
     return scene
@@ -112,7 +112,7 @@ def _outdoors(rng: Generator, materials: Materials, shape: px.Shape) -> Scene:
         background = px.weighted(rng, backgrounds.OUTDOORS)(rng, materials, shape)
     scene = Scene(rng, background)
     source = px.weighted(rng, _CUTOUT_SHARES | {"grass": 4})
-    is_diseased, length = rng.random() > _HEALTHY_SHARE, SIDE * px.log_uniform(rng, 0.55, 1.5)
+    is_diseased, length = rng.random() > _HEALTHY_SHARE, SIDE * px.log_uniform(rng, 0.7, 1.6)
     for _ in range(rng.integers(0, 4)):
         also_diseased = is_diseased and rng.random() < 0.3
         _add_leaf(

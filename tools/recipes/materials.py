@@ -1,4 +1,4 @@
-"""What scenes are made of: the pack's photos, and the leaves, lesions and textures cut from them."""
+"""The pack's photos, and the leaves, lesions and textures cut from them."""
 
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +9,17 @@ import numpy as np
 
 from tools.recipes import colour_rules
 from tools.recipes.pack import Source
-from tools.recipes.pixels import Image, Mask, as_mask, fill, grown, mean_colour, solid, window_of
+from tools.recipes.pixels import (
+    Image,
+    Mask,
+    as_mask,
+    blurred,
+    fill,
+    grown,
+    mean_colour,
+    solid,
+    window_of,
+)
 
 # Photos whose lesions differ from the leaf in colour, which mildews and mites' damage don't.
 _SPOTTED = re.compile(r"\d+a-|BBC|bacterial_blight_|leaf_spot|black_spot|healthy")
@@ -93,19 +103,29 @@ def real_photo(source: Source) -> Real:
         lesions = colour_rules.lesions_in_boxes(pixels, source.boxes)
     elif (is_rice or _SPOTTED.match(source.name)) and _is_green(pixels, tissue):
         clear, blemishes = colour_rules.discoloured(pixels, tissue)
-        spots = grown(clear, 1) | blemishes | colour_rules.dark_specks(pixels, tissue)
+        blemishes |= colour_rules.dark_specks(pixels, tissue) & (1 - grown(clear, 4))
+        spots = grown(clear, 1) | blemishes
         is_distinct = cv2.connectedComponents(clear)[0] < 50 and clear.sum() < 0.12 * tissue.sum()
+        if source.dataset == "rose-leaves":  # black spots are round; the rest is sunlight
+            is_distinct &= clear.any() and _solidity(clear) > 0.8
         is_cotton = source.name.startswith("BBC")  # its spots are dark, not discoloured
-        if is_distinct and not is_cotton and blemishes.sum() < 0.04 * tissue.sum():
+        if is_distinct and not is_cotton and blemishes.sum() < 0.07 * tissue.sum():
             lesions, tidied = clear, colour_rules.healed(pixels, tissue, blemishes)
     healthy = None
-    if spots is not None and spots.sum() < 0.07 * tissue.sum():
+    max_healed = 0.05 if source.dataset == "coffee-lesions" else 0.2  # large spots heal badly
+    if spots is not None and spots.sum() < max_healed * tissue.sum():
         healthy = colour_rules.healed(pixels, tissue, spots)
     return Real(source.dataset, pixels, leaves, lesions, tidied, healthy)
 
 
 def _is_green(pixels: Image, tissue: Mask) -> bool:
     return bool(tissue.any() and np.median(colour_rules.greenness(pixels)[tissue > 0]) > 0.035)
+
+
+def _solidity(mask: Mask) -> float:
+    contours, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    hulls = sum(cv2.contourArea(cv2.convexHull(contour)) for contour in contours)
+    return sum(map(cv2.contourArea, contours)) / max(hulls, 1)
 
 
 def _materials_of(source: Source) -> Materials:
@@ -152,7 +172,7 @@ def _lesion_cutouts(photo: Real) -> list[Cutout]:
         at = window_of(mask, 8)
         on_leaf = not photo.leaves.any() or photo.leaves[at][grown(mask[at], 5) > 0].all()
         at_frame = mask[[0, -1]].any() or mask[:, [0, -1]].any()
-        if areas[row] >= 60 and on_leaf and not at_frame:
+        if areas[row] >= 60 and on_leaf and not at_frame and _solidity(mask[at]) > 0.75:
             cutouts.append(Cutout(photo.tidied[at], solid(mask[at])))
     return cutouts
 
@@ -167,7 +187,7 @@ def _add_backgrounds(found: Materials, source: Source, photo: Real) -> None:
     is_outlined = photo.leaves.any()
     has_dead_leaves = _RICE_STREAKS.match(source.name) and not is_outlined
     ground = _largest_square(photo.pixels, outside & (1 - green), 64)
-    if ground is not None and ground.std(axis=(0, 1)).mean() > 8:
+    if ground is not None and cv2.absdiff(ground, blurred(ground, 5)).mean() > 1.5:
         _, mean_green, mean_blue = mean_colour(ground)
         if mean_blue > 0.6 * mean_green:  # else a yellow or dead leaf
             found.grounds.append(ground)

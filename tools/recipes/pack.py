@@ -39,7 +39,10 @@ _FILE = "sources.pickle"
 
 @dataclass(frozen=True)
 class Source:
-    """A photo with its publisher's labels. Each leaf and lesion is one ring of points."""
+    """A photo with its publisher's labels. Each leaf and lesion is one ring of points.
+
+    Only rice has `boxes`: those of the other sets are too loose or incomplete to use.
+    """
 
     dataset: str
     name: str
@@ -95,17 +98,23 @@ def _packed(data: Path, dataset: str, photo: detect.Photo) -> Source:
         outlines = photo.boxes.of_classes(["leaf"]).outlines
         leaves = [outline.polygon() for outline in outlines if outline and not outline.is_rectangle]
         lesions = []
+    boxes = photo.boxes.xyxy if dataset == "rice-lesions" else np.empty((0, 4))
     encoded = io.BytesIO()
-    Image.fromarray(pixels).save(encoded, "WEBP", quality=60, method=4)
+    Image.fromarray(pixels).save(encoded, "WEBP", quality=58, method=4)
     return Source(
         dataset=dataset,
         name=photo.path.stem,
         split=str(photo.split),
         webp=encoded.getvalue(),
-        leaves=[(ring * scale).astype(np.float32) for ring in leaves],
+        leaves=[_simplified(ring * scale) for ring in leaves],
         lesions=[(ring * scale).astype(np.float32) for ring in lesions],
-        boxes=(photo.boxes.without_classes(["leaf"]).xyxy * scale).astype(np.float32),
+        boxes=(boxes * scale).astype(np.float32),
     )
+
+
+def _simplified(ring: np.ndarray) -> np.ndarray:
+    points = ring.astype(np.float32)
+    return cv2.approxPolyDP(points, 0.25, True)[:, 0] if len(points) > 20 else points
 
 
 def _rings(mask: np.ndarray) -> list[np.ndarray]:
