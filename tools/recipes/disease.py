@@ -84,7 +84,7 @@ def infected(
 ) -> tuple[Image, Mask]:
     """The photo with lesions on `leaf`, and their mask. A grass leaf gives its `axis` angle."""
     lesions = np.zeros_like(leaf)
-    if cv2.countNonZero(leaf) < 400:
+    if np.count_nonzero(leaf[::3, ::3]) < 45:
         return pixels, lesions
     habits = {_SPECKS: 2, _SPOTS: 3.5, _BLIGHT: 3.8, _SCORCH: 0.8, _STREAKS: 0.3, None: 2.6}
     if axis is not None:
@@ -127,7 +127,7 @@ def _depth(
     elongation = rng.uniform(*habit.elongation)
     most = 0.22 * cv2.countNonZero(leaf) / (math.pi * typical**2 * elongation)
     count = max(round(min(px.log_uniform(rng, *habit.count), most)), 1)
-    is_angular = rng.random() < (0.45 if habit is _STREAKS else 0.2)
+    is_angular = rng.random() < {_STREAKS: 0.45, _BLIGHT: 0.05}.get(habit, 0.15)
     shared_angle = rng.uniform(0, math.pi) if axis is None else axis
     depth = np.full(leaf.shape, -2, np.float32)
     for x, y in _places(rng, leaf, count, habit.at_edge):

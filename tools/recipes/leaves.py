@@ -50,7 +50,9 @@ def compose(rng: Generator, materials: Materials) -> Labelled:
     return pixels, boxes_of(outlines, "leaf")
 
 
-def _validate(source: Source) -> Labelled:
+def _validate(source: Source) -> Labelled | None:
+    if not source.leaves:
+        return None
     return source.pixels(), boxes_of([detect.Outline([ring]) for ring in source.leaves], "leaf")
 
 
