@@ -39,6 +39,7 @@ class Sheet:
     rows: list[tuple[int, list[str]]]
     delimiter: str
     header: Sequence[str] = ()
+    short_lines: frozenset[int] = frozenset()  # whose rows end before the last known column
 
     def number(self, cell: str) -> float:
         """A cell's number. The table's other numbers tell whether `1.024` is a thousand."""
@@ -183,9 +184,11 @@ def _sheet(
     delimiter: str,
     header: Sequence[str] = (),
 ) -> Sheet:
-    width = max(max(columns.values()) + 1, len(header))
-    padded = [
-        row if len(row[1]) >= width else (row[0], row[1] + [""] * (width - len(row[1])))
-        for row in rows
-    ]
-    return Sheet(columns, padded, delimiter, header)
+    known_width = max(columns.values()) + 1
+    width = max(known_width, len(header))
+    listed = list(rows)
+    short_lines = frozenset(line for line, cells in listed if len(cells) < known_width)
+    for _, cells in listed:
+        if len(cells) < width:
+            cells += [""] * (width - len(cells))
+    return Sheet(columns, listed, delimiter, header, short_lines)
