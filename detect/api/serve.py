@@ -5,17 +5,16 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from detect.core.paths import StrPath
 from detect.web.server import Server
 
 if TYPE_CHECKING:
-    from detect.inference.loading import AnyModel
+    from detect.inference.loading import ModelLike
 
 log = logging.getLogger(__name__)
 
 
 def serve(
-    model: "AnyModel | StrPath",
+    model: "ModelLike",
     *,
     host: str = "127.0.0.1",
     port: int | None = None,
@@ -26,24 +25,16 @@ def serve(
     """Serve a page for phones, and a JSON API.
 
     Args:
-        host: `0.0.0.0` lets in the local network, with a token that is printed as a link and a QR code.
+        host: `0.0.0.0` lets in the local network, with a token in the printed link and QR code.
         port: by default the first free one from 8000; 0 for any.
     """
     from detect.inference.loading import as_model
     from detect.web.serving import serving_app
 
     opened = as_model(model, device)
-    name = (
-        Path(model).absolute().name
-        if isinstance(model, str | os.PathLike)
-        else opened.info.config.name
-    )
+    name = Path(model).absolute().name if isinstance(model, str | os.PathLike) else opened.name
     app = serving_app(opened, name, min_score, tile)
     server = Server(host, port, usual_port=8000)
-    print(server.link, flush=True)
-    if server.token:
-        import segno
-
-        segno.make_qr(server.link).terminal(compact=True)
+    server.print_link()
     log.info("Serving %s; the API is described at /docs. Ctrl-C stops", name)
     server.run(app)

@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 
 
 class Batcher(Generic[Job, Result]):
-    """`work` gives each job's result or error. No job waits for company: a free thread takes what is there."""
+    """`work` gives each job's result or error. A free thread takes what is there, without waiting."""
 
     def __init__(self, work: Callable[[Sequence[Job]], Sequence[Result | Exception]]) -> None:
         self._work, self._pool = work, ThreadPoolExecutor(worker_count())
@@ -44,9 +44,11 @@ class Batcher(Generic[Job, Result]):
 
         def settle() -> None:
             for (_, _, future), result in zip(batch, results, strict=True):
-                if not future.cancelled():
-                    future.set_exception(result) if isinstance(
-                        result, Exception
-                    ) else future.set_result(result)
+                if future.cancelled():
+                    continue
+                if isinstance(result, Exception):
+                    future.set_exception(result)
+                else:
+                    future.set_result(result)
 
         loop.call_soon_threadsafe(settle)

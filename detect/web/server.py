@@ -6,14 +6,17 @@ import mimetypes
 import os
 import secrets
 import socket
+import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 import uvicorn
-from fastapi import FastAPI, HTTPException, Request
+from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.requests import ClientDisconnect
+from starlette.types import Scope
 
 from detect import __version__
 from detect.core.errors import LesionError
@@ -23,18 +26,34 @@ PAGES = Path(__file__).with_name("pages")
 TOKEN_VARIABLE = "LESION_TOKEN"
 _STALL_SECONDS = 20
 _FREE_PORTS_TRIED = 20
+# Over plain HTTP there are no service workers, so the browser's cache has to do.
+_OFFLINE_HEADERS = {"cache-control": "private, max-age=0, stale-while-revalidate=2592000"}
 
 
-def new_app(title: str, page: str, description: str = "") -> FastAPI:
+class _PageFiles(StaticFiles):
+    def __init__(self, headers: Mapping[str, str]) -> None:
+        super().__init__(directory=PAGES)
+        self._headers = headers
+
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers.update(self._headers)
+        return response
+
+
+def new_app(title: str, page: str, description: str = "", *, offline: bool = False) -> FastAPI:
+    """An app that serves `page`. With `offline`, a browser may open its copy while we're away."""
     # FastAPI's own pages of docs would load their scripts from a CDN.
     app = FastAPI(
         title=title, description=description, version=__version__, docs_url=None, redoc_url=None
     )
-    mimetypes.add_type(
-        "text/javascript", ".js"
-    )  # Windows' registry may say otherwise, and modules then don't load
-    app.mount("/pages", StaticFiles(directory=PAGES))
-    app.add_api_route("/", lambda: FileResponse(PAGES / page), include_in_schema=False)
+    # Windows' registry may say otherwise, and modules then don't load.
+    mimetypes.add_type("text/javascript", ".js")
+    headers = _OFFLINE_HEADERS if offline else {}
+    app.mount("/pages", _PageFiles(headers))
+    app.add_api_route(
+        "/", lambda: FileResponse(PAGES / page, headers=headers), include_in_schema=False
+    )
     app.add_exception_handler(
         LesionError, lambda _, error: JSONResponse({"detail": as_text(error)}, 422)
     )
@@ -75,9 +94,18 @@ class Server:
         self.token = os.environ.get(TOKEN_VARIABLE) or (
             None if parsed.is_loopback else secrets.token_urlsafe(16)
         )
-        address = _own_address() if parsed.is_unspecified else address
+        address = _local_address() if parsed.is_unspecified else address
         self.address = f"[{address}]" if ":" in address else address
         self.link = with_token(f"http://{self.address}:{self.port}/", self.token)
+
+    def print_link(self) -> None:
+        """With a token also as a QR code, since nobody types that into a phone."""
+        print(self.link, flush=True)
+        if self.token:
+            import segno
+
+            segno.make_qr(self.link).terminal(compact=True)
+            sys.stdout.flush()
 
     def run(self, app: FastAPI) -> None:
         """Until Ctrl-C."""
@@ -106,25 +134,25 @@ def _listening(host: str, ports: list[int] | range) -> socket.socket:
         # asyncio leaves Nagle's delay on for a socket made this way: 40 ms on every answer.
         listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return listening
-    raise LesionError(f"can't listen on {host}, port {ports[0]} ({reason}); choose another --port")
+    raise LesionError(f"can't listen on {host}, port {ports[0]} ({reason}); choose another `port`")
 
 
-def _own_address() -> str:
+def _local_address() -> str:
     """This computer's address on its local network, from its own interfaces."""
     import psutil
 
     active = {name for name, state in psutil.net_if_stats().items() if state.isup}
     addresses = [
-        own.address
-        for name, all_own in psutil.net_if_addrs().items()
-        for own in all_own
-        if own.family == socket.AF_INET
+        entry.address
+        for name, entries in psutil.net_if_addrs().items()
+        for entry in entries
+        if entry.family == socket.AF_INET
         and name in active
-        and not own.address.startswith(("127.", "169.254."))
+        and not entry.address.startswith(("127.", "169.254."))
     ]
     # Home routers hand out 192.168, and containers' bridges take 172.
     return min(
         addresses,
-        key=lambda own: (not own.startswith("192.168."), own.startswith("172.")),
+        key=lambda address: (not address.startswith("192.168."), address.startswith("172.")),
         default="127.0.0.1",
     )
