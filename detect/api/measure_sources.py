@@ -13,7 +13,7 @@ from detect.core.errors import LesionError
 from detect.core.instances import Boxes, Detections
 from detect.core.parallel import ordered_map
 from detect.core.paths import StrPath
-from detect.data import duplicates
+from detect.data.duplicates import training_copies
 from detect.formats.load import load_dataset
 from detect.images import UnreadablePhotoError, read_frame
 from detect.inference.loading import as_detector
@@ -83,9 +83,7 @@ class _FromModel:
         if not (known and paths):
             return []
         photos = tuple(Photo(str(path), path, (0, 0), Boxes()) for path in paths)
-        readable, hashes = duplicates.perceptual_hashes(Dataset(Path(), (), photos), quiet=True)
-        rows, _ = duplicates.copies(hashes, duplicates.from_text(known))
-        return [readable.photos[row].path for row in rows]
+        return list(map(Path, training_copies(Dataset(Path(), (), photos), trained_on=known)))
 
 
 class _FromLabels:

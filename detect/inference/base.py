@@ -100,12 +100,13 @@ class Predictor(ABC, Generic[Answer]):
         `check_size(photo, size)` may refuse a file, with a `LesionError`, before it is decoded.
         """
         loaded = [attempt(self._scaled, photo, tile, check_size) for photo in photos]
-        readable = [scaled for scaled in loaded if not isinstance(scaled, LesionError)]
-        answers = iter(self.run_scaled(readable, outlines_from, tile=tile))
-        return [
-            scaled if isinstance(scaled, LesionError) else (next(answers), scaled[1])
-            for scaled in loaded
+        readable = [
+            (photo, scaled)
+            for photo, scaled in zip(photos, loaded, strict=True)
+            if not isinstance(scaled, LesionError)
         ]
+        results = iter(self._run_loaded(readable, tile, outlines_from))
+        return [scaled if isinstance(scaled, LesionError) else next(results) for scaled in loaded]
 
     def run(
         self,
@@ -157,6 +158,12 @@ class Predictor(ABC, Generic[Answer]):
     ) -> Iterator[Result]:
         """Like `map`, for `work` that runs this model: in threads, where the model allows it."""
         return ordered_map(work, items, ahead)
+
+    def _run_loaded(
+        self, photos: Sequence[tuple[Source, Scaled]], tile: int | None, outlines_from: float | None
+    ) -> list[tuple[Answer, Size] | LesionError]:
+        answers = self.run_scaled([scaled for _, scaled in photos], outlines_from, tile=tile)
+        return [(answer, size) for answer, (_, (_, size)) in zip(answers, photos, strict=True)]
 
     def _batch_size(self, photo_count: int) -> int:
         fair_share = photo_count // (8 * worker_count())

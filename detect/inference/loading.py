@@ -2,13 +2,16 @@
 
 import ctypes
 import os
+import threading
+from functools import cache
 from pathlib import Path
 
 from detect.core.detector import Detector
 from detect.core.errors import LesionError
-from detect.core.paths import StrPath
+from detect.core.paths import StrPath, packaged_folder
 from detect.inference.adapter import AdaptedDetector
 from detect.inference.classifier import Classifier
+from detect.inference.leaf_finder import LeafFinder
 from detect.inference.predictor import Model
 from detect.inference.runtime import Runtime
 from detect.model_file import ModelFile, ModelInfo, damaged, find_model
@@ -17,6 +20,7 @@ from detect.tasks import task_of
 AnyModel = Model | Classifier
 ModelLike = AnyModel | Detector | StrPath
 _PREDICTORS: dict[str, type[AnyModel]] = {"detection": Model, "classification": Classifier}
+_opening_leaves = threading.Lock()
 
 
 def load_model(model: StrPath, *, device: str = "auto") -> AnyModel:
@@ -28,11 +32,20 @@ def load_model(model: StrPath, *, device: str = "auto") -> AnyModel:
     path = find_model(model)
     open_model = _open_exported if path.suffix.lower() == ".onnx" else _open
     try:
-        return open_model(path, device)
+        opened = open_model(path, device)
     except LesionError:
         raise
     except Exception as error:  # each runtime has its own errors for weights that don't fit
         raise damaged(path, error) from error
+    if isinstance(opened, Model):
+        opened.leaf_finder = leaf_finder
+    return opened
+
+
+def leaf_finder() -> LeafFinder:
+    """The shipped `leaves` model, which is opened once, by the first thread that needs it."""
+    with _opening_leaves:
+        return _open_leaves()
 
 
 def as_model(model: ModelLike, device: str = "auto") -> AnyModel:
@@ -79,6 +92,17 @@ def read_model_file(path: Path) -> ModelFile:
 
         return converted(path)
     return ModelFile.load(path)
+
+
+@cache
+def _open_leaves() -> LeafFinder:
+    path = packaged_folder("weights") / "leaves.safetensors"
+    if not path.exists():
+        from detect.inference.stand_in import ByColour
+
+        return LeafFinder(runtime=ByColour(), threshold=0.5)
+    model = as_detector(path, device="cpu")
+    return LeafFinder(runtime=model.runtime, threshold=model.score_threshold)
 
 
 def _open(path: Path, device: str) -> AnyModel:

@@ -14,26 +14,31 @@ from detect.core.errors import LesionError
 from detect.core.instances import Boxes, Detections, Instances
 from detect.core.outline import Outline
 from detect.images import Capture, PhotoSource, read_capture, resized
-from detect.inference.leaf_finder import find_leaves
+from detect.inference.base import Source
+from detect.inference.loading import leaf_finder
 from detect.inference.predictor import Model
-from detect.inference.views import AnySource, Views
+from detect.inference.views import Views, root_area
+from detect.measuring import appearance
 from detect.measuring.edges import snapped
 from detect.measuring.leaves import reasons_to_leave_out
 from detect.measuring.lesions import outlined_by_colour
 from detect.measuring.marker import Marker, find_marker
 from detect.measuring.plain_background import NothingStandsOutError, objects_on_plain_background
 from detect.measuring.severity import Measurement, measure_photo
+from detect.model_file import ModelInfo
 
 NO_LEAF = "no leaf was found"
+UNFAMILIAR = "unlike the model's training photos"
 NOT_LESIONS = "the model boxes whole leaves or fruit, not lesions"
 # The copy that is measured shows the photo, its leaves and its lesions at least this large.
 _PHOTO_SIDE, _LEAF_SIDE, _LESION_SIDE = 860, 300, 16
 _MOST_PIXELS = 25e6
+_CARD = 1.5  # the side of the paper around a marker, in its own sides
 
 
 def measure_with(
     model: Model,
-    photo: AnySource,
+    photo: Source,
     found: Detections | None = None,
     *,
     min_score: float | None = None,
@@ -42,43 +47,48 @@ def measure_with(
     """Measure what `model` finds. `found` are its rows for the photo, if those are at hand."""
     if found is None:
         found = model.predict(photo, min_score=min_score, tile=tile).detections
-    if not (info := model.info).counts_lesions:
+    info = model.info
+    if not info.counts_lesions or (info.classes and not model.task.counted_classes):
         return unmeasured(photo, NOT_LESIONS)
-    views = Views(photo, _PHOTO_SIDE)
+    views = Views.open(photo, _PHOTO_SIDE)
     lesions, organs = found.without_classes(info.organs), found.of_classes(info.organs)
     saw_no_leaves = bool(info.appearance) and info.leaf_size is None
     if _need_finding(organs) and not saw_no_leaves:
-        organs = find_leaves(views, closely=True) or organs
+        organs = leaf_finder().find_closely(views) or organs
     needs_organ = info.leaf_size is not None or bool(info.organs and info.classes)
     measurement = _measured(views, lesions, organs, by_colour=not needs_organ)
+    if info.appearance:
+        measurement = replace(measurement, unfamiliar=_is_unfamiliar(measurement, info))
     if needs_organ and not measurement.leaves:
         return replace(measurement, is_counted=False, notes=(NO_LEAF,))
+    if measurement.unfamiliar:
+        measurement = _noted(measurement, UNFAMILIAR)
     if found.capped:
         measurement = _noted(measurement, "the model reached its limit of boxes")
     return measurement
 
 
 def measure_instances(
-    photo: AnySource, instances: Instances, organs: Collection[str] = ORGANS_BY_NAME
+    photo: Source, instances: Instances, organs: Collection[str] = ORGANS_BY_NAME
 ) -> Measurement:
     """Measure labels or detections. Their outlined `organs` stand; else leaves are found."""
     if isinstance(instances, Boxes):
         instances = instances[~instances.crowd]
     names = organs_among(set(instances.labels), organs)
     lesions, given = instances.without_classes(names), instances.of_classes(names)
-    views = Views(photo, _PHOTO_SIDE)
+    views = Views.open(photo, _PHOTO_SIDE)
     if len(given) and given.outlined.all():
         pixels = _measured_copy(views, lesions, given)
         measurement = measure_photo(pixels, views.size, lesions, given.outlines.tolist())
         return _finished(views, measurement, find_marker(pixels, views.size))
     if _need_finding(given):
-        given = find_leaves(views, closely=True) or given
+        given = leaf_finder().find_closely(views) or given
     return _measured(views, lesions, given, by_colour=True)
 
 
-def unmeasured(photo: AnySource, reason: str) -> Measurement:
+def unmeasured(photo: Source, reason: str) -> Measurement:
     """The measurement of a photo that gives no figure."""
-    views = Views(photo, _PHOTO_SIDE)
+    views = Views.open(photo, _PHOTO_SIDE)
     pixels = _measured_copy(views, Detections(), Detections())
     empty = _finished(views, measure_photo(pixels, views.size, Detections(), []), marker=None)
     return replace(empty, is_counted=False, notes=(reason,))
@@ -91,6 +101,17 @@ def require_learnt(model: Model) -> None:
             f"{model.path or 'This model'}: found no lesion on its validation photos (AP50 0), "
             "so it would call every leaf healthy; train it for longer, or on more photos"
         )
+
+
+def _is_unfamiliar(measurement: Measurement, info: ModelInfo) -> bool | None:
+    """By its largest leaf; or by the whole photo, where the training photos showed no leaves."""
+    largest = None
+    if info.leaf_size is not None:
+        if not measurement.leaves:
+            return True
+        largest = max(measurement.leaves, key=lambda leaf: leaf.area).outline
+    features = appearance.features(measurement.pixels, measurement.size, largest)
+    return appearance.is_unfamiliar(features, info.appearance)
 
 
 def _need_finding(organs: Instances) -> bool:
@@ -132,7 +153,7 @@ def _measured(
 
 
 def _measured_copy(views: Views, lesions: Instances, organs: Instances) -> Pixels:
-    photo_side = math.sqrt(views.size[0] * views.size[1])
+    photo_side = root_area(views.size)
     bare = lesions[~lesions.outlined]
     scales = [_PHOTO_SIDE / photo_side] + [
         side / max(1, float(np.median(np.sqrt(geometry.area(rows.xyxy)))))
@@ -150,8 +171,11 @@ def _measured_copy(views: Views, lesions: Instances, organs: Instances) -> Pixel
 def _is_marker(outline: Outline, marker: Marker | None) -> bool:
     if marker is None:
         return False
-    shared = geometry.intersection(outline.bounds, Outline([marker.corners]).bounds)
-    return bool(shared > 0.4 * geometry.area(outline.bounds))
+    middle = marker.corners.mean(axis=0)
+    card = Outline([middle + _CARD * (marker.corners - middle)])
+    return bool(
+        geometry.intersection(outline.bounds, card.bounds) > 0.8 * geometry.area(outline.bounds)
+    )
 
 
 def _finished(views: Views, measurement: Measurement, marker: Marker | None) -> Measurement:

@@ -1,9 +1,10 @@
 """`Model`: a trained detector, from photos to boxes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import TypeVar
 
@@ -18,13 +19,17 @@ from detect.core.instances import Detections, Instances
 from detect.drawing import draw_detections
 from detect.formats.detections import COLUMNS, detection_rows
 from detect.images import MAX_PIXELS, resized, size_of
-from detect.inference.base import AnyPhoto, Predictor, Scaled, as_source, pixels_of
+from detect.inference.base import AnyPhoto, Predictor, Scaled, Source, as_source, attempt, pixels_of
+from detect.inference.leaf_finder import LeafFinder
+from detect.inference.leaf_search import LeafScale, LeafSearch
 from detect.inference.scaling import scaled_size
 from detect.inference.tiling import Tiler
+from detect.inference.views import Views, root_area
 from detect.report import notebook
 from detect.tasks import Detection
 
 _SMALLEST_TILE = 32
+_SMALL_PHOTO = 1.1  # of the input's side
 AnyInstances = TypeVar("AnyInstances", bound=Instances)
 
 
@@ -65,6 +70,8 @@ class Model(Predictor[Detections]):
     """
 
     task: Detection
+    # Where it is set, leaves of an unusual size are searched one by one.
+    leaf_finder: Callable[[], LeafFinder] | None = None
 
     @property
     def score_threshold(self) -> float:
@@ -122,6 +129,38 @@ class Model(Predictor[Detections]):
             threshold=self.score_threshold,
             organs=self.info.organs,
         )
+
+    def _run_loaded(
+        self, photos: Sequence[tuple[Source, Scaled]], tile: int | None, outlines_from: float | None
+    ) -> list[tuple[Detections, Size] | LesionError]:
+        scale, finder = LeafScale.of(self.info), self.leaf_finder
+        if tile is not None or scale is None or finder is None:
+            return super()._run_loaded(photos, tile, outlines_from)
+
+        def detect(scaled: Scaled) -> Detections:
+            return self.run_scaled([scaled], outlines_from)[0]
+
+        def searched(source: Source, scaled: Scaled) -> tuple[Detections, Size]:
+            pixels, size = scaled
+            views = Views(source, pixels, size)
+            search = LeafSearch(
+                views=views,
+                leaves=scale.leaves_on(views, finder),
+                scale=scale,
+                plain_scale=root_area(size_of(pixels)) / root_area(size),
+                organs=self.info.organs,
+                detect=lambda crop: detect((crop, size_of(crop))),
+            )
+            return search.run(plain_pass=lambda: detect(scaled)), size
+
+        # The network sees all the detail that a small photo has, and small photos run in batches.
+        small_side = _SMALL_PHOTO * max(self.info.input_size, 256)
+        is_small = [root_area(size) <= small_side for _, (_, size) in photos]
+        plain = iter(super()._run_loaded(list(compress(photos, is_small)), tile, outlines_from))
+        return [
+            next(plain) if small else attempt(searched, *photo)
+            for photo, small in zip(photos, is_small, strict=True)
+        ]
 
     def _answers(
         self, inputs: Sequence[Scaled], tile: int | None, outlines_from: float | None

@@ -7,35 +7,42 @@ import numpy as np
 from detect.core import geometry
 from detect.core.detector import Pixels
 from detect.core.geometry import Floats, Size
-from detect.images import PhotoSource, read_photo, resized, size_of
+from detect.images import read_photo, resized, size_of
+from detect.inference.base import Source
 from detect.measuring.masks import region
 
-AnySource = PhotoSource | Pixels
+_NEARLY = 1.15
 _JPEG_REDUCTIONS = (8, 4, 2)
 
 
 class Views:
-    """A photo of `size`. A file is first decoded at `least_side` squared pixels, or more."""
+    """The photo `source`, of `size`. `pixels` are a copy of it at any size."""
 
-    def __init__(self, source: AnySource, least_side: float) -> None:
-        self.source = source
-        if isinstance(source, PhotoSource):
-            self._pixels, self.size = read_photo(
-                source, lambda size: _reduced(size, least_side / math.sqrt(size[0] * size[1]))
-            )
-        else:
-            self._pixels, self.size = source, size_of(source)
+    def __init__(self, source: Source, pixels: Pixels, size: Size) -> None:
+        self.source, self._pixels, self.size = source, pixels, size
+
+    @staticmethod
+    def open(source: Source, side: float) -> "Views":
+        """A file is first decoded at the area of a square of `side`, or somewhat larger."""
+        if isinstance(source, np.ndarray):
+            return Views(source, source, size_of(source))
+        pixels, size = read_photo(source, lambda size: _reduced(size, side / root_area(size)))
+        return Views(source, pixels, size)
 
     def copy(self, scale: float) -> Pixels:
-        """The whole photo at `scale` of its size or larger, but never enlarged."""
-        wanted = _reduced(self.size, scale)
-        if wanted[0] > self._pixels.shape[1] and isinstance(self.source, PhotoSource):
-            self._pixels = read_photo(self.source, lambda _: wanted)[0]
+        """The whole photo at nearly `scale` of its size, or larger; at most at its full size."""
+        held = root_area(size_of(self._pixels)) / root_area(self.size)
+        if held < min(scale / _NEARLY, 1):
+            self._pixels = (
+                self.source
+                if isinstance(self.source, np.ndarray)
+                else read_photo(self.source, lambda size: _reduced(size, scale))[0]
+            )
         return self._pixels
 
     def whole(self, size: Size) -> Pixels:
         """The whole photo, stretched to `size`."""
-        return resized(self.copy(min(size[0] / self.size[0], size[1] / self.size[1])), size)
+        return resized(self.copy(root_area(size) / root_area(self.size)), size)
 
     def crop(self, box: Floats, scale: float) -> tuple[Pixels, Floats]:
         """What the photo shows of `box`, at about `scale`; and the very box that this is."""
@@ -47,7 +54,11 @@ class Views:
         return resized(pixels[region(window)], (width, height)), shown
 
 
+def root_area(size: Size) -> float:
+    return math.sqrt(size[0] * size[1])
+
+
 def _reduced(size: Size, scale: float) -> Size:
     """The smallest size that a JPEG decoder gives by itself, and that has nearly `scale`."""
-    by = next((by for by in _JPEG_REDUCTIONS if by * scale <= 1.1), 1)
+    by = next((by for by in _JPEG_REDUCTIONS if by * scale <= _NEARLY), 1)
     return max(1, size[0] // by), max(1, size[1] // by)

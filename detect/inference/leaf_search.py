@@ -1,0 +1,176 @@
+"""Searching each leaf at the scale that the model was trained on, however a photo is framed."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from detect.core import geometry
+from detect.core.classes import class_key
+from detect.core.detector import Pixels
+from detect.core.geometry import Floats, Ints, Size
+from detect.core.instances import Detections
+from detect.images import resized, size_of
+from detect.inference.leaf_finder import LeafFinder
+from detect.inference.views import Views, root_area
+from detect.measuring import masks
+from detect.measuring.leaves import is_cut
+from detect.measuring.plain_background import NothingStandsOutError, objects_on_plain_background
+from detect.model_file import ModelInfo
+
+_MOST_ENLARGED = 4
+_MARGIN = 0.06  # around a leaf, of its size; also how far outside its outline a lesion may lie
+_SHAPE_STEP = 128  # inputs come in few shapes, since the fast path compiles each
+_SAME_LEAF_IOU = 0.5
+_FILLS_FRAME = 0.6  # the size of a leaf that fills the frame, as a share of its side
+
+
+def leaf_sizes(leaves: Detections) -> Floats:
+    """The root of each outlined leaf's area."""
+    return np.sqrt([masks.enclosed_area(outline) for outline in leaves.outlines]).clip(min=1)
+
+
+def leaf_rows(boxes: Floats, leaves: Detections) -> Ints:
+    """For each box the row of the leaf that its middle lies deepest in, or -1 if it is on none."""
+    rows, best = np.full(len(boxes), -1), np.full(len(boxes), -np.inf)
+    middles, slack = geometry.centres(boxes), np.sqrt(geometry.area(boxes)) / 4
+    for row, leaf_size in enumerate(leaf_sizes(leaves)):
+        rings = [ring.astype(np.float32) for ring in leaves.outlines[row].rings]
+        around = leaves.xyxy[row] + np.array([-1, -1, 1, 1]) * _MARGIN * leaf_size
+        for box in np.flatnonzero(geometry.intersection(boxes, around) > 0):
+            depth = max(cv2.pointPolygonTest(ring, middles[box].tolist(), True) for ring in rings)
+            if depth > max(best[box], -_MARGIN * leaf_size - slack[box]):
+                rows[box], best[box] = row, depth
+    return rows
+
+
+@dataclass(frozen=True, kw_only=True)
+class LeafScale:
+    """How large a model's training leaves were, as roots of areas in pixels of its input.
+
+    Attributes:
+        usual: the range in which a leaf needs no search of its own.
+        only_on_leaves: whether a detection off every leaf is false.
+        is_assumed: the model doesn't store it.
+    """
+
+    typical: float
+    usual: tuple[float, float]
+    only_on_leaves: bool
+    is_assumed: bool = False
+
+    @staticmethod
+    def of(info: ModelInfo) -> "LeafScale | None":
+        """None for a model that is always run on the whole photo."""
+        if not info.counts_lesions or set(info.classes) <= set(info.organs):
+            return None
+        if typical := info.leaf_size:
+            usual = info.leaf_size_range or (typical / 1.3, typical * 1.3)
+            return LeafScale(typical=typical, usual=usual, only_on_leaves=info.only_on_leaves)
+        # A model that doesn't say saw close-ups if its input is small and its lesions were large.
+        saw_close_ups = info.input_size <= 512 and info.large_lesion >= 0.08 * info.input_size
+        if info.appearance or info.by_long_side or not saw_close_ups:
+            return None
+        typical = _FILLS_FRAME * info.input_size
+        return LeafScale(
+            typical=typical, usual=(typical / 2, math.inf), only_on_leaves=True, is_assumed=True
+        )
+
+    def leaves_on(self, views: Views, finder: Callable[[], LeafFinder]) -> Detections:
+        """The leaves to go by. An assumed scale holds only for small ones on plain ground."""
+        if not self.is_assumed:
+            return finder().find(views)
+        try:
+            objects_on_plain_background(resized(views.copy(0), (128, 128)), views.size)
+        except NothingStandsOutError:
+            return Detections()
+        leaves = finder().find(views)
+        is_far = leaf_sizes(leaves).max(initial=0) < _FILLS_FRAME / 2 * root_area(views.size)
+        return leaves if is_far else Detections()
+
+
+@dataclass(frozen=True, kw_only=True)
+class LeafSearch:
+    """The search of one photo.
+
+    Attributes:
+        plain_scale: the scale at which the model sees the whole photo.
+        detect: runs the model on pixels as they are.
+    """
+
+    views: Views
+    leaves: Detections
+    scale: LeafScale
+    plain_scale: float
+    organs: tuple[str, ...]
+    detect: Callable[[Pixels], Detections]
+
+    def run(self, plain_pass: Callable[[], Detections]) -> Detections:
+        """Every candidate, best first. Leaves of a usual size get those of the `plain_pass`."""
+        if not len(self.leaves):
+            return plain_pass()
+        sizes = self._whole_sizes()
+        smallest, largest = self.scale.usual
+        is_usual = (sizes * self.plain_scale >= smallest) & (sizes * self.plain_scale <= largest)
+        zooms = np.minimum(self.scale.typical / sizes, _MOST_ENLARGED)
+        if not is_usual.all():
+            self.views.copy(zooms[~is_usual].max())  # one decoding for all
+        parts = [self._on_leaf(row, zooms[row]) for row in np.flatnonzero(~is_usual)]
+        if is_usual.any() or not self.scale.only_on_leaves:
+            found = plain_pass()
+            if is_usual.all() and not self.scale.only_on_leaves:
+                return found
+            keeps_strays = found.is_of(self.organs) | (not self.scale.only_on_leaves)
+            rows = leaf_rows(found.xyxy, self.leaves)
+            parts.append(found[np.where(rows >= 0, is_usual[rows], keeps_strays)])
+        return Detections.concatenate(parts).best_first()
+
+    def _whole_sizes(self) -> Floats:
+        """A leaf that the frame cuts is larger than it looks: as large as the others, at least."""
+        sizes, size = leaf_sizes(self.leaves), self.views.size
+        cut = np.array([is_cut(outline, size) for outline in self.leaves.outlines])
+        others = np.median(sizes[~cut]) if not cut.all() else sizes.max()
+        spans_frame = ((self.leaves.xyxy[:, 2:] - self.leaves.xyxy[:, :2]) / size > 0.95).any(1)
+        least = np.where(spans_frame, self.scale.typical / self.plain_scale, others)
+        return np.where(cut, np.maximum(sizes, least), sizes)
+
+    def _on_leaf(self, row: int, zoom: float) -> Detections:
+        leaf = self.leaves[row]
+        margin = _MARGIN * leaf_sizes(leaf)[0]
+        crop, shown = self.views.crop(leaf.xyxy[0] + np.array([-1, -1, 1, 1]) * margin, zoom)
+        found = _detect_padded(self.detect, crop)
+        found = found.transformed(np.diag((shown[2:] - shown[:2]) / size_of(crop)), shown[:2])
+        found = found.clipped(self.views.size)
+        lesions = found.without_classes(self.organs)
+        lesions = lesions[leaf_rows(lesions.xyxy, self.leaves) == row]
+        return Detections.concatenate([lesions, self._organs(found, leaf)])
+
+    def _organs(self, found: Detections, leaf: Detections) -> Detections:
+        """A model's own outline of the leaf, or the finder's if it has none that it is surer of."""
+        names = [name for name in self.organs if class_key(name) == "leaf"]
+        mine = found.of_classes(names)
+        mine = mine[geometry.iou(mine.xyxy, leaf.xyxy) > _SAME_LEAF_IOU][:1]
+        if not names or (len(mine) and mine.scores[0] >= min(0.7, leaf.scores[0])):
+            return mine
+        return Detections(leaf.xyxy, names[:1], leaf.scores, outlines=leaf.outlines)
+
+
+def _detect_padded(detect: Callable[[Pixels], Detections], crop: Pixels) -> Detections:
+    """Detections in the crop's pixels. It runs lying down, and padded to one of a few shapes."""
+    if crop.shape[0] > crop.shape[1]:
+        lying = np.asarray(cv2.transpose(crop))
+        return _detect_padded(detect, lying).transformed([[0, 1], [1, 0]])
+    width, height = size = size_of(crop)
+    wanted = _input_shape(size)
+    padded = cv2.copyMakeBorder(
+        crop, 0, wanted[1] - height, 0, wanted[0] - width, cv2.BORDER_REPLICATE
+    )
+    found = detect(np.asarray(padded))
+    return found[(geometry.centres(found.xyxy) < size).all(axis=1)].clipped(size)
+
+
+def _input_shape(size: Size) -> Size:
+    width = math.ceil(size[0] / _SHAPE_STEP) * _SHAPE_STEP
+    return width, width // 2 if size[1] <= width // 2 else width
