@@ -35,7 +35,7 @@ COLOURS = (
 )
 _SMALLEST_PICTURE = 768  # smaller photos are enlarged, so that text fits beside a small spot
 _LONGEST_NAME = 48
-_ORGAN_COLOUR = "#d9d9d9"
+_ORGAN_COLOUR = "#a3b1bf"  # shows on white paper and on dark soil
 _TRUTH_COLOUR = "#39ff14"
 _SUBPIXEL_BITS = 3
 _MOST_LABELS = 1000  # no picture has room for more, and each is checked against all boxes
@@ -57,9 +57,8 @@ def draw_detections(
     """
     counts = Counter(detections.labels)
     shown = [name for name in dict.fromkeys([*classes, *sorted(counts)]) if counts[name]]
-    colours = {
-        name: _ORGAN_COLOUR if name in organs else colour_of(name, classes) for name in shown
-    }
+    colours = _colours([name for name in shown if name not in organs], classes)
+    colours |= dict.fromkeys(organs, _ORGAN_COLOUR)
     lesions = detections.without_classes(organs)
 
     enlarged, zoom, line, text_size = _enlarged(pixels)
@@ -86,7 +85,9 @@ def draw_detections(
         labels.add_to_legend(name, counts[name], colours[name])
     for row in np.argsort(-lesions.scores)[:_MOST_LABELS]:
         name = lesions.labels[row]
-        labels.add_to_box(boxes[row], name, lesions.scores[row], colours[name])
+        outline = lesions.outlines[row]
+        ends = _ends_of(outline) * zoom if outline else None
+        labels.add_to_box(boxes[row], name, lesions.scores[row], colours[name], ends)
     return image
 
 
@@ -94,6 +95,17 @@ def colour_of(name: str, classes: Sequence[str]) -> str:
     """By its place among `classes`; a class that isn't listed gets one by its name."""
     position = classes.index(name) if name in classes else zlib.crc32(ascii(name).encode())
     return COLOURS[position % len(COLOURS)]
+
+
+def _colours(names: Sequence[str], classes: Sequence[str]) -> dict[str, str]:
+    """A class that isn't listed gives way where its colour is taken."""
+    colours: dict[str, str] = {}
+    for name in names:
+        colour = colour_of(name, classes)
+        if name not in classes and colour in colours.values():
+            colour = next((free for free in COLOURS if free not in colours.values()), colour)
+        colours[name] = colour
+    return colours
 
 
 class _Labels:
@@ -109,12 +121,18 @@ class _Labels:
         parts = [_lettered(name, self.text_size), (f": {count}", self.font)]
         self._place(parts, colour, [(0, len(self.tags) * self.height)], self.tags)
 
-    def add_to_box(self, box: Floats, name: str, score: float, colour: str) -> None:
-        """Where the name doesn't fit the score stands alone, or nothing."""
+    def add_to_box(
+        self, box: Floats, name: str, score: float, colour: str, ends: Floats | None = None
+    ) -> None:
+        """Where the name doesn't fit the score stands alone, or nothing.
+
+        `ends` are the x at which an outline touches the top and the bottom of its box.
+        """
         left, top, _, bottom = box
-        corners = [(left, top - self.height), (left, bottom)]
+        upper, lower = (left, left) if ends is None else np.maximum(ends - self.height, left)
+        corners = [(upper, top - self.height), (lower, bottom)]
         if geometry.area(box) > (6 * self.height) ** 2:
-            corners += [(left, top), (left, bottom - self.height)]
+            corners += [(upper, top), (lower, bottom - self.height)]
         surrounds_it = geometry.intersection(box, self.boxes) >= 0.9 * geometry.area(box)
         obstacles = np.vstack([self.boxes[~surrounds_it], self.tags])
         named = [_lettered(name, self.text_size), (f" {score:.2f}", self.font)]
@@ -139,6 +157,12 @@ class _Labels:
                 self.tags = np.vstack([self.tags, tag])
                 return True
         return False
+
+
+def _ends_of(outline: Outline) -> Floats:
+    """The x of its highest and of its lowest point."""
+    x, y = np.concatenate(outline.rings).T
+    return x[[y.argmin(), y.argmax()]]
 
 
 def _shapes(detections: Detections) -> list[Outline]:

@@ -22,7 +22,7 @@ from detect.formats.prelabels import Prelabels
 from detect.formats.sheet import Row, sheet_text, write_sheet
 from detect.images import read_frame, write_photo
 from detect.inference.base import AnyPhoto, as_source, pixels_of
-from detect.inference.instance_masks import instance_map, mask_names, with_outlines
+from detect.inference.instance_masks import mask_names, with_outlines, write_mask
 from detect.inference.loading import ModelLike, as_detector, as_model
 from detect.inference.predictions import Predictions
 from detect.inference.processes import gathered, shared_out
@@ -145,8 +145,7 @@ class _Job:
             if masks or labels == "masks":
                 answer = with_outlines(self.model, path, answer, self.tile)
             if masks:
-                rows_map = instance_map(answer, read_frame(path).size, self.model.info.organs)
-                write_photo(maps[path], Image.fromarray(rows_map))
+                write_mask(maps[path], answer, read_frame(path).size, self.model.info.organs)
             if draw:
                 write_photo(pictures[path], self.task.draw(pixels_of(path), answer))
             return answer

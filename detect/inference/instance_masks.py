@@ -6,6 +6,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 from pycocotools import mask as coco_mask
 
 from detect.core import geometry
@@ -13,7 +14,7 @@ from detect.core.errors import LesionError
 from detect.core.geometry import Floats, Size
 from detect.core.instances import Detections
 from detect.core.outline import Outline
-from detect.images import fit_within, read_photo
+from detect.images import fit_within, read_photo, write_photo
 from detect.inference.predictor import Model
 from detect.measuring.lesions import outlined_by_colour
 
@@ -54,6 +55,10 @@ def instance_map(found: Detections, size: Size, organs: Collection[str]) -> NDAr
     for row in np.lexsort((-np.array(areas, float), ~found.is_of(organs))):
         _paint(rows_map, found.outlines[row], found.xyxy[row], row + 1)
     return rows_map
+
+
+def write_mask(path: Path, found: Detections, size: Size, organs: Collection[str]) -> None:
+    write_photo(path, Image.fromarray(instance_map(found, size, organs)))
 
 
 def mask_names(photo_names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
