@@ -13,6 +13,7 @@ import numpy as np
 from PIL import Image
 
 from detect.api.sources import PhotoBatch
+from detect.core.dataset import Dataset
 from detect.core.detector import Pixels
 from detect.core.errors import LesionError
 from detect.core.machine import process_rank
@@ -34,7 +35,7 @@ log = logging.getLogger(__name__)
 
 def predict(
     model: ModelLike,
-    source: AnyPhoto | Iterable[AnyPhoto],
+    source: AnyPhoto | Iterable[AnyPhoto] | Dataset,
     out: StrPath | None = None,
     *,
     min_score: float | None = None,
@@ -49,8 +50,8 @@ def predict(
     """Find the lesions on photos, or classify them.
 
     Args:
-        source: a photo, a tree of folders, a list of either, a video, `camera` or `camera:N`.
-            Without `out`, photos may also be Pillow images or RGB arrays.
+        source: a photo, a tree of folders, a list of either, a `Dataset`, a video, `camera` or
+            `camera:N`. Without `out`, photos may also be Pillow images or RGB arrays.
         out: a folder for `detections.csv`, or a classifier's `diagnoses.csv`, and drawn copies.
         min_score: overrides the threshold that was chosen on the validation photos.
         tile: for photos that show far more than the training photos did: the side, in pixels, of
@@ -71,10 +72,7 @@ def predict(
         if needs_detector:
             raise LesionError(f"{source}: `masks` and `labels` are for photos, not for a video")
         return job.on_video(Path(source), out, draw=draw, seconds=seconds)
-    is_one = isinstance(source, str | os.PathLike | Image.Image) or (
-        isinstance(source, np.ndarray) and source.ndim < 4
-    )
-    photos: list[Any] = [source] if is_one else list(source)  # type: ignore[arg-type]
+    photos = _listed(source)
     if not all(isinstance(photo, str | os.PathLike) for photo in photos):
         if out is not None:
             raise LesionError("`out` is for photos in files; leave it out for arrays and images")
@@ -203,6 +201,13 @@ class _Job:
     def _result(self, csv: Path | None = None, **others: Any) -> Predictions:
         counts = self.task.in_order(self.counts)
         return Predictions(csv=csv, counts=counts, task=self.task, by_name=self.by_name, **others)
+
+
+def _listed(source: Any) -> list[Any]:
+    if isinstance(source, Dataset):
+        return [photo.path for photo in source.photos]
+    is_one = isinstance(source, str) or (isinstance(source, np.ndarray) and source.ndim < 4)
+    return list(source) if isinstance(source, Iterable) and not is_one else [source]
 
 
 def _mask_paths(batch: PhotoBatch, claim: Results, pictures: Iterable[Path]) -> dict[Path, Path]:

@@ -198,8 +198,8 @@ def as_source(photo: AnyPhoto) -> Path | Pixels:
     if isinstance(photo, str | os.PathLike):
         return Path(photo)
     raise LesionError(
-        f"expected a photo's path, a Pillow image or an RGB array, not {type(photo).__name__}; "
-        "`detect.predict` takes several"
+        f"expected a photo's path, a Pillow image or an RGB array, not {type(photo).__name__}"
+        + ("; `detect.predict` takes several" if isinstance(photo, list | tuple) else "")
     )
 
 

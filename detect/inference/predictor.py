@@ -184,8 +184,10 @@ def check_tile(tile: int | None, size: Size, input_area: float = 0) -> None:
 
 
 def _on_full_photo(found: Detections, input_size: Size, size: Size) -> Detections:
-    """As `rescaled` and `clipped` would give them, with one copy where there are no outlines."""
+    """As `rescaled` and `clipped` would give them, with the fewest copies."""
     boxes = geometry.clipped(geometry.rescaled(found.xyxy, input_size, size), size)
+    if (boxes == found.xyxy).all():
+        return found
     if found.outlines.any():
         found = found.rescaled(input_size, size)
     return found.replace(xyxy=boxes)

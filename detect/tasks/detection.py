@@ -110,7 +110,8 @@ class Detection(Task[Detections]):
         )
 
     def kept(self, answer: Detections) -> Detections:
-        return answer.above(self.threshold)
+        is_kept = answer.scores >= self.threshold
+        return answer if is_kept.all() else answer[is_kept]
 
     def rescaled(self, answer: Detections, source: Size, target: Size) -> Detections:
         return answer.rescaled(source, target)

@@ -45,7 +45,7 @@ def test_photos_are_never_written_to(model, tmp_path):
         (original.parent, original.parent),
         (original, other.parent),
     ):
-        with pytest.raises(detect.LesionError, match="--out"):
+        with pytest.raises(detect.LesionError, match="never written to|overwritten"):
             detect.predict(model, source, out)
     assert (original.read_bytes(), other.read_bytes()) == before
 

@@ -31,7 +31,7 @@ def test_it_gets_whole_photos_in_the_callers_thread_or_else_tiles(dataset):
             return super().detect(photos)
 
     whole, tiled = Watched(), Watched()
-    expected = detect.predict(whole, dataset.root).table().query("`class` == 'rust'")
+    expected = detect.predict(whole, dataset).table().query("`class` == 'rust'")
     found = detect.predict(tiled, dataset.root, tile=128).table().query("`class` == 'rust'")
     assert whole.sizes == [(300, 200)] * 3 and max(map(max, tiled.sizes)) <= 160
     assert found.to_numpy().tolist() == expected.to_numpy().tolist() and len(found) == 3
