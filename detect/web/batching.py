@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 
 
 class Batcher(Generic[Job, Result]):
-    """`work` gives each job's result or error. A free thread takes what is there, without waiting."""
+    """`work` gives each job's result or error. A free thread takes what is there at once."""
 
     def __init__(self, work: Callable[[Sequence[Job]], Sequence[Result | Exception]]) -> None:
         self._work, self._pool = work, ThreadPoolExecutor(worker_count())
