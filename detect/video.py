@@ -106,7 +106,7 @@ class Video:
                     first = min(first, float(packet.pts * packet.time_base))
                     end = packet.pts + (packet.duration or 0)
                     last = max(last, float(end * packet.time_base))
-                if packet.stream.index == self._stream.index:
+                if packet.stream is self._stream:
                     try:
                         yield from self._stream.decode(packet)
                     except av.FFmpegError:
@@ -141,7 +141,7 @@ class Camera:
                 started = started or time.monotonic()
                 if (at := time.monotonic() - started) >= seconds:
                     break
-                pixels = np.asarray(cv2.cvtColor(frame, cv2.COLOR_BGR2RGB))
+                pixels = np.asarray(cv2.cvtColor(frame, cv2.COLOR_BGR2RGB), np.uint8)
                 yield VideoFrame(number=number, seconds=at, pixels=pixels)
                 number += 1
         finally:

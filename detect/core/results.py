@@ -76,10 +76,10 @@ class Results:
         if stamp not in (None, self._claimed.get(path)) and not (
             ledger.holds(path.name) or Ledger(path.parent).holds(path.name)
         ):
-            why = "was changed after we wrote it" if path.name in ledger.entries else "isn't ours"
+            why = "was changed after we wrote it" if path.name in ledger.entries else "may be yours"
             raise LesionError(
                 f"{path}: would be overwritten by a result, but {why}; "
-                "move or delete it, or choose another `out`"
+                "choose another `out`, or move it away"
             )
         self._claimed[path] = stamp
 

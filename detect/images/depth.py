@@ -26,8 +26,7 @@ def register_deep_tiff_layouts() -> None:
     for order, (kind, bits) in product(orders, _OPENCV_ONLY):
         # No unpacker has the name "?", so Pillow itself still refuses the pixels.
         layouts.setdefault((order, _BLACK_IS_ZERO, (kind,), 1, (bits,), ()), ("L", "?"))
-        for kinds in ((kind,), (kind,) * 3):
-            layouts.setdefault((order, _RGB, kinds, 1, (bits,) * 3, ()), ("RGB", "?"))
+        layouts.setdefault((order, _RGB, (kind,), 1, (bits,) * 3, ()), ("RGB", "?"))
 
 
 def eight_bit(image: Image.Image, content: Callable[[], bytes] | None = None) -> Image.Image:

@@ -111,7 +111,8 @@ def forget_xmp_orientation(image: Image.Image) -> None:
         if ExifTags.Base.Orientation not in getattr(image, "tag_v2", stated):
             Image.Image.getexif(image).pop(ExifTags.Base.Orientation, None)
             if isinstance(image, TiffImageFile) and image.tile:  # its size was turned on opening
-                image._size = image._tile_size
+                tags = image.tag_v2
+                image._size = tags[ExifTags.Base.ImageWidth], tags[ExifTags.Base.ImageLength]
 
 
 def _split_page(path: Path) -> tuple[Path, int]:

@@ -66,7 +66,10 @@ def upright_pixels(image: Image.Image) -> Pixels:
 def is_plain_jpeg(path: PhotoSource) -> bool:
     """Whether a browser shows this file as we read it, and it can be decoded at a reduced size."""
     with opened(path) as image:
-        return image.format in ("JPEG", "MPO") and image.mode in ("RGB", "L")
+        if image.format not in ("JPEG", "MPO") or image.mode not in ("RGB", "L"):
+            return False
+        # Browsers obey a profile, but not a colour space that only EXIF states.
+        return bool(image.info.get("icc_profile")) or conversion_of(image) is None
 
 
 def read_mask(path: Path) -> NDArray[np.int32]:

@@ -6,7 +6,7 @@ import pillow_heif
 import pytest
 from PIL import Image, ImageCms, PngImagePlugin
 
-from detect.images import Upload, fit_within, read_photo, upright_pixels
+from detect.images import Upload, fit_within, is_plain_jpeg, read_photo, upright_pixels
 
 SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB"))
 LEAF = Image.new("RGB", (64, 48), (70, 140, 40))
@@ -81,6 +81,7 @@ def test_spaces_that_are_stated_without_a_profile(tmp_path):
     exif.get_ifd(0x8769).update({0xA001: 0xFFFF, 0xA005: {1: "R03"}})
     leaf_in("adobe").save(tmp_path / "_DSC0001.jpg", quality=100, exif=exif)
     assert [path.name for path in tmp_path.iterdir() if error(read_photo(path)[0]) > 6] == []
+    assert not is_plain_jpeg(tmp_path / "_DSC0001.jpg")
 
 
 @pytest.mark.parametrize(("transfer", "paper"), [(16, 148), (18, 191)])
