@@ -33,6 +33,13 @@ def test_our_pictures_are_never_input(tmp_path):
         PhotoBatch(tmp_path / "drawn.jpg")
 
 
+def test_the_demo_s_leaves_are_input_and_their_drawn_copies_are_not(tmp_path):
+    write_photo(tmp_path / "new.jpg", Image.new("RGB", (256, 256)), mark=False)
+    write_photo(tmp_path / "stored/synthetic-leaf-000.jpg", Image.new("RGB", (256, 256)))
+    write_photo(tmp_path / "drawn/synthetic-leaf-000.jpg", Image.new("RGB", (768, 768)))
+    assert names(tmp_path) == ["new.jpg", "stored/synthetic-leaf-000.jpg"]
+
+
 @pytest.mark.parametrize(
     "mask",
     [
