@@ -24,6 +24,13 @@ from detect.cli.options import (
 from detect.cli.output import exit_if_skipped, say
 from detect.cli.reader import Reader, reads_labels
 
+KeepCopies = Annotated[
+    bool,
+    Option("--keep-copies", help="Score the split as it stands, with copies of training photos."),
+]
+AnyLesion = Annotated[bool, Option("--any-lesion", help="Score all lesion classes as one.")]
+Iou = Annotated[float, Option(help="The overlap that makes a match, outside the COCO figures.")]
+
 
 @reads_labels
 def evaluate(
@@ -33,14 +40,14 @@ def evaluate(
         Path | None, Option(metavar="FILE", help="A detections.csv, or COCO results.")
     ] = None,
     split: Split = None,
+    keep_copies: KeepCopies = False,
+    any_lesion: AnyLesion = False,
     as_json: AsJson = False,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Also write a report, tables and figures.")
     ] = None,
     min_score: MinScore = None,
-    iou: Annotated[
-        float, Option(help="The overlap that makes a match, outside the COCO figures.")
-    ] = 0.5,
+    iou: Iou = 0.5,
     robustness: Robustness = False,
     groups: Groups = None,
     group_column: GroupColumn = None,
@@ -60,6 +67,8 @@ def evaluate(
         model,
         detections=detections,
         split=split,
+        keep_copies=keep_copies,
+        any_lesion=any_lesion,
         min_score=min_score,
         iou=iou,
         tile=tile,
@@ -83,6 +92,10 @@ def compare(
     ],
     out: Annotated[Path, Option(metavar="DIR", help="For report.html, and tables and figures.")],
     split: Split = None,
+    keep_copies: KeepCopies = False,
+    any_lesion: AnyLesion = False,
+    min_score: MinScore = None,
+    iou: Iou = 0.5,
     robustness: Robustness = False,
     groups: Groups = None,
     group_column: GroupColumn = None,
@@ -102,6 +115,10 @@ def compare(
         models,
         out,
         split=split,
+        keep_copies=keep_copies,
+        any_lesion=any_lesion,
+        min_score=min_score,
+        iou=iou,
         robustness=robustness,
         groups=groups,
         group_column=group_column,

@@ -45,7 +45,7 @@ class _WholeFile(msgspec.Struct):
 
 
 def read_coco_results(path: Path, scored: Dataset) -> Listed:
-    """A whole file brings its own names. A bare list refers to the photos and classes of `scored`."""
+    """A whole file brings its own names. A bare list means the photos and classes of `scored`."""
     content = msgspec.json.decode(read_text(path), type=list[_Result] | _WholeFile, strict=False)
     results = content.annotations if isinstance(content, _WholeFile) else content
     found = _unnamed_detections(results)
@@ -101,7 +101,7 @@ def _looked_up(ids: Sequence[str], names: Mapping[str, str], what: str) -> list[
 def _photos_meant(
     path: Path, image_ids: Sequence[str], found: Detections, scored: Dataset
 ) -> tuple[list[str], bool]:
-    """Each detection's photo, and whether by COCO's ids. Ultralytics gives a file's stem as its id."""
+    """Each detection's photo, and whether by COCO's ids. Ultralytics' id is the file's stem."""
     by_id = {photo.coco_ids.image: photo.name for photo in scored.photos if photo.coco_ids}
     by_stem = {_stem_id(photo.name): photo.name for photo in scored.photos}
     # Where two photos share an id or a stem, it names neither.
@@ -133,7 +133,7 @@ def _classes_meant(
     *,
     by_id: bool,
 ) -> list[str]:
-    """Each detection's class. A tool that ignores COCO's image ids may count the classes anew too."""
+    """Each detection's class. A tool that ignores the image ids may count the classes anew too."""
     tables = [photo.coco_ids.classes for photo in scored.photos if photo.coco_ids]
     if not tables and len(scored.classes) == 1 and len(set(class_ids)) == 1:
         return [scored.classes[0]] * len(class_ids)

@@ -4,7 +4,7 @@ A figure without truth to rest on is NaN.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -54,13 +54,17 @@ class Overlaps:
     def of_size(self, size: str) -> "Overlaps":
         smallest, largest = SIZES[size]
         areas = geometry.area(self.found.xyxy)
-        return Overlaps(
-            self.truth,
-            self.found,
-            self.pairs,
+        return replace(
+            self,
             ignored=self.ignored | (self.truth.areas < smallest) | (self.truth.areas > largest),
             may_be_false=self.may_be_false & (areas >= smallest) & (areas <= largest),
         )
+
+    def cut_at(self, min_score: float) -> "Overlaps":
+        """As if the detections had been written to a file at that threshold."""
+        kept = (self.found.scores >= min_score) & ~self.found.runner_up
+        pairs = self.pairs.where(kept[self.pairs.detection])
+        return replace(self, pairs=pairs, may_be_false=self.may_be_false & kept)
 
     def rankings(self, thresholds: Floats = IOU_THRESHOLDS) -> list[Ranking]:
         """One for each class that has boxes to be found."""

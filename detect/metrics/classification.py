@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,11 +12,8 @@ from detect.core.diagnosis import Diagnosis
 from detect.core.errors import LesionError, counted
 from detect.core.geometry import Flags, Floats, Ints
 from detect.metrics.average_precision import mean_of_defined
-from detect.metrics.evaluation import plain_scores, scores_by_class
 from detect.metrics.operating_point import precision_recall_f1
-
-if TYPE_CHECKING:
-    import pandas as pd
+from detect.metrics.scores import Scores
 
 
 @dataclass(frozen=True)
@@ -42,12 +39,10 @@ class AnswerTable:
         return np.equal(self.probabilities.argmax(axis=1), self.truth)
 
 
-@dataclass(frozen=True)
-class ClassifierEvaluation:
-    """Scores as fractions. `precision`, `recall`, `f1` and `auc` are means over the classes that the photos show."""
+@dataclass(frozen=True, kw_only=True)
+class ClassifierEvaluation(Scores):
+    """Scores as fractions. All but `accuracy` and `loss` are means over the photos' classes."""
 
-    split: str
-    photos: int
     accuracy: float
     precision: float
     recall: float
@@ -55,17 +50,13 @@ class ClassifierEvaluation:
     auc: float
     loss: float  # cross-entropy
     classes: tuple[DiagnosisScores, ...] = field(repr=False)
-    confusion: Ints = field(repr=False)  # true class by predicted class
     match_table: AnswerTable = field(repr=False)
-    notes: tuple[str, ...] = ()
-    unreadable: tuple[str, ...] = ()
 
-    def per_class(self) -> "pd.DataFrame":
-        return scores_by_class(self.classes)
+    def headline(self) -> dict[str, float]:
+        return {"accuracy": self.accuracy, "f1": self.f1}
 
-    def to_dict(self) -> dict[str, Any]:
-        """Everything but the match table, ready for JSON: NaN becomes None."""
-        return plain_scores(self)
+    def details(self) -> dict[str, Any]:
+        return {"auc": self.auc, "precision": self.precision, "recall": self.recall}
 
 
 def score_diagnoses(
@@ -75,56 +66,61 @@ def score_diagnoses(
     answers = [diagnoses[photo.name] for photo in dataset.photos]
     known = answers[0].classes
     labels = [photo.diagnosis or "" for photo in dataset.photos]
-    strange = sorted({name for name in labels if class_key(name) not in set(map(class_key, known))})
-    if len(strange) == len(set(labels)):
+    known_keys = set(map(class_key, known))
+    unknown = sorted({name for name in labels if class_key(name) not in known_keys})
+    if len(unknown) == len(set(labels)):
         raise LesionError(f"{dataset.root}: has none of the model's classes ({', '.join(known)})")
-    names = [*known, *strange]
+    names = [*known, *unknown]
     numbers = {class_key(name): number for number, name in enumerate(names)}
     truth = np.array([numbers[class_key(name)] for name in labels])
-    probabilities = np.pad(
-        np.stack([answer.probabilities for answer in answers]), ((0, 0), (0, len(strange)))
+    probabilities = np.stack([answer.probabilities for answer in answers])
+    probabilities = np.pad(probabilities, ((0, 0), (0, len(unknown))))
+    table = AnswerTable(
+        photo_names=tuple(photo.name for photo in dataset.photos),
+        truth=truth,
+        probabilities=probabilities,
     )
-    table = AnswerTable(tuple(photo.name for photo in dataset.photos), truth, probabilities)
 
     confusion = np.zeros((len(names), len(names)), np.int64)
     np.add.at(confusion, (truth, probabilities.argmax(axis=1)), 1)
     shown = confusion.sum(axis=1)
-    columns = np.where(
-        shown > 0, precision_recall_f1(confusion.diagonal(), confusion.sum(axis=0), shown), np.nan
-    )
-    curves = [roc_curve(table, label) for label in range(len(names))]
-    columns = np.vstack([columns, [np.trapezoid(hits, alarms) for alarms, hits in curves]])
-    precision, recall, f1, auc = map(mean_of_defined, columns)
+    by_class = precision_recall_f1(confusion.diagonal(), confusion.sum(axis=0), shown)
+    precision, recall, f1 = np.where(shown > 0, by_class, np.nan)
+    curves = (roc_curve(table, label) for label in range(len(names)))
+    auc = np.array([np.trapezoid(hits, alarms) for alarms, hits in curves])
+    columns = {"precision": precision, "recall": recall, "f1": f1, "auc": auc}
+    true_probabilities = probabilities[np.arange(len(truth)), truth]
+    means: dict[str, Any] = {name: mean_of_defined(values) for name, values in columns.items()}
     return ClassifierEvaluation(
-        split,
-        len(dataset),
-        float(table.right.mean()),
-        precision,
-        recall,
-        f1,
-        auc,
-        float(-np.log(probabilities[np.arange(len(truth)), truth].clip(min=1e-7)).mean()),
-        tuple(
-            DiagnosisScores(*row)
-            for row in zip(names, shown.tolist(), *columns.tolist(), strict=True)
+        split=split,
+        photos=len(dataset),
+        accuracy=float(table.right.mean()),
+        loss=float(-np.log(true_probabilities.clip(min=1e-7)).mean()),
+        classes=tuple(
+            DiagnosisScores(
+                name=class_name,
+                photos=int(shown[label]),
+                **{name: float(values[label]) for name, values in columns.items()},
+            )
+            for label, class_name in enumerate(names)
         ),
-        confusion,
-        table,
-        tuple(
-            f"{counted(labels.count(name), 'photo')} of '{name}', a class that the model lacks, count as wrong"
-            for name in strange
+        confusion=confusion,
+        match_table=table,
+        notes=tuple(
+            f"{counted(labels.count(name), 'photo')} of '{name}', a class that the model lacks, "
+            "count as wrong"
+            for name in unknown
         ),
+        **means,
     )
 
 
 def roc_curve(table: AnswerTable, label: int) -> tuple[Floats, Floats]:
-    """False and true positive rates of one class against the rest; NaN unless the photos show both."""
-    order = np.argsort(-table.probabilities[:, label])
-    scores, wanted = table.probabilities[order, label], table.truth[order] == label
+    """False and true positive rates of one class against the rest; NaN unless both are shown."""
+    from sklearn import metrics  # slow to import, and detectors don't need it
+
+    wanted = table.truth == label
     if wanted.all() or not wanted.any():
         return np.full(2, np.nan), np.full(2, np.nan)
-    last_of_tie = np.diff(scores, append=-1) != 0
-    alarms, hits = (
-        np.append(0, np.cumsum(flags)[last_of_tie] / flags.sum()) for flags in (~wanted, wanted)
-    )
+    alarms, hits, _ = metrics.roc_curve(wanted, table.probabilities[:, label])
     return alarms, hits

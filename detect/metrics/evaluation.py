@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field, fields
+from typing import Any
 
 import numpy as np
 
@@ -24,10 +24,8 @@ from detect.metrics.average_precision import (
 )
 from detect.metrics.masks import Masks
 from detect.metrics.scope import Scope, scope_of
+from detect.metrics.scores import Scores
 from detect.metrics.tables import DetectionTable, TruthTable
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -57,7 +55,7 @@ class MatchTable:
     """All boxes and detections, and what matched. Labels index `Evaluation.classes`.
 
     Attributes:
-        found: a row a lesion or organ; `pairs` and `matches` are of these.
+        found: a row a lesion or organ; `pairs`, `matches` and `assignment` are of these.
         box_overlaps: what AP rests on, which includes the runners-up.
         mask_overlaps: the same by mask IoU; None without outlines, as is `dice`.
         dice: of each photo; NaN where its truth has only boxes.
@@ -68,25 +66,20 @@ class MatchTable:
     found: DetectionTable
     pairs: matching.Pairs
     matches: operating_point.Matches
+    assignment: operating_point.Assignment
     box_overlaps: Overlaps
     mask_overlaps: Overlaps | None = None
     dice: Floats | None = None
 
-    @property
-    def ranked(self) -> DetectionTable:
-        return self.box_overlaps.found
-
 
 @dataclass(frozen=True, kw_only=True)
-class Evaluation:
+class Evaluation(Scores):
     """Scores as fractions, which docs/evaluation.md defines.
 
     A score is NaN where the photos hold nothing to measure it on. Figures over all classes leave
     the organs out, unless only organs are scored.
     """
 
-    split: str
-    photos: int
     boxes: int
     # COCO's twelve, at most 100 detections a photo and class
     ap: float
@@ -132,34 +125,37 @@ class Evaluation:
     any_lesion: bool
     boxes_by_size: Mapping[str, int]
     classes: tuple[ClassScores, ...] = field(repr=False)
-    confusion: Ints = field(repr=False)  # true class by detected class; background last
     match_table: MatchTable = field(repr=False)
-    notes: tuple[str, ...] = ()
-    unreadable: tuple[str, ...] = ()
+    cut_at: float | None = None  # the lowest score, of detections that were cut at a threshold
 
-    def per_class(self) -> "pd.DataFrame":
-        return scores_by_class(self.classes)
+    @property
+    def only_organs(self) -> bool:
+        return bool(self.classes) and all(row.organ for row in self.classes)
 
-    def to_dict(self) -> dict[str, Any]:
-        """Everything but the match table, ready for JSON: NaN becomes None."""
-        return plain_scores(self)
+    def scored_on(self) -> str:
+        over = ", over any lesion" if self.any_lesion else ""
+        return f"{super().scored_on()}, {counted(self.boxes, 'box')}{over}"
 
+    def headline(self) -> dict[str, float]:
+        """AP50 and AP without COCO's cap, and the mask figures if there are any."""
+        figures = {
+            "ap50": self.uncapped_ap50,
+            "ap": self.uncapped_ap,
+            "mask_ap50": self.uncapped_mask_ap50,
+            "mask_ap": self.uncapped_mask_ap,
+            "pixel_dice": self.pixel_dice,
+        }
+        return {name: value for name, value in figures.items() if value is not None}
 
-def scores_by_class(classes: Sequence[Any]) -> "pd.DataFrame":
-    import pandas as pd
-
-    return pd.DataFrame(map(asdict, classes)).set_index("name")
-
-
-def plain_scores(scores: Any) -> dict[str, Any]:
-    content = {
-        entry.name: getattr(scores, entry.name)
-        for entry in fields(scores)
-        if entry.name != "match_table"
-    }
-    content["classes"] = [_for_json(asdict(row)) for row in scores.classes]
-    content["confusion"] = scores.confusion.tolist()
-    return _for_json(content)
+    def details(self) -> dict[str, Any]:
+        names = ["ap75", *(f"ap_{size}" for size in SIZES), "voc_ap50", "score_threshold"]
+        names += ["f1", "precision", "recall", "iou", "cut_at", "boxes"]
+        return {
+            **{name: getattr(self, name) for name in names},
+            **{f"boxes_{size}": count for size, count in self.boxes_by_size.items()},
+            "coco_ap50": self.ap50,
+            "coco_ap": self.ap,
+        }
 
 
 def score_detections(
@@ -209,7 +205,8 @@ def score_detections(
     best_threshold = operating_point.best_threshold(matches, truth, found)
     threshold = best_threshold if score_threshold is None else score_threshold
     shown = found.scores >= threshold
-    confusion = operating_point.confusion_matrix(matches, pairs, truth, found, shown, classes, iou)
+    assignment = operating_point.assign(matches, pairs, truth, found, shown, classes, iou)
+    confusion = assignment.confusion(classes)
 
     mask_overlaps = dice = None
     if truth.outlined.any() and (found.outlined.any() or not len(found)):
@@ -222,6 +219,7 @@ def score_detections(
         found=found,
         pairs=pairs,
         matches=matches,
+        assignment=assignment,
         box_overlaps=overlaps,
         mask_overlaps=mask_overlaps,
         dice=dice,
@@ -339,12 +337,3 @@ def _notes(table: MatchTable, scope: Scope, detections: Mapping[str, Detections]
             "credit those; all others do"
         )
     return notes
-
-
-def _for_json(content: dict[str, Any]) -> dict[str, Any]:
-    """Without the figures that don't apply, and with None for those that had nothing to rest on."""
-    return {
-        key: None if isinstance(value, float) and math.isnan(value) else value
-        for key, value in content.items()
-        if value is not None
-    }

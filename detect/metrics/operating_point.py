@@ -38,7 +38,26 @@ def best_threshold(matches: Matches, truth: TruthTable, found: DetectionTable) -
     return float((scores[best] + next_scores[best]) / 2)
 
 
-def confusion_matrix(
+@dataclass(frozen=True)
+class Assignment:
+    """A row for each count of the confusion matrix: a detection, a box, or one of each.
+
+    Rows are `UNMATCHED` and labels are that of the background for a side that is absent.
+    """
+
+    detection: Ints
+    truth: Ints
+    detected: Ints
+    labelled: Ints
+
+    def confusion(self, classes: int) -> Ints:
+        """Counts by true class (rows) and detected class (columns), with background last."""
+        matrix = np.zeros((classes + 1, classes + 1), dtype=np.int64)
+        np.add.at(matrix, (self.labelled, self.detected), 1)
+        return matrix
+
+
+def assign(
     matches: Matches,
     pairs: Pairs,
     truth: TruthTable,
@@ -46,26 +65,23 @@ def confusion_matrix(
     shown: Flags,
     classes: int,
     min_iou: float,
-) -> Ints:
-    """Counts by true class (rows) and detected class (columns), with background last.
-
-    The diagonal holds the `matches`. Leftover detections are then matched with leftover boxes of
-    any class.
-    """
+) -> Assignment:
+    """The `matches` stand. Leftover detections then match leftover boxes of any class."""
     hit, stray = matches.hit & shown, (matches.truth_row == UNMATCHED) & shown
     missed = truth.wanted
     missed[matches.truth_row[hit]] = False
-    confused = match(
-        pairs.where(stray[pairs.detection] & missed[pairs.truth]), truth, found, min_iou
-    )
+    leftover = pairs.where(stray[pairs.detection] & missed[pairs.truth])
+    confused = match(leftover, truth, found, min_iou)
     missed[confused.truth_row[confused.hit]] = False
-    true_label = np.append(truth.label, classes)[
-        np.where(hit, matches.truth_row, confused.truth_row)
-    ]
-    matrix = np.zeros((classes + 1, classes + 1), dtype=np.int64)
-    np.add.at(matrix, (true_label[hit | stray], found.label[hit | stray]), 1)
-    np.add.at(matrix[:, classes], truth.label[missed], 1)
-    return matrix
+    counted, missed_rows = np.flatnonzero(hit | stray), np.flatnonzero(missed)
+    detection = np.append(counted, np.full(len(missed_rows), UNMATCHED))
+    box = np.append(np.where(hit, matches.truth_row, confused.truth_row)[counted], missed_rows)
+    return Assignment(
+        detection=detection,
+        truth=box,
+        detected=np.append(found.label, classes)[detection],
+        labelled=np.append(truth.label, classes)[box],
+    )
 
 
 def precision_recall_f1(hits: Ints, detected: Ints, wanted: Ints) -> tuple[Floats, Floats, Floats]:

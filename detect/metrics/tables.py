@@ -49,7 +49,13 @@ class TruthTable(_Pooled, Boxes):
 class DetectionTable(_Pooled, Detections):
     """All detections, best first. Ties keep the order of their photos, and then of their rows."""
 
-    _columns: ClassVar[dict[str, type]] = Detections._columns | _POOLED
+    runner_up: Flags
+
+    _columns: ClassVar[dict[str, type]] = Detections._columns | _POOLED | {"runner_up": bool}
+
+    def __init__(self, runner_up: ArrayLike | None = None, **columns: Any) -> None:
+        super().__init__(**columns)
+        self._freeze(self.xyxy, runner_up=runner_up)
 
     @property
     def score(self) -> Floats:
@@ -78,7 +84,8 @@ def with_runners_up(
     if scope.any_lesion or all(len(detections.classes) < 2 for detections in per_photo):
         return found
     runners_up = [detections.runners_up() for detections in per_photo]
-    others = DetectionTable(**_pooled_columns(runners_up, Detections, scope))
+    columns = _pooled_columns(runners_up, Detections, scope)
+    others = DetectionTable(runner_up=np.ones(len(columns["photo"])), **columns)
     return _best_first(DetectionTable.concatenate([found, others]))
 
 

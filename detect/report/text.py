@@ -1,6 +1,7 @@
 """Results as plain text."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import astuple
 from typing import TYPE_CHECKING
@@ -11,49 +12,56 @@ from detect.core.errors import counted
 from detect.data.check import Check, Suspect
 from detect.metrics.classification import ClassifierEvaluation
 from detect.metrics.evaluation import Evaluation
+from detect.metrics.scores import FIGURE_NAMES
 from detect.report.files import confusion_names
 
 if TYPE_CHECKING:
     from detect.metrics.comparison import Comparison
 
 
-FIGURE_NAMES = {"ap50": "AP50", "ap": "AP", "accuracy": "Accuracy", "f1": "Macro F1"}
-
-
 def evaluation_text(scores: Evaluation | ClassifierEvaluation) -> str:
+    headline = [[FIGURE_NAMES[name], value] for name, value in scores.headline().items()]
     sections = (
         _detector_sections(scores)
         if isinstance(scores, Evaluation)
         else _classifier_sections(scores)
     )
-    return "\n\n".join([*sections, *(f"Note: {note}" for note in scores.notes)])
-
-
-def scored_on(scores: Evaluation | ClassifierEvaluation) -> str:
-    which = "all the data" if scores.split == "all" else f"the {scores.split} split"
-    boxes = f", {counted(scores.boxes, 'box')}" if isinstance(scores, Evaluation) else ""
-    return f"Scored on {which}: {counted(scores.photos, 'photo')}{boxes}"
+    notes = (f"Note: {as_typed(note)}" for note in scores.notes)
+    return "\n\n".join(
+        [_table(scores.scored_on(), headline), *sections, _confusion(scores), *notes]
+    )
 
 
 def comparison_text(comparison: "Comparison") -> str:
-    rows: list[Sequence[object]] = [["", *map(FIGURE_NAMES.get, comparison.figures), "ms a photo"]]
+    titles = [FIGURE_NAMES[name] for name in comparison.figures]
+    rows: list[Sequence[object]] = [["", *titles, "ms a photo"]]
     for entry in comparison.entries:
         latency = entry.resources.latency_ms
-        rows.append(
-            [
-                entry.name,
-                *map(str, entry.intervals.values()),
-                "-" if latency is None else round(latency),
-            ]
-        )
-    notes = [
-        f"Note on {entry.name}: {note}"
-        for entry in comparison.entries
-        for note in entry.scores.notes
+        intervals = (str(entry.intervals.get(name, "-")) for name in comparison.figures)
+        rows.append([entry.name, *intervals, "-" if latency is None else round(latency)])
+    sections = [_table(comparison.entries[0].scores.scored_on(), rows)]
+    differences = [
+        [
+            f"{difference.first} minus {difference.second}",
+            str(difference.interval),
+            "clear" if difference.is_clear else "not clear",
+            "" if difference.cut_at is None else f"both cut at {difference.cut_at:.3g}",
+        ]
+        for difference in comparison.differences
+        if difference.figure == comparison.figures[0]
     ]
-    return "\n".join(
-        [_table(f"{scored_on(comparison.entries[0].scores)}; with 95% intervals", rows), *notes]
-    )
+    if differences:
+        sections.append(_table(f"Paired differences in {titles[0]}", differences))
+    if any(
+        not math.isnan(entry.intervals[comparison.figures[0]].low) for entry in comparison.entries
+    ):
+        sections[-1] += "\nIn brackets: 95% intervals"
+    return "\n\n".join([*sections, *(f"Note: {as_typed(note)}" for note in comparison.notes)])
+
+
+def as_typed(note: str) -> str:
+    """With the settings that a note names as the command line's options."""
+    return re.sub(r"`(\w+)`", lambda setting: "--" + setting[1].replace("_", "-"), note)
 
 
 def _classifier_sections(scores: ClassifierEvaluation) -> list[str]:
@@ -64,11 +72,7 @@ def _classifier_sections(scores: ClassifierEvaluation) -> list[str]:
     per_class.append(
         ["macro mean", scores.photos, scores.precision, scores.recall, scores.f1, scores.auc]
     )
-    return [
-        f"{scored_on(scores)}\n  accuracy {scores.accuracy:.3f}",
-        _table("By class", per_class),
-        _confusion(scores),
-    ]
+    return [_table("By class", per_class)]
 
 
 def _confusion(scores: Evaluation | ClassifierEvaluation) -> str:
@@ -87,16 +91,21 @@ def _confusion(scores: Evaluation | ClassifierEvaluation) -> str:
 
 
 def _detector_sections(scores: Evaluation) -> list[str]:
-    coco = [
+    coco: list[Sequence[object]] = [
         ["AP", scores.ap, "AP50", scores.ap50, "AP75", scores.ap75],
-        ["AP small", scores.ap_small, "AP medium", scores.ap_medium, "AP large", scores.ap_large],
         ["AR 1", scores.ar1, "AR 10", scores.ar10, "AR 100", scores.ar100],
-        ["AR small", scores.ar_small, "AR medium", scores.ar_medium, "AR large", scores.ar_large],
     ]
-    if abs(scores.uncapped_ap - scores.ap) > 0.005:
-        coco.append(
-            ["AP, no cap", scores.uncapped_ap, "AP50, no cap", scores.uncapped_ap50, "", ""]
-        )
+    coco += [
+        [
+            f"AP {size}",
+            getattr(scores, f"ap_{size}"),
+            f"AR {size}",
+            getattr(scores, f"ar_{size}"),
+            "boxes",
+            boxes,
+        ]
+        for size, boxes in scores.boxes_by_size.items()
+    ]
     voc = [["IoU 0.5", "all-point AP", scores.voc_ap50, "11-point AP", scores.voc11_ap50]]
     if scores.iou != 0.5:
         voc.append(
@@ -114,27 +123,33 @@ def _detector_sections(scores: Evaluation) -> list[str]:
         ["photo accuracy, top-1", scores.photo_accuracy],
         ["photo accuracy, one against the rest", scores.photo_accuracy_one_vs_rest],
     ]
-    per_class: list[Sequence[object]] = [
-        ["", "boxes", "found", "AP50", "AP", "precision", "recall", "F1"]
-    ]
-    per_class += [
-        [c.name, c.boxes, c.detections, c.ap50, c.ap, c.precision, c.recall, c.f1]
-        for c in scores.classes
-    ]
-    outlines = [
-        ["mask AP50", scores.uncapped_mask_ap50],
-        ["mask AP", scores.uncapped_mask_ap],
-        ["pixel Dice", scores.pixel_dice],
-    ]
     return [
-        scored_on(scores),
-        *([] if scores.pixel_dice is None else [_table("Outlines", outlines)]),
         _table("COCO (at most 100 detections a photo and class)", coco),
         _table("Pascal VOC", voc),
-        _table(f"At score >= {scores.score_threshold:.3g} and IoU >= {scores.iou:g}", at_threshold),
-        _table("By class", per_class),
-        _confusion(scores),
+        _table(
+            f"At score >= {scores.score_threshold:.3g} and IoU >= {scores.iou:g}",
+            at_threshold[:4] if scores.only_organs else at_threshold,
+        ),
+        _detector_classes(scores),
     ]
+
+
+def _detector_classes(scores: Evaluation) -> str:
+    columns = {
+        "boxes": "boxes",
+        "detections": "found",
+        "uncapped_ap50": "AP50",
+        "uncapped_ap": "AP",
+    }
+    if scores.outlines is not None:
+        columns |= {"uncapped_mask_ap50": "mask AP50", "uncapped_mask_ap": "mask AP"}
+    columns |= {"precision": "precision", "recall": "recall", "f1": "F1"}
+    rows: list[Sequence[object]] = [["", *columns.values()]]
+    rows += [
+        [row.name + " (organ)" * row.organ, *(getattr(row, column) for column in columns)]
+        for row in scores.classes
+    ]
+    return _table("By class", rows)
 
 
 def check_text(result: Check) -> str:
@@ -144,13 +159,13 @@ def check_text(result: Check) -> str:
         ["photos", *result.photos.values(), "", "", ""],
         ["healthy photos", *result.healthy.values(), "", "", ""],
     ]
-    for own in result.classes:
-        counts = own.boxes if own.box_sides else own.photos
+    for summary in result.classes:
+        counts = summary.boxes if summary.box_sides else summary.photos
         rows.append(
             [
-                own.name,
+                summary.name,
                 *counts.values(),
-                *(map(round, own.box_sides) if own.box_sides else [""] * 3),
+                *(map(round, summary.box_sides) if summary.box_sides else [""] * 3),
             ]
         )
     if dataset.has_diagnoses:

@@ -11,8 +11,8 @@ from detect.data.distortions import DISTORTIONS
 from detect.metrics.bootstrap import Resamples, resampled_figures
 from detect.metrics.classification import score_diagnoses
 from detect.metrics.comparison import Candidate, compared
-from detect.metrics.error_kinds import KINDS, errors_by_photo
 from detect.metrics.evaluation import score_detections
+from detect.metrics.outcomes import KINDS, outcomes_of
 from tests.support import dataset_of
 
 
@@ -60,8 +60,8 @@ def test_a_classifier_s_scores_are_scikit_learn_s(seed):
         replace(p, diagnosis=classes[t].upper()) for p, t in zip(dataset.photos, truth, strict=True)
     )
     answers = {
-        photo.name: Diagnosis(classes, own)
-        for photo, own in zip(dataset.photos, shares, strict=True)
+        photo.name: Diagnosis(classes, row)
+        for photo, row in zip(dataset.photos, shares, strict=True)
     }
     scores, predicted = score_diagnoses(dataset, answers), shares.argmax(axis=1)
     expected = metrics.precision_recall_fscore_support(
@@ -79,12 +79,12 @@ def test_a_classifier_s_scores_are_scikit_learn_s(seed):
 
 
 def test_groups_widen_intervals_and_pairing_cancels_the_photos():
-    dataset, found = random_case(1, photos=10)
+    dataset, found = random_case(1, photos=20)
     copies = [replace(photo, group=photo.name) for photo in dataset.photos for _ in range(6)]
     widths = []
     for photos in ([replace(photo, group=None) for photo in copies], copies):
-        scores = score_detections(own := dataset.with_photos(photos), found)
-        comparison = compared(own, [Candidate("first", scores), Candidate("second", scores)])
+        scores = score_detections(grouped := dataset.with_photos(photos), found)
+        comparison = compared(grouped, [Candidate("first", scores), Candidate("second", scores)])
         interval = comparison.entries[0].intervals["ap50"]
         assert interval.low < interval.value < interval.high
         assert (
@@ -92,7 +92,7 @@ def test_groups_widen_intervals_and_pairing_cancels_the_photos():
             and not comparison.differences[0].is_clear
         )
         widths.append(interval.high - interval.low)
-    assert comparison.units == 10 and widths[1] > 1.8 * widths[0]
+    assert comparison.units == 20 and widths[1] > 1.8 * widths[0]
 
 
 def test_each_error_has_one_kind():
@@ -107,11 +107,11 @@ def test_each_error_has_one_kind():
     ]
     found = Detections(boxes, ["a", "a", "b", "a", "a", "a"], [0.9, 0.8, 0.8, 0.8, 0.8, 0.1])
     scores = score_detections(dataset_of(truth), {"0.jpg": found}, score_threshold=0.5)
-    assert errors_by_photo(scores).tolist() == [[1] * len(KINDS)]
+    assert outcomes_of(scores).errors_by_photo(1).tolist() == [[1] * len(KINDS)]
 
 
 @pytest.mark.parametrize(
-    "distortion", [own for own in DISTORTIONS if own.kind in ("scale", "rotation")]
+    "distortion", [step for step in DISTORTIONS if step.kind in ("scale", "rotation")]
 )
 def test_boxes_follow_a_distorted_photo(distortion):
     rows, columns = np.mgrid[:128, :160]

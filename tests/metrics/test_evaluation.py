@@ -18,7 +18,7 @@ def square(left, side=10):
 
 
 def generated_case(seed):
-    """Coarse coordinates and scores make ties in both; some photos are empty, and some exceed COCO's cap."""
+    """Coarse coordinates and scores make ties; some photos are empty, and some exceed the cap."""
     rng = np.random.default_rng(seed)
 
     def box():
@@ -30,14 +30,16 @@ def generated_case(seed):
     annotations, results = [], []
     for image in range(1, rng.integers(3, 9)):
         for _ in range(rng.choice([0, 1, 4, 12]) + (image == 1)):
-            own = {"image_id": image, "category_id": int(rng.integers(1, 4)), "bbox": box()}
-            area = own["bbox"][2] * own["bbox"][3] * float(rng.choice([1, 0.6]))
+            entry = {"image_id": image, "category_id": int(rng.integers(1, 4)), "bbox": box()}
+            area = entry["bbox"][2] * entry["bbox"][3] * float(rng.choice([1, 0.6]))
             annotations.append(
-                own
+                entry
                 | {"id": len(annotations) + 1, "iscrowd": int(rng.random() < 0.15), "area": area}
             )
             for _ in range(rng.integers(0, 4)):
-                results.append(own | {"bbox": (own["bbox"] + 4 * rng.integers(-1, 2, 4)).tolist()})
+                results.append(
+                    entry | {"bbox": (entry["bbox"] + 4 * rng.integers(-1, 2, 4)).tolist()}
+                )
         for _ in range(rng.choice([0, 3, 330], p=[0.3, 0.6, 0.1]) + (image == 1)):
             results.append(
                 {"image_id": image, "category_id": int(rng.integers(1, 4)), "bbox": box()}
@@ -111,7 +113,7 @@ def test_difficult_boxes_count_neither_way_in_voc():
             difficult=[0, 0, 1, 1],
         )
     )
-    # Two on a difficult box, a hit, its duplicate, a hit: precision 1 at recall 1/2, and 2/3 at recall 1.
+    # Two on a difficult box, a hit, its duplicate, a hit: precision is 1 and then 2/3.
     found = Detections(
         [square(40), square(40), square(0), square(0), square(20)],
         ["a"] * 5,

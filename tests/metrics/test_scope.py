@@ -1,8 +1,8 @@
 import pytest
 
 from detect import Boxes, Detections, LesionError
-from detect.metrics.error_kinds import errors_by_photo
 from detect.metrics.evaluation import score_detections
+from detect.metrics.outcomes import outcomes_of
 from tests.support import dataset_of
 
 LEAF, SPOT, OTHER = [0, 0, 40, 40], [0, 0, 10, 10], [20, 20, 30, 30]
@@ -19,7 +19,7 @@ def test_runners_up_count_only_in_ap():
     scores = scored(truth, found, score_threshold=0.05)
     assert (scores.ap50, scores.voc_ap50, scores.precision, scores.recall) == (1, 1, 0.5, 0.5)
     assert scores.confusion.tolist() == [[1, 0, 0], [1, 0, 0], [0, 0, 0]]
-    assert errors_by_photo(scores).sum() == 1
+    assert outcomes_of(scores).errors_by_photo(1).sum() == 1
     assert scores.best_score_threshold == pytest.approx(0.7)
 
 
