@@ -1,6 +1,7 @@
 """What `predict` returns and writes, with detectors that need no training."""
 
 import io
+import sys
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from detect.core.diagnosis import Diagnosis
 from detect.core.outline import Outline
 from detect.inference.instance_masks import instance_map, mask_names
 from tests.inference.fakes import COLOURS, ColourDetector, spotted_leaf
-from tests.support import write
+from tests.support import finished, python, write
 
 SEVEN = ["filename", "class", "score", "xmin", "ymin", "xmax", "ymax"]
 
@@ -108,3 +109,19 @@ def test_results_show_in_a_notebook_and_names_stay_text(tmp_path):
     assert "<figcaption>a&amp;b.png" in result._repr_html_()
     for shown in (result[0], classified):
         assert Image.open(io.BytesIO(shown._repr_png_())).size == (900, 600)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
+def test_2000_outlines_on_48_megapixels_take_under_a_gigabyte(tmp_path):
+    spots = [("rust", 1300 + 108 * x, 1100 + 95 * y, 22) for x, y in np.ndindex(50, 40)]
+    Image.fromarray(spotted_leaf((8000, 6000), spots)).save(tmp_path / "a.png", compress_level=1)
+    script = """
+import detect
+from tests.inference.fakes import ColourDetector
+result = detect.predict(ColourDetector(), "a.png", "out", tile=768, masks=True)
+assert result[0].lesions.outlined.sum() == 2000
+print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+"""
+    done = finished(python("-c", script, cwd=tmp_path))
+    assert done.returncode == 0, done.stderr
+    assert int(done.stdout) * 1024 < 1e9
