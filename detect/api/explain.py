@@ -85,7 +85,7 @@ def explain(model: ModelLike, source: Photos, out: StrPath, *, top: int = 3) -> 
 
 def _of_diagnosis(model: AnyModel, seen: "Inspection", shown: Pixels, top: int) -> _Pictures:
     probabilities: Any = seen.output[0]
-    diagnosis = model.task.decode([probabilities.detach().numpy()])
+    diagnosis: Any = model.task.decode([probabilities.detach().numpy()])
     is_best = np.arange(len(probabilities)) == int(probabilities.argmax())
     # Log odds, since a probability near 1 has no gradient left.
     odds = probabilities[is_best].sum().log() - probabilities[~is_best].clamp(min=1e-30).sum().log()

@@ -10,7 +10,6 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from detect.api.sources import PhotoBatch
 from detect.core.dataset import Dataset

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Predictions:
     """What `predict` found and wrote.
 
@@ -38,7 +38,7 @@ class Predictions:
     counts: dict[str, int]
     capped: tuple[str, ...] = ()
     unreadable: tuple[str, ...] = ()
-    task: Task[Any] = field(default=None, repr=False)  # type: ignore[assignment]
+    task: Task[Any] = field(repr=False)
     video: Path | None = None
     by_name: Mapping[str, Any] = field(default_factory=dict, repr=False)
     csv_text: str = field(default="", repr=False)
@@ -65,5 +65,5 @@ class Predictions:
         html += notebook.table_html(list(table.columns), first_rows, len(table))
         first_photos = islice(self.by_name.items(), notebook.MOST_PICTURES)
         drawn = ((name, attempt(prediction.draw)) for name, prediction in first_photos)
-        pictures = (pair for pair in drawn if not isinstance(pair[1], LesionError))
+        pictures = ((name, image) for name, image in drawn if not isinstance(image, LesionError))
         return html + notebook.gallery(pictures, len(self.by_name))

@@ -69,7 +69,7 @@ class Tiler:
         outlines_from = min(self.threshold, math.inf if outlines_from is None else outlines_from)
         size = size_of(pixels)
         found, window, cut_sides = self._run_windows(pixels, outlines_from)
-        is_cut = cut_sides.any(axis=1)
+        is_cut = cut_sides.sum(axis=1) > 0
         whole = self._merge_windows(found[~is_cut], window[~is_cut])
         cut_rows = np.flatnonzero(is_cut & (found.scores >= self.threshold))
         explained = self._inside(found[cut_rows], whole.above(self.threshold / 2)).any(axis=1)
@@ -85,12 +85,13 @@ class Tiler:
         half = _halved(size)
         coarse = self.run(resized(pixels, half), outlines_from)
         coarse = coarse.above(self.threshold / 2).rescaled(half, size).replace(capped=False)
-        coarse = coarse[~self._same(coarse, joined).any(axis=1)]
+        coarse = coarse[self._same(coarse, joined).sum(axis=1) == 0]
         # Only boxes that explain a cut one count: at this scale a leaf can pass for a lesion.
         inside = self._inside(found[cut_rows], coarse)
         cut_rows = cut_rows[~inside[:, coarse.scores >= self.threshold].any(axis=1)]
         pieces = self._merge_windows(found[cut_rows], window[cut_rows])
-        return Detections.concatenate([whole, coarse[inside.any(axis=0)], pieces]).best_first()
+        large = coarse[inside.sum(axis=0) > 0]
+        return Detections.concatenate([whole, large, pieces]).best_first()
 
     def outline(self, pixels: Pixels, boxes: Floats) -> list[Outline | None]:
         """Each box's outline, from the window that shows it best, or else at a coarser scale."""

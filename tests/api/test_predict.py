@@ -70,9 +70,9 @@ def test_prelabels_load_are_marked_and_replace_nothing(format, leaves, model, tm
     theirs.unlink()
     data = detect.load_dataset(shutil.copytree(tmp_path / "out/labels", photos, dirs_exist_ok=True))
     assert [photo.name for photo in data.photos] == ["a.jpg", "a.png", "healthy.jpg"]
-    for own in data.photos:
-        rows = table[table["filename"] == own.name]
-        assert own.boxes.xyxy == pytest.approx(
+    for labelled in data.photos:
+        rows = table[table["filename"] == labelled.name]
+        assert labelled.boxes.xyxy == pytest.approx(
             rows[["xmin", "ymin", "xmax", "ymax"]].to_numpy(), abs=0.51
         )
     assert (photos / "MODEL-LABELLED.md").exists() and (
