@@ -38,9 +38,11 @@ class LeafFinder:
 
     def find_closely(self, views: Views) -> Detections:
         """The same leaves, each outlined again in a view of its own."""
-        leaves = self.find(views)
+        return self.closer(views, self.find(views))
+
+    def closer(self, views: Views, leaves: Detections) -> Detections:
         return Detections.concatenate(
-            [self._closer(views, leaves[row]) for row in range(len(leaves))]
+            [self._look_at(views, leaves[row]) for row in range(len(leaves))]
         )
 
     def _in_whole(self, views: Views, zoom: float) -> Detections:
@@ -53,7 +55,7 @@ class LeafFinder:
         upright = self._run(lying).transformed([[0, 1], [1, 0]])
         return upright.rescaled((short, long), views.size)
 
-    def _closer(self, views: Views, leaf: Detections) -> Detections:
+    def _look_at(self, views: Views, leaf: Detections) -> Detections:
         box = leaf.xyxy[0]
         side = float((box[2:] - box[:2]).max()) / _CLOSE_SHARE
         if side > 0.7 * root_area(views.size):

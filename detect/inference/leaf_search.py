@@ -12,18 +12,22 @@ from detect.core.classes import class_key
 from detect.core.detector import Pixels
 from detect.core.geometry import Floats, Ints, Size
 from detect.core.instances import Detections
-from detect.images import resized, size_of
+from detect.core.outline import Outline
+from detect.images import size_of
 from detect.inference.leaf_finder import LeafFinder
 from detect.inference.views import Views, root_area
 from detect.measuring import masks
+from detect.measuring.edges import snapped
 from detect.measuring.leaves import is_cut
-from detect.measuring.plain_background import NothingStandsOutError, objects_on_plain_background
+from detect.measuring.plain_background import Colour, backdrop_of
 from detect.model_file import ModelInfo
 
 _MOST_ENLARGED = 4
-_MARGIN = 0.06  # around a leaf, of its size; also how far outside its outline a lesion may lie
+# As shares of a leaf's size: what its crop shows around it, and how far its outline may stray.
+_MARGIN, _STRAY = 0.06, 0.02
 _SHAPE_STEP = 128  # inputs come in few shapes, since the fast path compiles each
 _SAME_LEAF_IOU = 0.5
+_SAME_BACKDROP = 80  # levels of red, green or blue
 _FILLS_FRAME = 0.6  # the size of a leaf that fills the frame, as a share of its side
 
 
@@ -35,13 +39,13 @@ def leaf_sizes(leaves: Detections) -> Floats:
 def leaf_rows(boxes: Floats, leaves: Detections) -> Ints:
     """For each box the row of the leaf that its middle lies deepest in, or -1 if it is on none."""
     rows, best = np.full(len(boxes), -1), np.full(len(boxes), -np.inf)
-    middles, slack = geometry.centres(boxes), np.sqrt(geometry.area(boxes)) / 4
+    middles, slack = geometry.centres(boxes), np.sqrt(geometry.area(boxes)) / 8
     for row, leaf_size in enumerate(leaf_sizes(leaves)):
         rings = [ring.astype(np.float32) for ring in leaves.outlines[row].rings]
         around = leaves.xyxy[row] + np.array([-1, -1, 1, 1]) * _MARGIN * leaf_size
         for box in np.flatnonzero(geometry.intersection(boxes, around) > 0):
             depth = max(cv2.pointPolygonTest(ring, middles[box].tolist(), True) for ring in rings)
-            if depth > max(best[box], -_MARGIN * leaf_size - slack[box]):
+            if depth > max(best[box], -_STRAY * leaf_size - slack[box]):
                 rows[box], best[box] = row, depth
     return rows
 
@@ -53,12 +57,14 @@ class LeafScale:
     Attributes:
         usual: the range in which a leaf needs no search of its own.
         only_on_leaves: whether a detection off every leaf is false.
+        backdrop: the colour behind them, if it was plain.
         is_assumed: the model doesn't store it.
     """
 
     typical: float
     usual: tuple[float, float]
     only_on_leaves: bool
+    backdrop: Colour | None = None
     is_assumed: bool = False
 
     @staticmethod
@@ -68,7 +74,12 @@ class LeafScale:
             return None
         if typical := info.leaf_size:
             usual = info.leaf_size_range or (typical / 1.3, typical * 1.3)
-            return LeafScale(typical=typical, usual=usual, only_on_leaves=info.only_on_leaves)
+            return LeafScale(
+                typical=typical,
+                usual=usual,
+                only_on_leaves=info.only_on_leaves,
+                backdrop=info.backdrop,
+            )
         # A model that doesn't say saw close-ups if its input is small and its lesions were large.
         saw_close_ups = info.input_size <= 512 and info.large_lesion >= 0.08 * info.input_size
         if info.appearance or info.by_long_side or not saw_close_ups:
@@ -78,17 +89,20 @@ class LeafScale:
             typical=typical, usual=(typical / 2, math.inf), only_on_leaves=True, is_assumed=True
         )
 
-    def leaves_on(self, views: Views, finder: Callable[[], LeafFinder]) -> Detections:
+    def leaves_on(self, views: Views, finder: LeafFinder) -> Detections:
         """The leaves to go by. An assumed scale holds only for small ones on plain ground."""
-        if not self.is_assumed:
-            return finder().find(views)
-        try:
-            objects_on_plain_background(resized(views.copy(0), (128, 128)), views.size)
-        except NothingStandsOutError:
-            return Detections()
-        leaves = finder().find(views)
-        is_far = leaf_sizes(leaves).max(initial=0) < _FILLS_FRAME / 2 * root_area(views.size)
-        return leaves if is_far else Detections()
+        leaves = finder.find(views)
+        if not (self.is_assumed and len(leaves)):
+            return leaves
+        is_far = leaf_sizes(leaves).max() < _FILLS_FRAME / 2 * root_area(views.size)
+        return leaves if is_far and _backdrop(views, leaves) else Detections()
+
+    def is_strange(self, views: Views, leaves: Detections) -> bool:
+        """Whether the model knows one plain background only, and these leaves lie on another."""
+        if self.backdrop is None or not len(leaves):
+            return False
+        found = _backdrop(views, leaves)
+        return found is None or np.abs(np.subtract(found, self.backdrop)).max() > _SAME_BACKDROP
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,6 +111,7 @@ class LeafSearch:
 
     Attributes:
         plain_scale: the scale at which the model sees the whole photo.
+        cuts_out: lay each leaf on the model's backdrop.
         detect: runs the model on pixels as they are.
     """
 
@@ -105,7 +120,30 @@ class LeafSearch:
     scale: LeafScale
     plain_scale: float
     organs: tuple[str, ...]
+    cuts_out: bool
     detect: Callable[[Pixels], Detections]
+
+    @staticmethod
+    def of(
+        views: Views,
+        finder: LeafFinder,
+        scale: LeafScale,
+        organs: tuple[str, ...],
+        detect: Callable[[Pixels], Detections],
+    ) -> "LeafSearch":
+        """`views` hold the photo as the model sees it whole."""
+        plain_scale = root_area(size_of(views.copy(0))) / root_area(views.size)
+        leaves = scale.leaves_on(views, finder)
+        cuts_out = scale.is_strange(views, leaves)
+        return LeafSearch(
+            views=views,
+            leaves=finder.closer(views, leaves) if cuts_out else leaves,
+            scale=scale,
+            plain_scale=plain_scale,
+            organs=organs,
+            cuts_out=cuts_out,
+            detect=detect,
+        )
 
     def run(self, plain_pass: Callable[[], Detections]) -> Detections:
         """Every candidate, best first. Leaves of a usual size get those of the `plain_pass`."""
@@ -114,6 +152,7 @@ class LeafSearch:
         sizes = self._whole_sizes()
         smallest, largest = self.scale.usual
         is_usual = (sizes * self.plain_scale >= smallest) & (sizes * self.plain_scale <= largest)
+        is_usual &= not self.cuts_out
         zooms = np.minimum(self.scale.typical / sizes, _MOST_ENLARGED)
         if not is_usual.all():
             self.views.copy(zooms[~is_usual].max())  # one decoding for all
@@ -140,8 +179,11 @@ class LeafSearch:
         leaf = self.leaves[row]
         margin = _MARGIN * leaf_sizes(leaf)[0]
         crop, shown = self.views.crop(leaf.xyxy[0] + np.array([-1, -1, 1, 1]) * margin, zoom)
-        found = _detect_padded(self.detect, crop)
-        found = found.transformed(np.diag((shown[2:] - shown[:2]) / size_of(crop)), shown[:2])
+        step = (shown[2:] - shown[:2]) / size_of(crop)
+        if self.cuts_out and self.scale.backdrop:
+            outline = leaf.outlines[0].transformed(np.diag(1 / step), -shown[:2] / step)
+            crop = _laid_on(self.scale.backdrop, crop, outline)
+        found = _detect_padded(self.detect, crop).transformed(np.diag(step), shown[:2])
         found = found.clipped(self.views.size)
         lesions = found.without_classes(self.organs)
         lesions = lesions[leaf_rows(lesions.xyxy, self.leaves) == row]
@@ -155,6 +197,17 @@ class LeafSearch:
         if not names or (len(mine) and mine.scores[0] >= min(0.7, leaf.scores[0])):
             return mine
         return Detections(leaf.xyxy, names[:1], leaf.scores, outlines=leaf.outlines)
+
+
+def _backdrop(views: Views, leaves: Detections) -> Colour | None:
+    return backdrop_of(views.copy(0), views.size, leaves.outlines.tolist())
+
+
+def _laid_on(backdrop: Colour, crop: Pixels, leaf: Outline) -> Pixels:
+    (tissue,) = snapped(crop, size_of(crop), [leaf])
+    blade = masks.filled(tissue.mask((0, 0, *size_of(crop))))
+    opacity = cv2.GaussianBlur(blade.astype(np.float32), (0, 0), 0.7)
+    return np.asarray(cv2.blendLinear(crop, np.full_like(crop, backdrop), opacity, 1 - opacity))
 
 
 def _detect_padded(detect: Callable[[Pixels], Detections], crop: Pixels) -> Detections:

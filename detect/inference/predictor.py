@@ -141,17 +141,14 @@ class Model(Predictor[Detections]):
             return self.run_scaled([scaled], outlines_from)[0]
 
         def searched(source: Source, scaled: Scaled) -> tuple[Detections, Size]:
-            pixels, size = scaled
-            views = Views(source, pixels, size)
-            search = LeafSearch(
-                views=views,
-                leaves=scale.leaves_on(views, finder),
-                scale=scale,
-                plain_scale=root_area(size_of(pixels)) / root_area(size),
-                organs=self.info.organs,
+            search = LeafSearch.of(
+                Views(source, *scaled),
+                finder(),
+                scale,
+                self.info.organs,
                 detect=lambda crop: detect((crop, size_of(crop))),
             )
-            return search.run(plain_pass=lambda: detect(scaled)), size
+            return search.run(plain_pass=lambda: detect(scaled)), scaled[1]
 
         # The network sees all the detail that a small photo has, and small photos run in batches.
         small_side = _SMALL_PHOTO * max(self.info.input_size, 256)

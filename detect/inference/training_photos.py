@@ -13,10 +13,11 @@ from detect.inference.leaf_search import leaf_rows, leaf_sizes
 from detect.inference.loading import leaf_finder
 from detect.inference.views import Views, root_area
 from detect.measuring import appearance
+from detect.measuring.plain_background import Colour, backdrop_of
 
 _FIRST_SIDE = 384
 _SHARE_WITH_LEAVES = 0.6  # of photos; and as large a share of lesions must lie on them
-_NEARLY_ALL = 0.97
+_NEARLY_ALL, _SHARE_PLAIN = 0.97, 0.8
 _LEEWAY = 1.1
 
 
@@ -26,6 +27,7 @@ class _Seen(NamedTuple):
     lesions_on_leaves: int
     leaf_features: Floats | None
     photo_features: Floats
+    backdrop: Colour | None
 
 
 def describe_training_photos(dataset: Dataset, input_size: int, most: int = 64) -> dict[str, Any]:
@@ -44,20 +46,31 @@ def describe_training_photos(dataset: Dataset, input_size: int, most: int = 64) 
             "leaf_size": None,
             "leaf_size_range": None,
             "only_on_leaves": False,
+            "backdrop": None,
             "appearance": appearance.summarised([photo.photo_features for photo in seen]),
         }
     sizes = [photo.leaf_sizes * input_size for photo in seen if len(photo.leaf_sizes)]
     smallest, largest = np.quantile(np.concatenate(sizes), (0.02, 0.98)).tolist()
     typical = float(np.median([leaves.max() for leaves in sizes]))
+    only_on_leaves = min(len(leafy) / len(seen), on_leaves) >= _NEARLY_ALL
     return {
         "leaf_size": round(typical, 1),
         "leaf_size_range": (
             round(min(smallest, typical / _LEEWAY) / _LEEWAY, 1),
             round(max(largest, typical * _LEEWAY) * _LEEWAY, 1),
         ),
-        "only_on_leaves": min(len(leafy) / len(seen), on_leaves) >= _NEARLY_ALL,
+        "only_on_leaves": only_on_leaves,
+        "backdrop": _common_backdrop(seen) if only_on_leaves else None,
         "appearance": appearance.summarised(leafy),
     }
+
+
+def _common_backdrop(seen: list[_Seen]) -> Colour | None:
+    colours = np.array([photo.backdrop for photo in seen if photo.backdrop])
+    if len(colours) < _SHARE_PLAIN * len(seen):
+        return None
+    red, green, blue = np.median(colours, axis=0).astype(int).tolist()
+    return red, green, blue
 
 
 def _look(photo: Photo, organs: tuple[str, ...]) -> _Seen | None:
@@ -76,4 +89,5 @@ def _look(photo: Photo, organs: tuple[str, ...]) -> _Seen | None:
         lesions_on_leaves=int((leaf_rows(lesions.xyxy, leaves) >= 0).sum()),
         leaf_features=largest and appearance.features(pixels, views.size, largest),
         photo_features=appearance.features(pixels, views.size, None),
+        backdrop=backdrop_of(pixels, views.size, leaves.outlines.tolist()),
     )

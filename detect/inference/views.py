@@ -2,6 +2,7 @@
 
 import math
 
+import cv2
 import numpy as np
 
 from detect.core import geometry
@@ -51,7 +52,11 @@ class Views:
         window = geometry.window_around(on_copy, size_of(pixels))
         shown = geometry.rescaled(np.array(window, float), size_of(pixels), self.size)
         width, height = (max(1, round(side * scale)) for side in shown[2:] - shown[:2])
-        return resized(pixels[region(window)], (width, height)), shown
+        piece = pixels[region(window)]
+        if width > piece.shape[1]:
+            sharp = cv2.resize(piece, (width, height), interpolation=cv2.INTER_CUBIC)
+            return np.asarray(sharp), shown
+        return resized(piece, (width, height)), shown
 
 
 def root_area(size: Size) -> float:

@@ -18,6 +18,7 @@ from detect.core.outline import Outline
 from detect.images import size_of
 from detect.measuring import masks
 from detect.measuring.masks import region
+from detect.measuring.plain_background import backdrop_of
 
 Rows = TypeVar("Rows", bound=Instances)
 _MOST_EVIDENCE = 3
@@ -43,19 +44,21 @@ def outlined_by_colour(
         on_copy = (masks.rescaled(leaf, size, copy_size) for leaf in leaves)
         off_leaf = ~masks.filled(masks.painted(on_copy, (0, 0, *copy_size)))
     against_tissue, against_background = _evidence(pixels, boxes, off_leaf)
+    is_plain = bool(leaves) and backdrop_of(pixels, size, leaves) is not None
 
     outlines = instances.outlines.copy()
     for row in bare:
         window = _window(boxes[row], copy_size)
         colours = masks.colour_bins(pixels[region(window)])
-        # Off the leaf, only a colour that the background lacks is dead tissue.
-        evidence = np.where(
-            off_leaf[region(window)], against_background[colours] - 1.5, against_tissue[colours]
-        )
+        outside = off_leaf[region(window)]
+        # Off the leaf, only a colour that a plain background lacks is dead tissue.
+        evidence = np.where(outside, against_background[colours] - 1.5, against_tissue[colours])
         smoothed = cv2.GaussianBlur(evidence, (0, 0), 0.5 + min(colours.shape) / 60)
         radii = _radii(colours.shape)
         # A lesion is likelier in the middle of its box than in a corner.
         is_lesion = smoothed + 2.5 * (0.6 - radii) > 0
+        if not is_plain and outside.mean() < 0.8:
+            is_lesion &= ~outside
         if not is_lesion.any():
             is_lesion = radii <= max(0.5, radii.min())
         outline = Outline.from_mask(masks.filled(is_lesion), *window[:2])

@@ -1,7 +1,9 @@
-"""Whatever stands out from a plain background by its colour, whatever the shadows.
+"""Plain backgrounds, and what stands out from one by its colour, whatever the shadows.
 
-This is for organs that no model outlines, such as fruit and roots.
+That is how organs are found that no model outlines, such as fruit and roots.
 """
+
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
@@ -12,7 +14,9 @@ from detect.core.outline import Outline
 from detect.images import fit_within, resized, size_of
 from detect.measuring import masks
 
-_WORKING_SIDE = 768
+Colour = tuple[int, int, int]
+_WORKING_SIDE, _GLANCE_SIDE = 768, 192
+_SMOOTH = 5  # levels of lightness between a pixel and those around it
 _RIM = 0.03  # of each side: where the background is sampled
 # Distances between tints. Foliage lies 0.2 to 0.5 from grey.
 _SAME_TINT, _LEAST_CONTRAST, _FULL_CONTRAST = 0.11, 0.1, 0.3
@@ -40,6 +44,24 @@ def objects_on_plain_background(pixels: Pixels, size: Size) -> list[Outline]:
     if not objects:
         raise NothingStandsOutError("nothing stands out from the background")
     return objects
+
+
+def backdrop_of(pixels: Pixels, size: Size, leaves: Sequence[Outline]) -> Colour | None:
+    """The colour around `leaves` on the photo of `size`, if it is plain but for shadows."""
+    small = resized(pixels, fit_within(_GLANCE_SIDE)(size_of(pixels)))
+    on_small = (masks.rescaled(leaf, size, size_of(small)) for leaf in leaves)
+    covered = masks.filled(masks.painted(on_small, (0, 0, *size_of(small))))
+    distance = cv2.distanceTransform((~covered).view(np.uint8), cv2.DIST_L2, 3)
+    around = (distance > 3) & (distance < 16)
+    if around.sum() < 20:
+        return None
+    lightness, tint = tints(small)
+    offsets = np.linalg.norm(tint[around] - np.median(tint[around], axis=0), axis=1)
+    grain = np.abs(lightness - cv2.blur(lightness, (3, 3)))[around]
+    if np.mean((offsets < 1.5 * _SAME_TINT) & (grain < _SMOOTH)) < 0.85:
+        return None
+    red, green, blue = np.median(small[around], axis=0).astype(int).tolist()
+    return red, green, blue
 
 
 def tints(pixels: Pixels) -> tuple[masks.Values, masks.Values]:

@@ -14,14 +14,14 @@ from detect.core.detector import Pixels
 from detect.core.geometry import Floats, Ints, Size
 from detect.core.instances import Instances
 from detect.core.outline import Outline
+from detect.core.run_lengths import Rle, union, union_area
 from detect.images import Capture
 from detect.measuring.leaves import in_reading_order, is_cut
 from detect.measuring.lesions import outlined_by_colour
 from detect.measuring.marker import Marker
 
 Record = dict[str, Any]
-_Rle = dict[str, Any]
-ON_LEAF = 0.2  # the share of a lesion that must lie on a leaf; at its edge, outlines disagree
+_ON_LEAF = 0.2  # the share of a lesion that must lie on a leaf; at its edge, outlines disagree
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,8 +99,8 @@ def measure_photo(
     """The areas of `lesions` and `leaves` on a photo of `size`. `pixels` may be a smaller copy."""
     lesions = outlined_by_colour(pixels, lesions, size, leaves)
     encoded = np.array([outline.rle(size) for outline in lesions.outlines], object)
-    leaves = [leaf for leaf in in_reading_order(leaves) if _area([leaf.rle(size)])]
-    numbers = leaf_numbers(lesions.outlines.tolist(), leaves, size)
+    leaves = [leaf for leaf in in_reading_order(leaves) if union_area([leaf.rle(size)])]
+    numbers = _leaf_numbers(encoded.tolist(), leaves, size)
     measured = tuple(
         _leaf(leaf, size, encoded[numbers == number], lesions.labels[numbers == number])
         for number, leaf in enumerate(leaves, 1)
@@ -114,53 +114,37 @@ def measure_photo(
         pixels=pixels,
         size=size,
         lesions=lesions,
-        lesion_areas=np.array([_area([lesion]) for lesion in encoded]),
+        lesion_areas=np.array([union_area([lesion]) for lesion in encoded], float),
         lesion_leaves=numbers,
-        diseased_area=_area(encoded.tolist()),
+        diseased_area=union_area(encoded),
         leaves=measured,
         notes=tuple(notes),
     )
 
 
-def leaf_numbers(lesions: Sequence[Outline], leaves: Sequence[Outline], size: Size) -> Ints:
+def _leaf_numbers(lesions: list[Rle], leaves: Sequence[Outline], size: Size) -> Ints:
     """For each lesion the number, from 1, of the leaf that holds most of it; 0 if none does."""
     if not (lesions and leaves):
         return np.zeros(len(lesions), np.int64)
     # Against a "crowd", COCO's IoU is the share of the first that lies inside the second.
-    shares = coco_mask.iou(
-        [lesion.rle(size) for lesion in lesions],
-        [_blade(leaf, size) for leaf in leaves],
-        [True] * len(leaves),
-    )
-    return np.where(shares.max(axis=1) >= ON_LEAF, shares.argmax(axis=1) + 1, 0)
+    shares = coco_mask.iou(lesions, [_blade(leaf, size) for leaf in leaves], [True] * len(leaves))
+    return np.where(shares.max(axis=1) >= _ON_LEAF, shares.argmax(axis=1) + 1, 0)
 
 
 def _leaf(outline: Outline, size: Size, lesions: np.ndarray, labels: np.ndarray) -> Leaf:
-    diseased = [_union(lesions.tolist())] if len(lesions) else []
+    diseased = union(lesions)
     # Dead tissue may look like the background, so its lesions are part of a leaf.
-    area = _area([outline.rle(size), *diseased])
+    area = union_area([outline.rle(size), *diseased])
     return Leaf(
         outline=outline,
         area=area,
-        hole_area=max(0, _area([_blade(outline, size), *diseased]) - area),
-        diseased_area=_area(diseased),
-        class_areas={name: _area(lesions[labels == name].tolist()) for name in set(labels)},
+        hole_area=max(0, union_area([_blade(outline, size), *diseased]) - area),
+        diseased_area=union_area(diseased),
+        class_areas={name: union_area(lesions[labels == name]) for name in set(labels)},
         is_cut=is_cut(outline, size),
     )
 
 
-def _blade(leaf: Outline, size: Size) -> _Rle:
+def _blade(leaf: Outline, size: Size) -> Rle:
     """A leaf with its holes filled."""
-    return _union([Outline([ring]).rle(size) for ring in leaf.rings])
-
-
-def _union(parts: Sequence[_Rle]) -> _Rle:
-    """By halves, since pycocotools merges one at a time, in quadratic time."""
-    if len(parts) == 1:
-        return parts[0]
-    middle = len(parts) // 2
-    return coco_mask.merge([_union(parts[:middle]), _union(parts[middle:])])
-
-
-def _area(parts: Sequence[_Rle]) -> float:
-    return float(coco_mask.area(_union(parts))) if parts else 0.0
+    return union(Outline([ring]).rle(size) for ring in leaf.rings)[0]
