@@ -26,7 +26,8 @@ class Outcomes:
         kind: `MATCH`, `EXPLAINED` or one of `KINDS`.
         labelled: the row of the confusion matrix, as `predicted` is its column.
         headline: False for an organ beside lesions.
-        iou: of a match, or of an error with the box that gives it its kind.
+        labelled_xyxy: the box that matched or was missed, or that gives an error its kind.
+        iou: of the detection with that box.
     """
 
     photo: Ints
@@ -55,6 +56,7 @@ def outcomes_of(scores: Evaluation | ClassifierEvaluation) -> Outcomes:
     stray = shown & (table.matches.truth_row == UNMATCHED)
 
     kind, iou = np.full(len(found), "background", object), np.full(len(found), np.nan)
+    nearest = np.full(len(found), UNMATCHED)
     near = pairs.where(stray[pairs.detection] & (pairs.iou >= min(_NEAR_IOU, scores.iou)))
     near = near.where(np.argsort(near.iou, kind="stable"))
     same_class = truth.label[near.truth] == found.label[near.detection]
@@ -68,6 +70,7 @@ def outcomes_of(scores: Evaluation | ClassifierEvaluation) -> Outcomes:
         (MATCH, pairs.where(matched)),
     ):
         kind[fitting.detection], iou[fitting.detection] = name, fitting.iou
+        nearest[fitting.detection] = fitting.truth
     box_kind = np.full(len(truth), "missed", object)
     box_kind[near.truth[on_box | (kind[near.detection] == "location")]] = EXPLAINED
 
@@ -85,7 +88,7 @@ def outcomes_of(scores: Evaluation | ClassifierEvaluation) -> Outcomes:
         score=np.append(found.scores, np.nan)[detection],
         iou=np.append(iou, np.nan)[detection],
         predicted_xyxy=np.vstack([found.xyxy, no_box])[detection],
-        labelled_xyxy=np.vstack([truth.xyxy, no_box])[box],
+        labelled_xyxy=np.vstack([truth.xyxy, no_box])[of_either(nearest, np.arange(len(truth)))],
     )
 
 

@@ -26,7 +26,7 @@ from detect.report.pages import data_address
 _WORST_PHOTOS = 6
 # These bound the page's size and the time that it takes to write, however many photos are scored.
 _LISTED_PHOTOS, _CROPS_A_LIST = 50, 12
-_MOST_DECODED, _MOST_CROPS = 150, 900
+_MOST_DECODED, _MOST_CROPS = 150, 600
 _DECODED_SIDE, _CROP_SIDE = 1600, 144
 _LABELLED_COLOUR, _PREDICTED_COLOUR = "#39ff14", "#ff4fd8"
 

@@ -6,7 +6,7 @@ from pycocotools import mask as coco_mask
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from detect import Boxes, Detections
+from detect import Boxes, Detections, compare
 from detect.core.outline import Outline
 from detect.metrics.evaluation import score_detections
 from tests.support import dataset_of
@@ -111,3 +111,17 @@ def test_no_mask_figures_without_outlines_on_both_sides():
     scores = score_detections(dataset_of(outlined(Boxes, [spot], ["a"])), found)
     assert scores.mask_ap50 is None
     assert "mask_ap50" not in scores.to_dict()
+
+
+def test_mask_figures_get_intervals_beside_a_model_without_outlines():
+    rng = np.random.default_rng(0)
+    truth, found = zip(*(generated_photo(rng) for _ in range(20)), strict=True)
+    with_masks = {f"{row}.jpg": rows for row, rows in enumerate(found)}
+    boxes_only = {name: rows.replace(outlines=None) for name, rows in with_masks.items()}
+    comparison = compare(dataset_of(*truth), {"boxes": boxes_only, "masks": with_masks})
+    table = comparison.table()
+    for figure in ("mask_ap50", "mask_ap", "pixel_dice"):
+        low, value, high = table.loc["masks", [f"{figure}_low", figure, f"{figure}_high"]]
+        assert 0 < low < value < high < 1
+        assert math.isnan(table.loc["boxes", figure])
+    assert [difference.figure for difference in comparison.differences] == ["ap50", "ap"]

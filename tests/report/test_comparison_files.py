@@ -1,11 +1,14 @@
 import csv
 import shutil
+from xml.etree import ElementTree
 
 import pytest
 
 import detect
+from detect import Boxes, Detections
 from detect.formats.sheet import read_frame_of_ours
-from tests.support import lesion, needs_posix, photo, write
+from detect.report.comparison_figures import by_strength
+from tests.support import dataset_of, lesion, needs_posix, photo, write
 
 NAMES = ["<script>alert(1)</script>", "=1+1", "$x_{$"]
 
@@ -54,6 +57,72 @@ def test_names_stay_text_in_the_page_the_tables_and_our_reader(tmp_path, new_pag
         ".png",
         ".svg",
     }
+
+
+def test_every_number_leads_to_its_photos_on_screen_and_all_models_print(tmp_path, new_page):
+    long_name = "Tomato yellow leaf curl virus, on the older leaves of the plant"
+    truth = {"hit": long_name, "confused": long_name, "missed": "rust", "loose": "rust"}
+    rows = [
+        f"{name}.jpg,10,10,40,40,{label}".replace(long_name, f'"{long_name}"')
+        for name, label in truth.items()
+    ]
+    for name in truth:
+        photo(tmp_path / f"data/{name}.jpg")
+    write(tmp_path / "data/labels.csv", "\n".join(["filename,xmin,ymin,xmax,ymax,class", *rows]))
+    found = {
+        "hit.jpg": Detections([[10, 10, 40, 40]], [long_name], [0.9]),
+        "confused.jpg": Detections([[10, 10, 40, 40]], ["rust"], [0.9]),
+        "loose.jpg": Detections([[10, 10, 40, 30]], ["rust"], [0.9]),
+    }
+    out = tmp_path / "out"
+    comparison = detect.compare(
+        tmp_path / "data", {"first": found, "second": {}}, out, iou=0.75, min_score=0.5
+    )
+
+    matches = read_frame_of_ours(out / "matches.csv", ["model", "filename"]).query(
+        "model == 'first'"
+    )
+    assert sorted(zip(matches["filename"], matches["outcome"], strict=True)) == [
+        ("confused.jpg", "class"),
+        ("hit.jpg", "match"),
+        ("loose.jpg", "explained"),
+        ("loose.jpg", "location"),
+        ("missed.jpg", "missed"),
+    ]
+    assert matches.query("outcome == 'location'")["iou"].item() == pytest.approx(2 / 3, abs=1e-4)
+    assert len(matches) == comparison.entries[0].scores.confusion.sum()
+    legend = ElementTree.parse(out / "figures/curves-1.svg").getroot().itertext()
+    assert long_name in " ".join(" ".join(legend).split())
+
+    page = new_page((out / "report.html").as_uri(), viewport={"width": 375, "height": 700})
+    text = page.inner_text("body")
+    assert "Errors by kind, at IoU 0.75" in text and "AP small\n4 boxes" in text
+    numbers = {row.name: label for label, row in enumerate(comparison.entries[0].scores.classes)}
+    for anchor, names in {
+        "location": ["loose.jpg"],
+        f"cell-{numbers[long_name]}-{numbers['rust']}": ["confused.jpg"],
+        f"class-{numbers[long_name]}": ["confused.jpg", "hit.jpg"],
+    }.items():
+        page.click(f"a[href='#m1-{anchor}']")
+        links = page.locator(".list:visible figcaption a")
+        assert links.all_inner_texts() == names
+        assert links.first.evaluate("link => link.href") == (tmp_path / "data" / names[0]).as_uri()
+        page.click(".list:visible header a")
+        assert page.locator(".list:visible").count() == 0
+    page.emulate_media(media="print")
+    assert page.locator("table.confusion:visible").count() == 2
+
+
+def test_the_page_doesn_t_grow_with_the_photos(tmp_path):
+    data = dataset_of(*[Boxes([[0, 0, 9, 9]], ["rust"])] * 5000)
+    detect.evaluate(data, detections={}, out=tmp_path)
+    assert (tmp_path / "report.html").stat().st_size < 200_000
+    assert len((tmp_path / "matches.csv").read_text().splitlines()) == 5001
+
+
+def test_the_undistorted_photo_stands_in_order_of_strength():
+    assert [step.label for step in by_strength("scale")] == ["×0.5", "×0.75", "", "×1.5"]
+    assert by_strength("blur")[0].kind == "none"
 
 
 def test_a_model_and_its_detections_tie_and_distortions_cost(leaves, run, tmp_path):
