@@ -5,6 +5,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -131,7 +132,7 @@ class DetectionsContender(Contender):
         return photos, self.source
 
     def score(self, photos: Dataset, answers: Answers, settings: ScoringSettings) -> AnyEvaluation:
-        classes = (name for found in answers.values() for name in found.classes or found.labels)
+        classes = chain.from_iterable(found.classes or found.labels for found in answers.values())
         scores = score_detections(
             photos,
             answers,

@@ -70,23 +70,22 @@ def read_coco_results(path: Path, scored: Dataset) -> Listed:
 
 
 def _unnamed_detections(results: Sequence[_Result]) -> Detections:
-    outlines, extents = [], []
-    for position, result in enumerate(results, 1):
-        shape = coco.segmentation_shape(result.segmentation) if result.segmentation else None
-        extent = result.bbox
-        if not extent and result.segmentation:
-            left, top, right, bottom = shape.corners if shape else (0, 0, 0, 0)  # an empty mask
-            extent = left, top, right - left, bottom - top
-        if not extent or len(extent) != 4:
-            raise ValueError(f"detection {position} needs a bbox of 4 numbers, or a segmentation")
-        outlines.append(shape.outline if shape else None)
-        extents.append(extent)
+    extents = [result.bbox or () for result in results]
+    outlines = np.full(len(results), None)
+    for row in [row for row, result in enumerate(results) if result.segmentation]:
+        shape = coco.segmentation_shape(results[row].segmentation)  # None for an empty mask
+        left, top, right, bottom = shape.corners if shape else (0, 0, 0, 0)
+        extents[row] = extents[row] or (left, top, right - left, bottom - top)
+        outlines[row] = shape.outline if shape else None
+    if len(broken := np.flatnonzero(np.fromiter(map(len, extents), np.int64) != 4)):
+        raise ValueError(f"detection {broken[0] + 1} needs a bbox of 4 numbers, or a segmentation")
     boxes = np.fromiter(chain.from_iterable(extents), np.float64).reshape(-1, 4)
     boxes[:, 2:] += boxes[:, :2]
     scores = np.fromiter(map(attrgetter("score"), results), np.float64)
     if len(broken := np.flatnonzero(~(np.isfinite(boxes).all(axis=1) & np.isfinite(scores)))):
         raise ValueError(f"detection {broken[0] + 1} has a number that isn't finite")
-    return Detections(geometry.ordered(boxes), [""] * len(boxes), scores, outlines=outlines)
+    labels = np.full(len(boxes), "", object)
+    return Detections(geometry.ordered(boxes), labels, scores, outlines=outlines)
 
 
 def _id_texts(results: Sequence[_Result], field: str) -> list[str]:

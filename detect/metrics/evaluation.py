@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -179,8 +180,8 @@ def score_detections(
     """
     nothing = Detections()
     per_photo = [detections.get(photo.name, nothing) for photo in dataset.photos]
-    declared = list(dict.fromkeys(name for rows in per_photo for name in rows.classes))
-    detected = list(dict.fromkeys(name for rows in per_photo for name in rows.labels.tolist()))
+    declared = list(dict.fromkeys(chain.from_iterable(rows.classes for rows in per_photo)))
+    detected = list(dict.fromkeys(chain.from_iterable(rows.labels for rows in per_photo)))
     scope = scope_of(dataset, detected, model_classes or declared, model_organs, any_lesion)
     classes = len(scope.classes)
     truth = tables.truth_table([photo.boxes for photo in dataset.photos], scope)
@@ -210,8 +211,8 @@ def score_detections(
 
     mask_overlaps = dice = None
     if truth.outlined.any() and (found.outlined.any() or not len(found)):
-        masks = Masks(truth, [photo.size for photo in dataset.photos])
-        mask_overlaps, dice = masks.overlaps(overlaps), masks.dice(found, shown)
+        masks = Masks(truth, found, [photo.size for photo in dataset.photos])
+        mask_overlaps, dice = masks.overlaps(overlaps), masks.dice(shown)
         by_class |= mask_figures(mask_overlaps, classes)
     table = MatchTable(
         photo_names=tuple(photo.name for photo in dataset.photos),

@@ -1,5 +1,6 @@
 """Overlaps of outlines. They are computed on run-length encodings, so no photo is ever filled."""
 
+import math
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Any
@@ -14,17 +15,22 @@ from detect.metrics.matching import Pairs, run_starts
 from detect.metrics.tables import DetectionTable, TruthTable
 
 Rle = dict[str, Any]
+_MOST_PIXELS = 2**31  # run lengths have 32 bits
 _MERGED_AT_ONCE = 16  # pycocotools merges one by one, which is quadratic in a long list
 
 
 class Masks:
-    """Mask IoU and pixel Dice against one table of truth.
+    """Mask IoU and pixel Dice of detections against truth.
 
     Truth that has only a box counts neither way, and nor does a photo that has only such truth.
     """
 
-    def __init__(self, truth: TruthTable, sizes: Sequence[Size]) -> None:
-        self._truth, self._sizes = truth, sizes
+    def __init__(self, truth: TruthTable, found: DetectionTable, sizes: Sequence[Size]) -> None:
+        self._truth, self._found = truth, found
+        # A photo of unknown size counts as vast. Any frame that holds all its instances will do.
+        reach = max(truth.xyxy.max(initial=1), found.xyxy.max(initial=1))
+        side = min(2 * math.ceil(reach), math.isqrt(_MOST_PIXELS))
+        self._sizes = [size if math.prod(size) <= _MOST_PIXELS else (side, side) for size in sizes]
         self._outlined = truth.outlined
         self._encoded: dict[tuple[Outline, Size], Rle] = {}
 
@@ -52,9 +58,9 @@ class Masks:
             may_be_false=~only_boxed[found.headline.astype(int), found.photo],
         )
 
-    def dice(self, found: DetectionTable, shown: Flags) -> Floats:
+    def dice(self, shown: Flags) -> Floats:
         """Each photo's Dice of all labelled and all `shown` lesion pixels; 1 if it has neither."""
-        truth = self._truth
+        truth, found = self._truth, self._found
         wanted = truth.headline & self._outlined & ~truth.crowd
         labelled = _by_photo(np.flatnonzero(wanted), truth.photo)
         ignored = _by_photo(np.flatnonzero(truth.headline & ~wanted), truth.photo)

@@ -76,9 +76,10 @@ def test_mask_ap_equals_pycocotools(seed):
     assert [scores.mask_ap, scores.mask_ap50] == pytest.approx(judge.stats[:2], abs=1e-9)
 
 
-def test_pixel_dice_worked_on_paper():
+@pytest.mark.parametrize("size", [(100, 100), (1 << 30, 1 << 30)], ids=["known", "unknown"])
+def test_pixel_dice_worked_on_paper(size):
     leaf, spot = rectangle(0, 0, 80, 80), rectangle(10, 10, 20, 20)
-    dataset = dataset_of(outlined(Boxes, [leaf, spot], ["leaf", "a"]), Boxes(), Boxes())
+    dataset = dataset_of(outlined(Boxes, [leaf, spot], ["leaf", "a"]), Boxes(), Boxes(), size=size)
     halves = [rectangle(10, 10, 20, 15), rectangle(10, 10, 15, 20), rectangle(50, 50, 60, 60)]
     found = {
         "0.jpg": outlined(Detections, [leaf, *halves], ["leaf", *"aba"], [0.9, 0.9, 0.8, 0.1]),
