@@ -1,7 +1,6 @@
 # Classifier: four 2×2 convolutions, from random weights.
 model:
   classifier: compact-cnn
-  cbam: false
 training:
   weights: random
   input_size: 224

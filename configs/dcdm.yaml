@@ -1,7 +1,6 @@
 # Classifier: six convolutions and three dense layers at 272×363, from random weights.
 model:
   classifier: dcdm
-  cbam: false
 training:
   weights: random
   input_size: 272

@@ -1,5 +1,6 @@
 # The same Faster R-CNN on a mobile backbone: the first choice on a laptop.
 model:
+  detector: faster-rcnn
   backbone: mobilenetv2_100.ra_in1k
   cbam: false
   fixed_batch_norm: true

@@ -3,7 +3,6 @@ model:
   classifier: pretrained
   backbone: mobilenetv2_100.ra_in1k
   clahe: true
-  cbam: false
   fixed_batch_norm: true
 training:
   input_size: 224

@@ -2,7 +2,6 @@
 model:
   detector: yolo
   backbone: yolo26n
-  cbam: false
 training:
   weights: coco
   # Its defaults are made for long runs on large data; these do better on a few hundred leaves.

@@ -28,7 +28,7 @@ _NAMES = {
     "data.check": ("Check",),
     "formats.load": ("load_dataset",),
     "images": ("read_photo",),
-    "inference.answers": ("Predictions",),
+    "inference.predictions": ("Predictions",),
     "inference.classifier": ("Classification", "Classifier"),
     "inference.loading": ("load_model",),
     "inference.predictor": ("Model", "Prediction"),
@@ -70,10 +70,10 @@ if TYPE_CHECKING:
     from detect.data.check import Check as Check
     from detect.formats.load import load_dataset as load_dataset
     from detect.images import read_photo as read_photo
-    from detect.inference.answers import Predictions as Predictions
     from detect.inference.classifier import Classification as Classification
     from detect.inference.classifier import Classifier as Classifier
     from detect.inference.loading import load_model as load_model
+    from detect.inference.predictions import Predictions as Predictions
     from detect.inference.predictor import Model as Model
     from detect.inference.predictor import Prediction as Prediction
     from detect.metrics.classification import ClassifierEvaluation as ClassifierEvaluation

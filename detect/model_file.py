@@ -1,4 +1,4 @@
-"""The model file: safetensors with versioned JSON metadata. Reading one needs no torch and runs no pickled code."""
+"""The model file: safetensors with versioned JSON. Reading one needs no torch, and no pickle."""
 
 import json
 from collections.abc import Mapping
@@ -12,63 +12,88 @@ import safetensors.numpy
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationError
 
 from detect.config import Config
+from detect.config.settings import TaskName
 from detect.core.atomic import write_bytes
 from detect.core.errors import LesionError
 from detect.core.geometry import Size
 from detect.core.paths import StrPath, packaged_folder
+from detect.migrations import FORMAT_VERSION as FORMAT_VERSION
+from detect.migrations import migrated_info
 
-FORMAT_VERSION = 3
 METADATA_KEY = "lesion_detect"
 BEST, LAST = "best.safetensors", "last.safetensors"
 _GRAPH = "onnx_graph"
-Signature = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+_USELESS_AP50 = 0.01
+Hash = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 
 
 class Int8(BaseModel):
-    """How to run in integers: the bits of the kernels, and the range of each tensor that a convolution reads."""
+    """How to run in integers: the kernels' bits, and the range of each convolution's input."""
 
     kernel_bits: Literal[7, 8]
     ranges: dict[str, tuple[float, float]]
 
 
+class GraphLayout(BaseModel):
+    """The names at which a model's ONNX graph is cut, so that each part runs where it is fastest.
+
+    The dense part makes `features` from a photo. The rest makes `outputs` from those, and, in a
+    model with outlines, `masks` from `mask_features` and any boxes.
+    """
+
+    model_config = ConfigDict(frozen=True)
+
+    features: tuple[str, ...]
+    outputs: tuple[str, ...]
+    mask_features: tuple[str, ...] = ()
+    repeats_boxes: bool = False  # a box has a row for each other class too, at half its score
+
+
 class ModelInfo(BaseModel):
-    """All that predicting needs besides the weights, and how the model came to be."""
+    """All that predicting needs besides the weights, and how the model came to be.
+
+    Lengths are in pixels of the network's input.
+    """
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     format_version: int = FORMAT_VERSION
     classes: tuple[str, ...] = Field(min_length=1)
-    config: Config
     organs: tuple[str, ...] = ()  # those of the classes that are no lesions
+    config: Config
     has_outlines: bool = False
+    graph: GraphLayout | None = None  # None if it runs in PyTorch only
+    int8: Int8 | None = Field(default=None, repr=False)  # set if it cost next to no accuracy
+    score_threshold: float = Field(default=0.5, ge=0, le=1)
+
+    # Photos are scaled to the area of a square of this side; or else until their long side is
+    # that, as a user's own YOLO expects.
+    input_size: int = Field(ge=32, le=16384)
+    by_long_side: bool = False
+    large_lesion: float = Field(default=1, gt=0)  # the long side of a large training lesion
+    anchors: tuple[tuple[PositiveFloat, PositiveFloat], ...] = ()  # typical widths and heights
+
+    leaf_size: PositiveFloat | None = None  # the median root of a training leaf's area
+    leaf_size_range: tuple[PositiveFloat, PositiveFloat] | None = None  # of most training leaves
+    only_on_leaves: bool = False  # nearly all training lesions lay on a leaf
+    appearance: tuple[float, ...] = Field(default=(), repr=False)  # of the training photos
+
     purpose: str = ""  # a sentence on what the model is for
     counts_lesions: bool = True  # False if its boxes are whole diseased leaves or fruit
-    # The median root of a leaf's area on the training photos, in pixels of the input.
-    leaf_size: PositiveFloat | None = None
-    appearance: tuple[float, ...] = Field(default=(), repr=False)  # of the training photos
-    input_size: int = Field(
-        ge=32, le=16384
-    )  # photos are scaled to the area of a square of this side
-    by_long_side: bool = (
-        False  # or else until their long side is that, as a user's own YOLO expects
-    )
-    large_lesion: float = Field(
-        default=1, gt=0
-    )  # the long side of a large training lesion, in pixels of the input
-    anchors: tuple[
-        tuple[PositiveFloat, PositiveFloat], ...
-    ] = ()  # the typical widths and heights of training boxes
-    score_threshold: float = Field(default=0.5, ge=0, le=1)
-    int8: Int8 | None = Field(
-        default=None, repr=False
-    )  # set if it cost next to nothing on the validation photos
+    credit: tuple[str, ...] = ()  # that the data of this model, or of its ancestors, asks for
     training: dict[str, int | float | str] = {}
-    # Hashes of the photos of each split, so that `evaluate` knows what the model has seen.
-    photos: dict[str, tuple[Signature, ...]] = Field(default={}, repr=False)
+    # Perceptual hashes of each split's photos, so that `evaluate` knows what the model has seen.
+    photos: dict[str, tuple[Hash, ...]] = Field(default={}, repr=False)
+    inherited_photos: tuple[Hash, ...] = Field(default=(), repr=False)  # its ancestors' `train`
 
     @property
-    def task(self) -> Literal["detection", "classification"]:
-        return "classification" if self.config.model.classifier else "detection"
+    def trained_on(self) -> tuple[str, ...]:
+        """The perceptual hashes of all photos that shaped its weights."""
+        return tuple(dict.fromkeys([*self.photos.get("train", ()), *self.inherited_photos]))
+
+    @property
+    def task(self) -> TaskName:
+        return self.config.model.task
 
     @property
     def clahe(self) -> bool:
@@ -77,13 +102,23 @@ class ModelInfo(BaseModel):
     @property
     def photo_size(self) -> Size:
         """What a classifier stretches every photo to."""
-        wide = self.config.model.classifier == "dcdm"  # 363 × 272 in its paper
-        return round(self.input_size * 363 / 272) if wide else self.input_size, self.input_size
+        return self.config.model.photo_size(self.input_size)
+
+    @property
+    def has_network(self) -> bool:
+        """Whether PyTorch can run it here. Another library's model has only its graph."""
+        return self.config.architecture.build is not None
+
+    @property
+    def found_nothing(self) -> bool:
+        """Whether it failed on its validation photos, so that its silence means nothing."""
+        scores = (self.training.get(f"{split}_ap50") for split in ("val", "train"))
+        return any(score is not None and float(score) < _USELESS_AP50 for score in scores)
 
 
 @dataclass(frozen=True)
 class ModelFile:
-    """`graph` is the network as ONNX, with the `tensors` left as inputs by name; empty if it runs in torch only."""
+    """`graph` is the network as ONNX, with the `tensors` left as inputs by name; it may be empty."""
 
     info: ModelInfo
     tensors: Mapping[str, np.ndarray] = field(repr=False)
@@ -112,8 +147,10 @@ def parse_info(path: Path, metadata: Mapping[str, str]) -> ModelInfo:
     try:
         content: Any = json.loads(metadata[METADATA_KEY])
         if content["format_version"] > FORMAT_VERSION:
-            raise LesionError(f"{path}: made by a newer Lesion Detect; upgrade to open it")
-        return ModelInfo.model_validate(content)
+            raise LesionError("made by a newer Lesion Detect; upgrade to open it")
+        return ModelInfo.model_validate(migrated_info(content))
+    except LesionError as error:
+        raise LesionError(f"{path}: {error}") from error
     except (ValidationError, ValueError, KeyError, TypeError) as error:
         raise damaged(path, error) from error
 

@@ -53,7 +53,7 @@ def explain(model: ModelLike, source: Photos, out: StrPath, *, top: int = 3) -> 
     """
     path = file_of_model(model, "explain")
     batch, opened = PhotoBatch(source, out), as_model(model, "cpu")
-    if path.suffix == ".onnx" or opened.info.config.model.is_yolo:
+    if path.suffix == ".onnx" or not opened.info.has_network:
         raise LesionError(
             f"{path}: explain needs one of our networks with its gradients: no export, no YOLO"
         )
@@ -85,7 +85,7 @@ def explain(model: ModelLike, source: Photos, out: StrPath, *, top: int = 3) -> 
 
 def _of_diagnosis(model: AnyModel, seen: "Inspection", shown: Pixels, top: int) -> _Pictures:
     probabilities: Any = seen.output[0]
-    diagnosis: Any = model.task.decode([probabilities.detach().numpy()])
+    diagnosis: Any = model.task.decode(seen.outputs)
     is_best = np.arange(len(probabilities)) == int(probabilities.argmax())
     # Log odds, since a probability near 1 has no gradient left.
     odds = probabilities[is_best].sum().log() - probabilities[~is_best].clamp(min=1e-30).sum().log()
@@ -101,15 +101,14 @@ def _of_detections(model: AnyModel, seen: "Inspection", shown: Pixels, top: int)
         gate = heated(shown, stretched(seen.attention))
         yield "attention.jpg", captioned(gate, "CBAM's gate", span)
     found: Any = seen.output
-    outputs = [column.detach().numpy() for column in found[1:]]
-    detections: Any = model.task.decode(outputs)
+    detections: Any = model.task.decode(seen.outputs)
     detections = model.task.kept(detections)
     # Organs are explained only by a model that finds nothing else.
     best = detections.of_classes(model.task.counted_classes or model.classes)[:top]
     if not best:
         log.info("No detection to explain on a photo")
     for row in range(len(best)):
-        score = found.scores[np.abs(outputs[1] - best.scores[row]).argmin()]  # with its gradient
+        score = found.scores[(found.scores - best.scores[row]).abs().argmin()]  # with a gradient
         if (heat := seen.grad_cam(score.log())) is not None:
             detection = best[row].rescaled(seen.shape[::-1], size_of(shown))
             yield f"grad-cam-{row + 1}.jpg", model.task.draw(heated(shown, heat), detection)

@@ -23,7 +23,7 @@ def export(model: ModelLike, out: StrPath) -> Path:
         raise LesionError(f"{source}: export needs a run folder or a .safetensors model file")
     model_file = read_model_file(source)
     if not model_file.graph:
-        detector = model_file.info.config.model.detector
+        detector = model_file.info.config.model.architecture
         raise LesionError(f"{source}: the detector {detector} runs in PyTorch only")
     with result_file(out):
         write_bytes(out, exported(onnx_graph.assemble(model_file), model_file.info))

@@ -1,17 +1,28 @@
 """`train`."""
 
-import math
+import logging
+import os
 import time
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from detect.config import Config, load_config
 from detect.core.dataset import Dataset
-from detect.core.errors import LesionError
 from detect.core.machine import release_freed_memory
 from detect.core.paths import StrPath
 from detect.formats.load import load_dataset
-from detect.inference.loading import AnyModel, load_model
+from detect.inference.loading import AnyModel, file_of_model, load_model
 from detect.model_file import ModelFile, find_model
+
+if TYPE_CHECKING:
+    from detect.training.request import Request
+
+log = logging.getLogger(__name__)
+
+
+class Trained(NamedTuple):
+    model: AnyModel
+    unreadable: list[str]  # a message for each damaged photo
 
 
 def train(
@@ -23,51 +34,57 @@ def train(
     steps: int | None = None,
     out: StrPath | None = None,
     resume: bool = False,
+    from_model: AnyModel | StrPath | None = None,
     device: str = "auto",
 ) -> AnyModel:
-    """Train a detector or a classifier and return the best one, which is also saved in the run folder.
+    """Train a detector or a classifier and return the best one, which the run folder has too.
 
     Args:
-        config: a name such as `lite`, a YAML file or a `Config`; by default `resnet34-cbam`, or for class folders
-            `mobilenetv2-clahe`.
-        minutes: the time for the whole call. With `epochs` or `steps` too, whichever ends first decides.
+        config: a name such as `lite`, a YAML file or a `Config`; by default `resnet34-cbam`, or
+            for class folders `mobilenetv2-clahe`.
+        minutes: the time for the whole call. With `epochs` or `steps`, the first to end decides.
         out: the run folder, by default a new one under `runs`. It is never overwritten.
         resume: continue the run in `out`, or the newest unfinished one on this data.
+        from_model: a model to start from, with the same, more or other classes.
         device: `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
     """
     started = time.monotonic()
-    dataset = data if isinstance(data, Dataset) else load_dataset(data)
-    return train_since(started, dataset, config, minutes, epochs, steps, out, resume, device)[0]
+    from detect.training.request import Request
+
+    if from_model is not None and not isinstance(from_model, str | os.PathLike):
+        from_model = file_of_model(from_model, "train")
+    request = Request(
+        started=started,
+        config=None if config is None else load_config(config),
+        from_model=None if from_model is None else str(from_model),
+        minutes=minutes,
+        epochs=epochs,
+        steps=steps,
+        out=None if out is None else Path(out),
+        resume=resume,
+        device=device,
+    )
+    model = fulfil(request, data if isinstance(data, Dataset) else load_dataset(data)).model
+    if model.info.found_nothing:
+        log.warning("%s", failure_text(model))
+    return model
 
 
-def train_since(
-    started: float,
-    dataset: Dataset,
-    config: Config | StrPath | None,
-    minutes: float | None,
-    epochs: float | None,
-    steps: int | None,
-    out: StrPath | None,
-    resume: bool,
-    device: str,
-) -> tuple[AnyModel, list[str]]:
-    """`train`, with a clock that is already running. Also returns a message for each damaged photo."""
-    length = {"minutes": minutes, "epochs": epochs, "steps": steps}
-    for name, value in length.items():
-        if value is not None and not 0 < value < math.inf:
-            raise LesionError(f"{name} must be above 0, not {value:g}")
-    if epochs and steps:
-        raise LesionError("give epochs or steps, not both")
-    settings = None if config is None else load_config(config)
-    if settings and not resume:  # before the seconds that importing torch takes
-        dataset.require_diagnoses() if settings.model.classifier else dataset.require_boxes()
+def fulfil(request: "Request", dataset: Dataset) -> Trained:
+    if request.config and not request.resume:  # before the seconds that importing torch takes
+        is_detector = request.config.model.task == "detection"
+        dataset.require_boxes() if is_detector else dataset.require_diagnoses()
     from detect.training.setup import run_training
 
-    run, skipped = run_training(
-        dataset, settings, length, None if out is None else Path(out), resume, device, started
-    )
+    run, unreadable = run_training(dataset, request)
     release_freed_memory()
-    is_yolo = ModelFile.load(
-        find_model(run)
-    ).info.config.model.is_yolo  # it predicts on the CPU, wherever it trained
-    return load_model(run, device="cpu" if is_yolo else device), skipped
+    # Another library's model predicts on the CPU, wherever it trained.
+    device = request.device if ModelFile.load(find_model(run)).info.has_network else "cpu"
+    return Trained(load_model(run, device=device), unreadable)
+
+
+def failure_text(model: AnyModel) -> str:
+    return (
+        f"{model.path}: the model finds none of the lesions that it was judged on, so it can't "
+        "measure. Train for longer, and see what lesion check says of the labels"
+    )

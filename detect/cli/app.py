@@ -3,14 +3,14 @@
 import io
 import logging
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Option
 
 import detect
 from detect.cli import annotate, labels, measure, models, photos, scores, serve
-from detect.cli.output import EXIT_ERROR, Messages
+from detect.cli.output import EXIT_ERROR, FLAGS, Messages, complain
 from detect.core.errors import LesionError
 from detect.core.machine import process_rank
 
@@ -44,22 +44,30 @@ def _options(
     pass
 
 
+def _flags_by_argument(command: Any) -> dict[str, str]:
+    options = (
+        parameter
+        for subcommand in command.commands.values()
+        for parameter in subcommand.params
+        if parameter.opts[0].startswith("--")
+    )
+    flags = {option.name: option.opts[0] for option in options}
+    return flags | {"mask_classes": "--mask-class", "organs": "--organ"}  # repeated, so singular
+
+
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(
-            errors="backslashreplace"
-        )  # a Windows pipe can't carry every class name
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe can't carry every class name
+        sys.stdout.reconfigure(errors="backslashreplace")
     logger = logging.getLogger("detect")
     logger.handlers, logger.propagate = [Messages()], False
     logger.setLevel(logging.INFO if process_rank()[0] == 0 else logging.ERROR)
+    command = typer.main.get_command(app)
+    FLAGS.update(_flags_by_argument(command))
     try:
-        app(prog_name="lesion")
+        command(prog_name="lesion")
     except (LesionError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        complain(f"Error: {error}")
         sys.exit(EXIT_ERROR)
     except MemoryError:
-        print(
-            "Error: out of memory. Close other programs, or give smaller photos or files",
-            file=sys.stderr,
-        )
+        complain("Error: out of memory. Close other programs, or give smaller photos or files")
         sys.exit(EXIT_ERROR)

@@ -39,7 +39,7 @@ def train(
         str | None,
         Option(
             metavar="NAME|FILE",
-            help="resnet34-cbam (the default), lite, another name from docs/configs.md, or a YAML file.",
+            help="resnet34-cbam (the default), lite, another of our configs, or a YAML file.",
         ),
     ] = None,
     minutes: Annotated[float | None, Option(help="Fit the whole run into this time.")] = None,
@@ -51,26 +51,44 @@ def train(
         Path | None, Option(metavar="RUN", help="The run folder; by default a new one under runs.")
     ] = None,
     resume: Annotated[bool, Option("--resume", help="Continue a run that was stopped.")] = False,
+    from_model: Annotated[
+        str | None,
+        Option(
+            "--from", metavar="MODEL", help="Start from a run, a model file or a shipped model."
+        ),
+    ] = None,
     device: Device = "auto",
     *,
     reader: Reader,
 ) -> None:
     """Train a detector on boxed photos, or a classifier on class folders."""
     started = time.monotonic()
-    from detect.api.train import train_since
+    from detect.api.train import failure_text, fulfil
+    from detect.training.request import Request
 
-    dataset = reader.load(data)
-    model, unreadable = train_since(
-        started, dataset, config, minutes, epochs, steps, out, resume, device
+    request = Request(
+        started=started,
+        config=None if config is None else detect.load_config(config),
+        from_model=from_model,
+        minutes=minutes,
+        epochs=epochs,
+        steps=steps,
+        out=out,
+        resume=resume,
+        device=device,
     )
+    model, unreadable = fulfil(request, reader.load(data))
+    if model.info.found_nothing:
+        raise detect.LesionError(failure_text(model))
     scores = {
         name: value
         for name, value in model.info.training.items()
-        if name.endswith(("epochs", "ap", "ap50", "accuracy"))
+        if name.endswith(("epochs", "ap", "ap50", "dice", "accuracy"))
     }
     record = ", ".join(f"{name} {value:.3g}" for name, value in scores.items())
-    threshold = "" if dataset.has_diagnoses else f", score threshold {model.info.score_threshold:g}"
-    say(f"Best model: {model.path}\n{record}{threshold}")
+    if model.task.threshold is not None:
+        record += f", score threshold {model.task.threshold:g}"
+    say(f"Best model: {model.path}\n{record}")
     exit_if_skipped(unreadable)
 
 

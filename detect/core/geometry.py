@@ -1,4 +1,4 @@
-"""Box geometry. A box is continuous `xmin, ymin, xmax, ymax` in pixels, on the last axis of an array."""
+"""Box geometry. A box is continuous `xmin, ymin, xmax, ymax` in pixels, on the last axis."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,7 +59,7 @@ def keeps_axes(linear: Floats) -> bool:
 
 
 def mapped(boxes: Floats, linear: Floats, shift: Floats) -> Floats:
-    """Boxes under an affine map. A lesion is round rather than square: turned, its box is that of its ellipse."""
+    """Boxes under an affine map. A lesion is round, so a turned box is that of its ellipse."""
     middles = centres(boxes) @ linear.T + shift
     halves = np.sqrt(((boxes[:, 2:] - boxes[:, :2]) / 2) ** 2 @ (linear**2).T)
     return np.hstack([middles - halves, middles + halves])
@@ -71,7 +71,7 @@ def turning(angle: float) -> Floats:
 
 
 def turned_upright(boxes: Floats, stored_size: Size, orientation: int) -> Floats:
-    """Boxes drawn on a photo's stored pixels, in the frame that its EXIF `orientation` makes upright."""
+    """Boxes drawn on a photo's stored pixels, in the frame that its EXIF `orientation` gives."""
     width, height = stored_size
     turned = boxes.copy()
     if orientation in (2, 3, 7, 8):

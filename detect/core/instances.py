@@ -1,5 +1,6 @@
 """The instances on one photo: `Boxes` are its truth, and `Detections` what a model found."""
 
+import copy
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -43,7 +44,10 @@ class Instances:
         """Those at a mask, a slice or row numbers. One number gives a table of one row."""
         if not isinstance(rows, slice):
             rows = np.atleast_1d(rows) if np.size(rows) else slice(0)
-        return self.replace(**{name: getattr(self, name)[rows] for name in self._row_names()})
+        part = copy.copy(self)  # rows of valid columns need no second check
+        for name in self._row_names():
+            part._set(name, getattr(self, name)[rows])
+        return part
 
     def replace(self, **changes: Any) -> Self:
         """A copy with other values for some attributes."""

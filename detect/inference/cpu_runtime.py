@@ -1,25 +1,28 @@
 """The fast path on a CPU, without torch.
 
-OpenVINO runs the convolutions, in bfloat16 where the CPU has it. ONNX Runtime runs the many small steps on
-coordinates, in float32.
+OpenVINO runs a graph's dense part, in bfloat16 where the CPU has it. ONNX Runtime runs the many
+small steps on coordinates, in float32.
 """
 
 import os
 import threading
-from collections.abc import Sequence
-from contextlib import nullcontext
-from functools import cache, lru_cache
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import cache, cached_property, lru_cache, partial
+from typing import Any, NamedTuple
 
+import numpy as np
 import onnx
 
 from detect.core.detector import Pixels
-from detect.core.geometry import Floats
+from detect.core.geometry import Floats, Size
 from detect.core.machine import is_x86
 from detect.core.outline import Outline
 from detect.core.parallel import worker_count
+from detect.images import size_of
 from detect.inference import int8, onnx_graph
 from detect.inference.openvino_import import openvino
+from detect.inference.outlining import outline_boxes, with_outlines
 from detect.model_file import Int8, ModelInfo
 from detect.tasks import task_of
 
@@ -29,88 +32,118 @@ import onnxruntime  # noqa: E402
 _COMPILED_SHAPES = 8
 _PIXELS_A_TURN = 8 * 256**2
 _first_run, _has_run = threading.Lock(), threading.Event()
+Feeds = dict[str, np.ndarray]
+
+
+class _Running(NamedTuple):
+    """The dense part, under way on one input."""
+
+    request: Any
+    idle_requests: list[Any]  # where it goes back to
+    size: Size
 
 
 @cache
 def _shared_core() -> openvino.Core:
-    """Each core installs a signal stack. Freed out of order they leave a stale one, and the next signal crashes."""
+    """Each core installs a signal stack. Freed out of order, they make the next signal crash."""
     return openvino.Core()
+
+
+def _session(part: bytes) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    return onnxruntime.InferenceSession(part, options, providers=["CPUExecutionProvider"])
 
 
 class CpuRuntime:
     name, batch_size = "OpenVINO", 1
 
     def __init__(self, model: onnx.ModelProto, info: ModelInfo) -> None:
-        self._core, self._task = _shared_core(), task_of(info)
-        self._parts = onnx_graph.parts_of(model)
-        self._convolutions = self._core.read_model(onnx_graph.convolutional_part(model))
-        self._convolutions.reshape(
-            [1, *(info.photo_size[::-1] if info.task == "classification" else (64, 64)), 3]
-        )
-        shapes = [list(output.shape) for output in self._convolutions.outputs]
+        assert info.graph
+        self._core, self._task, self._layout = _shared_core(), task_of(info), info.graph
+        self._dense = self._core.read_model(onnx_graph.dense_part(model, self._layout.features))
+        ranks = {
+            name: len(output.partial_shape)
+            for name, output in zip(self._layout.features, self._dense.outputs, strict=True)
+        }
         # On Arm, OpenVINO's int8 is experimental.
-        if (
-            is_x86()
-            and (integers := info.int8)
-            and integers.kernel_bits <= int8.safe_kernel_bits(self._core)
-        ):
-            int8.quantise(self._convolutions, integers)
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        options.log_severity_level = 4
-        self._boxes = onnxruntime.InferenceSession(
-            onnx_graph.closing_part(model, shapes), options, providers=["CPUExecutionProvider"]
-        )
+        if info.int8 and is_x86() and info.int8.kernel_bits <= int8.safe_kernel_bits(self._core):
+            self._dense.reshape([1, 64, 64, 3])
+            int8.quantise(self._dense, info.int8)
+        self._prediction = _session(onnx_graph.prediction_part(model, ranks, self._layout.outputs))
+        self._mask_part = onnx_graph.mask_part(model, ranks) if self._layout.mask_features else b""
         self._compiled = lru_cache(_COMPILED_SHAPES)(self._compile)
         self._compiling = threading.Lock()
 
     def run(self, inputs: Sequence[Pixels], outlines_from: float | None = None) -> list[Any]:
-        # Two threads that enter OpenVINO's bindings for the first time at once can deadlock, so the first goes alone.
-        with nullcontext() if _has_run.is_set() else _first_run:
-            # Each runtime pushes the other out of the CPU's caches, so they take turns over several small photos.
-            step = max(1, _PIXELS_A_TURN // max((pixels.size // 3 for pixels in inputs), default=1))
-            turns = (
-                list(map(self._convolve, inputs[at : at + step]))
-                for at in range(0, len(inputs), step)
-            )
-            outputs = [self._close(*convolved) for turn in turns for convolved in turn]
-            if outputs:
-                _has_run.set()
-        return outputs
+        # Each runtime pushes the other out of the CPU's caches, so they take turns over several
+        # small photos.
+        step = max(1, _PIXELS_A_TURN // max((pixels.size // 3 for pixels in inputs), default=1))
+        answers: list[Any] = []
+        for start in range(0, len(inputs), step):
+            with _first_alone():
+                turn = list(map(self._start, inputs[start : start + step]))
+                answers += (self._answer(running, outlines_from) for running in turn)
+        return answers
 
     def outline(self, pixels: Pixels, boxes: Floats) -> list[Outline | None]:
-        return [None] * len(boxes)
+        if not self._mask_part:
+            return [None] * len(boxes)
+        with _first_alone(), self._features(self._start(pixels)) as feeds:
+            return outline_boxes(boxes, partial(self._mask_logits, feeds))
 
     def calibrate(self, inputs: Sequence[Pixels], fewest_channels: int = 1) -> Int8:
-        return int8.calibrate(self._core, self._convolutions, inputs, fewest_channels)
+        self._dense.reshape([1, 64, 64, 3])
+        return int8.calibrate(self._core, self._dense, inputs, fewest_channels)
 
-    def _convolve(self, pixels: Pixels) -> tuple[Any, list[Any]]:
-        """A request that is under way, and the list of idle ones to put it back into."""
-        # The main thread has the cores to itself; in a pool each thread works on its own photo with one core.
+    def _start(self, pixels: Pixels) -> _Running:
+        # The main thread has the cores to itself; in a pool each thread has a photo and a core.
         alone = threading.current_thread() is threading.main_thread()
         with self._compiling:
             compiled, idle = self._compiled(pixels.shape, alone)
             request = idle.pop() if idle else compiled.create_infer_request()
-        request.start_async(
-            pixels[None]
-        )  # OpenVINO goes from photo to photo without waiting for Python
-        return request, idle
+        request.start_async(pixels[None])  # OpenVINO goes on to the next without waiting for Python
+        return _Running(request=request, idle_requests=idle, size=size_of(pixels))
 
-    def _close(self, request: Any, idle: list[Any]) -> Any:
-        request.wait()
-        described = {
-            name: request.get_output_tensor(i).data for i, name in enumerate(self._parts.middle)
+    @contextmanager
+    def _features(self, running: _Running) -> Iterator[Feeds]:
+        """They lie in the request's own memory, which is reused after the block."""
+        running.request.wait()
+        feeds = {
+            name: running.request.get_output_tensor(position).data
+            for position, name in enumerate(self._layout.features)
         }
-        outputs = self._boxes.run(None, described)
-        idle.append(request)
-        return self._task.decode(outputs)
+        yield feeds | {onnx_graph.IMAGE_SIZE: np.array(running.size, np.int64)}
+        running.idle_requests.append(running.request)
+
+    def _answer(self, running: _Running, outlines_from: float | None) -> Any:
+        with self._features(running) as feeds:
+            outputs = zip(self._layout.outputs, self._prediction.run(None, feeds), strict=True)
+            answer = self._task.decode(dict(outputs))
+            if outlines_from is None or not self._mask_part:
+                return answer
+            return with_outlines(answer, outlines_from, partial(self._mask_logits, feeds))
+
+    @cached_property
+    def _masks(self) -> onnxruntime.InferenceSession:
+        return _session(self._mask_part)
+
+    def _mask_logits(self, feeds: Feeds, boxes: np.ndarray, lattice: np.ndarray) -> np.ndarray:
+        inputs = feeds | {onnx_graph.MASK_BOXES: boxes, onnx_graph.LATTICE: lattice}
+        return self._masks.run(None, inputs)[0]
 
     def _compile(
         self, shape: tuple[int, ...], alone: bool
     ) -> tuple[openvino.CompiledModel, list[Any]]:
         """Compiled for one shape, convolutions are much faster than for any."""
-        self._convolutions.reshape([1, *shape])
-        streams = 1 if alone else worker_count()
-        return self._core.compile_model(
-            self._convolutions, "CPU", {"NUM_STREAMS": streams, "ENABLE_CPU_PINNING": False}
-        ), []
+        self._dense.reshape([1, *shape])
+        options = {"NUM_STREAMS": 1 if alone else worker_count(), "ENABLE_CPU_PINNING": False}
+        return self._core.compile_model(self._dense, "CPU", options), []
+
+
+@contextmanager
+def _first_alone() -> Iterator[None]:
+    """Two threads that enter OpenVINO's bindings for the first time at once can deadlock."""
+    with nullcontext() if _has_run.is_set() else _first_run:
+        yield
+        _has_run.set()

@@ -3,12 +3,15 @@
 import onnx
 from onnx import helper
 
-from detect.inference.onnx_graph import INPUT, parts_of
+from detect.inference.onnx_graph import INPUT
+from detect.inference.outlining import lattice_of
 from detect.model_file import METADATA_KEY, ModelInfo
 
-# Around the network in an exported file: the scaling of inference/scaling.py, and its inverse for the boxes.
+_MASK_POINTS = 56
+
+# Around the network: the scaling of core/scaling.py, and its inverse for the boxes.
 _RESIZING = """
-    resizing (uint8[height, width, 3] photo) => (float[detections, 4] boxes) {
+    resizing (uint8[height, width, 3] photo) => (uint8[1, rows, columns, 3] input) {
         photo_axis = Constant<value_ints = [0]>()
         photo_grid = Constant<value_float = 32.0>()
         photo_one = Constant<value_float = 1.0>()
@@ -26,46 +29,64 @@ _RESIZING = """
         photo_wanted = Mul(photo_some, photo_grid)
         photo_wanted_ints = Cast<to = 7>(photo_wanted)
         photo_batch = Unsqueeze(photo, photo_axis)
-        input = Resize<mode = "linear", antialias = 1, axes = [1, 2]>(photo_batch, , , photo_wanted_ints)
+        input = Resize<mode = "linear", antialias = 1, axes = [1, 2]>(
+            photo_batch, , , photo_wanted_ints)
+        photo_xy = Constant<value_ints = [1, 0]>()
+        image_size = Gather(photo_wanted_ints, photo_xy)
         photo_ratio = Div(photo_size, photo_wanted)
         photo_ratios = Gather(photo_ratio, photo_xyxy)
+    }
+"""
+_BOXES = """
+    boxes () => (float[found, 4] boxes, float[found] scores, int64[found] labels, bool[1] capped) {
         boxes = Mul(input_boxes, photo_ratios)
     }
 """
+_MASKS = """
+    masks () => (float[found, points, points] masks) {
+        lattice = Constant<value_floats = [%s]>()
+        mask_boxes = Identity(input_boxes)
+        masks = Sigmoid(mask_logits)
+    }
+"""
+_PROBABILITIES = "probabilities () => (float[classes] probabilities) {}"
 _STRETCHING = """
     stretching (uint8[height, width, 3] photo) => (uint8[1, rows, columns, 3] input) {
         photo_axis = Constant<value_ints = [0]>()
         photo_wanted = Constant<value_ints = [%d, %d]>()
         photo_batch = Unsqueeze(photo, photo_axis)
-        input = Resize<mode = "linear", antialias = 1, axes = [1, 2]>(photo_batch, , , photo_wanted)
+        input = Resize<mode = "linear", antialias = 1, axes = [1, 2]>(
+            photo_batch, , , photo_wanted)
     }
 """
 
 
 def exported(model: onnx.ModelProto, info: ModelInfo) -> bytes:
     """A file that takes a photo of any size, and gives boxes in its pixels, or probabilities."""
-    outputs = [output for output in model.graph.output if output.name in parts_of(model).outputs]
-    if info.config.model.classifier:
-        around = onnx.parser.parse_graph(_STRETCHING % info.photo_size[::-1])
-        before, after = list(around.node), []
+    if info.task == "classification":
+        before = onnx.parser.parse_graph(_STRETCHING % info.photo_size[::-1])
+        after = onnx.parser.parse_graph(_PROBABILITIES)
     else:
         shown = "ReduceMax(photo_size)" if info.by_long_side else "Sqrt(photo_area)"
-        around = onnx.parser.parse_graph(_RESIZING % (info.input_size, shown))
-        before, after, outputs = around.node[:-1], around.node[-1:], [*around.output, *outputs[1:]]
-    if info.config.model.clahe:
+        before = onnx.parser.parse_graph(_RESIZING % (info.input_size, shown))
+        after = onnx.parser.parse_graph(_BOXES)
+    preprocessing, weights = list(before.node), list(model.graph.initializer)
+    if info.clahe:
         from detect.models.clahe_graph import clahe_graph
 
-        clahe = onnx.compose.add_prefix(onnx.load_from_string(clahe_graph()), "clahe_").graph
-        next(node for node in before if INPUT in node.output).output[0] = clahe.input[0].name
-        before = [
-            *before,
-            *clahe.node,
-            helper.make_node("Identity", [clahe.output[0].name], [INPUT]),
-        ]
-    nodes = [*before, *model.graph.node, *after]
-    graph = helper.make_graph(
-        nodes, "lesion_detect", around.input, outputs, model.graph.initializer
-    )
+        clahe = onnx.compose.add_prefix(clahe_graph(), "clahe_").graph
+        next(node for node in preprocessing if INPUT in node.output).output[0] = clahe.input[0].name
+        preprocessing += *clahe.node, helper.make_node("Identity", [clahe.output[0].name], [INPUT])
+        weights += clahe.initializer
+    nodes, outputs = [*preprocessing, *model.graph.node, *after.node], list(after.output)
+    if info.has_outlines:
+        masks = onnx.parser.parse_graph(_MASKS % ", ".join(map(str, lattice_of(_MASK_POINTS))))
+        lattice, boxes, sigmoid = masks.node
+        # The mask head's nodes are those after the one that makes the boxes.
+        position = next(at for at, node in enumerate(nodes) if boxes.input[0] in node.output)
+        nodes = [*nodes[: position + 1], lattice, boxes, *nodes[position + 1 :], sigmoid]
+        outputs += masks.output
+    graph = helper.make_graph(nodes, "lesion_detect", before.input, outputs, weights)
     whole = helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)
     helper.set_model_props(whole, {METADATA_KEY: info.model_dump_json()})
     return whole.SerializeToString()

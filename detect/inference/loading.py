@@ -81,8 +81,6 @@ def file_of_model(model: ModelLike, verb: str) -> Path:
 
 
 def with_runtime(info: ModelInfo, runtime: Runtime, path: Path | None = None) -> AnyModel:
-    if getattr(runtime, "task", True) is None:  # until training gives its runtime the task
-        runtime.task = task_of(info)  # type: ignore[attr-defined]
     return _PREDICTORS[info.task](info, runtime, path)
 
 
@@ -105,20 +103,20 @@ def _open_leaves() -> LeafFinder:
     return LeafFinder(runtime=model.runtime, threshold=model.score_threshold)
 
 
-def _open(path: Path, device: str) -> AnyModel:
-    model_file = read_model_file(path)
+def open_model_file(model_file: ModelFile, device: str, path: Path | None = None) -> AnyModel:
     info = model_file.info
-    if info.config.model.is_yolo and device not in ("auto", "cpu"):
-        raise LesionError(f"{path}: a YOLO model predicts on the CPU here; leave out `device`")
-    if model_file.graph and (
-        device == "cpu" or info.config.model.is_yolo or (device == "auto" and not _has_cuda())
-    ):
-        from detect.inference import cpu_runtime, onnx_graph
+    if not info.has_network and device not in ("auto", "cpu"):
+        raise LesionError(f"{path}: this model predicts on the CPU only; leave out `device`")
+    on_cpu = device == "cpu" or not info.has_network or (device == "auto" and not _has_cuda())
+    if not (info.graph and on_cpu):
+        return with_runtime(info, _torch_runtime(model_file, device), path)
+    from detect.inference import cpu_runtime, onnx_graph
 
-        return with_runtime(
-            info, cpu_runtime.CpuRuntime(onnx_graph.assemble(model_file), info), path
-        )
-    return with_runtime(info, _torch_runtime(model_file, device), path)
+    return with_runtime(info, cpu_runtime.CpuRuntime(onnx_graph.assemble(model_file), info), path)
+
+
+def _open(path: Path, device: str) -> AnyModel:
+    return open_model_file(read_model_file(path), device, path)
 
 
 def _open_exported(path: Path, device: str) -> AnyModel:

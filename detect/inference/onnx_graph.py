@@ -1,36 +1,34 @@
-"""A model as one ONNX graph: assembled from a model file or read from an export, and cut in two."""
+"""A model as one ONNX graph: assembled from a model file or read from an export, and cut in parts."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 from onnx import TensorProto, helper, numpy_helper
 
-from detect.model_file import ModelFile, ModelInfo, damaged, parse_info
+from detect.model_file import GraphLayout, ModelFile, ModelInfo, damaged, parse_info
 
-INPUT = "input"
-
-
-class Parts(NamedTuple):
-    middle: tuple[str, ...]  # what the convolutional part hands to the rest
-    outputs: tuple[str, ...]
-
-
-DETECTOR = Parts(("features", "anchors", "context"), ("input_boxes", "scores", "labels", "capped"))
-CLASSIFIER = Parts(("features",), ("probabilities",))
+# The graph's inputs besides its weights, and the output of its mask head.
+INPUT, IMAGE_SIZE, MASK_BOXES, LATTICE = "input", "image_size", "mask_boxes", "lattice"
+MASK_LOGITS = "mask_logits"
+_WEIGHT_PREFIX = "network."
 
 
 def assemble(model_file: ModelFile) -> onnx.ModelProto:
-    """The network with its weights, from `INPUT` to its outputs."""
+    """The network with its weights."""
     model = onnx.load_from_string(model_file.graph)
-    for weight in model.graph.input[1:]:
-        values = model_file.tensors[weight.name.removeprefix("network.")]
-        values = values.astype(np.float32) if values.dtype == np.float16 else values
-        model.graph.initializer.append(numpy_helper.from_array(values, weight.name))
-    del model.graph.input[1:]
+    inputs = []
+    for value in model.graph.input:
+        if not value.name.startswith(_WEIGHT_PREFIX):
+            inputs.append(value)
+            continue
+        weights = model_file.tensors[value.name.removeprefix(_WEIGHT_PREFIX)]
+        weights = weights.astype(np.float32) if weights.dtype == np.float16 else weights
+        model.graph.initializer.append(numpy_helper.from_array(weights, value.name))
+    del model.graph.input[:]
+    model.graph.input.extend(inputs)
     return model
 
 
@@ -42,45 +40,63 @@ def load_exported(path: Path) -> tuple[onnx.ModelProto, ModelInfo]:
     return model, parse_info(path, {entry.key: entry.value for entry in model.metadata_props})
 
 
-def parts_of(model: onnx.ModelProto) -> Parts:
-    return CLASSIFIER if model.graph.output[0].name in CLASSIFIER.outputs else DETECTOR
+def without_masks(graph: bytes, layout: GraphLayout) -> tuple[bytes, GraphLayout]:
+    """A model file's graph without its mask head."""
+    model = onnx.load_from_string(graph)
+    _, needed = _nodes_between(model, (), layout.outputs)
+    inputs = [value for value in model.graph.input if value.name in needed]
+    features = tuple(name for name in layout.features if name in needed)
+    return (
+        _part(model, inputs, layout.outputs),
+        layout.model_copy(update={"features": features, "mask_features": ()}),
+    )
 
 
-def convolutional_part(model: onnx.ModelProto) -> bytes:
+def dense_part(model: onnx.ModelProto, features: Sequence[str]) -> bytes:
     photo = helper.make_tensor_value_info(INPUT, TensorProto.UINT8, [1, "height", "width", 3])
-    return _part(model, [photo], parts_of(model).middle)
+    return _part(model, [photo], features)
 
 
-def closing_part(model: onnx.ModelProto, shapes: Sequence[Sequence[int]]) -> bytes:
-    """The rest. `shapes` are those that the convolutional part gives for some photo."""
-    parts, free_axes = parts_of(model), {2: [], 3: ["positions"], 4: ["rows", "columns"]}
-    inputs = [
-        helper.make_tensor_value_info(
-            name, TensorProto.FLOAT, [1, *free_axes[len(shape)], shape[-1]]
-        )
-        for name, shape in zip(parts.middle, shapes, strict=True)
+def prediction_part(
+    model: onnx.ModelProto, feature_ranks: Mapping[str, int], outputs: Sequence[str]
+) -> bytes:
+    return _part(model, _feature_inputs(feature_ranks), outputs)
+
+
+def mask_part(model: onnx.ModelProto, feature_ranks: Mapping[str, int]) -> bytes:
+    boxes = helper.make_tensor_value_info(MASK_BOXES, TensorProto.FLOAT, [None, 4])
+    lattice = helper.make_tensor_value_info(LATTICE, TensorProto.FLOAT, [None])
+    return _part(model, [*_feature_inputs(feature_ranks), boxes, lattice], [MASK_LOGITS])
+
+
+def _feature_inputs(ranks: Mapping[str, int]) -> list[onnx.ValueInfoProto]:
+    features = [
+        helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, *[None] * (rank - 1)])
+        for name, rank in ranks.items()
     ]
-    return _part(model, inputs, parts.outputs)
+    return [*features, helper.make_tensor_value_info(IMAGE_SIZE, TensorProto.INT64, [2])]
+
+
+def _nodes_between(
+    model: onnx.ModelProto, inputs: Collection[str], outputs: Sequence[str]
+) -> tuple[list[onnx.NodeProto], set[str]]:
+    """Also the names that they read. onnx's own extractor infers shapes, which slows a cold start."""
+    needed, nodes = set(outputs), []
+    for node in reversed(model.graph.node):
+        if any(name in needed and name not in inputs for name in node.output):
+            nodes.append(node)
+            needed.update(node.input)
+    return nodes[::-1], needed
 
 
 def _part(
     model: onnx.ModelProto, inputs: Sequence[onnx.ValueInfoProto], outputs: Sequence[str]
 ) -> bytes:
-    """The nodes between `inputs` and `outputs`. onnx's own extractor first infers shapes, which slows a cold start."""
-    given, needed, nodes = {value.name for value in inputs}, set(outputs), []
-    for node in reversed(model.graph.node):
-        if any(name in needed and name not in given for name in node.output):
-            nodes.append(node)
-            needed.update(node.input)
+    nodes, needed = _nodes_between(model, {value.name for value in inputs}, outputs)
     weights = [weight for weight in model.graph.initializer if weight.name in needed]
     if any(weight.data_location == TensorProto.EXTERNAL for weight in weights):
         raise ValueError("it refers to other files")
-    graph = helper.make_graph(
-        nodes[::-1],
-        "part",
-        inputs,
-        list(map(helper.make_empty_tensor_value_info, outputs)),
-        weights,
-    )
+    declared = list(map(helper.make_empty_tensor_value_info, outputs))
+    graph = helper.make_graph(nodes, "part", inputs, declared, weights)
     part = helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)
     return part.SerializeToString()

@@ -16,13 +16,13 @@ from detect.core.detector import Pixels
 from detect.core.errors import LesionError, counted
 from detect.core.geometry import Size
 from detect.core.instances import Detections, Instances
+from detect.core.scaling import scaled_size
 from detect.drawing import draw_detections
 from detect.formats.detections import COLUMNS, detection_rows
 from detect.images import MAX_PIXELS, resized, size_of
 from detect.inference.base import AnyPhoto, Predictor, Scaled, Source, as_source, attempt, pixels_of
 from detect.inference.leaf_finder import LeafFinder
 from detect.inference.leaf_search import LeafScale, LeafSearch
-from detect.inference.scaling import scaled_size
 from detect.inference.tiling import Tiler
 from detect.inference.views import Views, root_area
 from detect.report import notebook

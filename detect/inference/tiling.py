@@ -14,9 +14,9 @@ from detect.core.detector import Pixels
 from detect.core.geometry import Flags, Floats, Ints, Size
 from detect.core.instances import Detections
 from detect.core.outline import Outline
+from detect.core.scaling import GRID, scaled_size
 from detect.images import resized, size_of
 from detect.inference.runtime import Runtime
-from detect.inference.scaling import GRID, scaled_size
 from detect.inference.stitching import stitched
 
 WINDOW = 768

@@ -2,17 +2,22 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from detect.core.detector import Pixels
 from detect.core.geometry import Floats
 from detect.core.outline import Outline
+from detect.inference.outlining import outline_boxes, with_outlines
 from detect.models.device import autocast
-from detect.models.network import Network
+from detect.models.network import Features, Network, OutlineNetwork, image_size_of
+from detect.models.outputs import outputs_by_photo
 from detect.tasks import Task
 
 _PIXELS_AT_ONCE = {"cpu": 4 * 256**2, "gpu": 32 * 256**2}
@@ -20,49 +25,69 @@ _PIXELS_AT_ONCE = {"cpu": 4 * 256**2, "gpu": 32 * 256**2}
 
 class TorchRuntime:
     def __init__(
-        self,
-        network: Network,
-        device: torch.device,
-        dtype: torch.dtype,
-        task: Task[Any] | None = None,
+        self, network: Network, device: torch.device, dtype: torch.dtype, task: Task[Any]
     ) -> None:
-        self.task: Any = task
-        self.network, self.device, self.dtype = network, device, dtype
+        self.network, self.device, self.dtype, self.task = network, device, dtype, task
         self.pixels_at_once = _PIXELS_AT_ONCE["cpu" if device.type == "cpu" else "gpu"]
         self.batch_size = self.pixels_at_once // 256**2
         self.name = f"PyTorch, {device.type}"
+        self._outliner = (
+            network if isinstance(network, OutlineNetwork) and network.mask_features else None
+        )
         self._turn = threading.Lock()  # PyTorch uses all the cores by itself
 
     def run(self, inputs: Sequence[Pixels], outlines_from: float | None = None) -> list[Any]:
         by_shape = defaultdict(list)
         for position, pixels in enumerate(inputs):
             by_shape[pixels.shape].append(position)
-        outputs: dict[int, Any] = {}
+        answers: dict[int, Any] = {}
         for (height, width, _), positions in by_shape.items():
             step = max(1, self.pixels_at_once // (height * width))
             for start in range(0, len(positions), step):
                 part = positions[start : start + step]
-                outputs.update(
-                    zip(
-                        part,
-                        self._batch(np.stack([inputs[position] for position in part])),
-                        strict=True,
-                    )
-                )
-        return [outputs[position] for position in range(len(inputs))]
+                with self._running([inputs[position] for position in part]) as photos:
+                    answers.update(zip(part, self._answers(photos, outlines_from), strict=True))
+        return [answers[position] for position in range(len(inputs))]
 
     def outline(self, pixels: Pixels, boxes: Floats) -> list[Outline | None]:
-        return [None] * len(boxes)
+        if not self._outliner:
+            return [None] * len(boxes)
+        with self._running([pixels]) as photos:
+            features = self._outliner.extract_features(photos)
+            return outline_boxes(boxes, partial(self._mask_logits, features, photos, 0))
 
-    def _batch(self, pixels: np.ndarray) -> list[Any]:
+    @contextmanager
+    def _running(self, inputs: Sequence[Pixels]) -> Iterator[Tensor]:
+        photos = torch.from_numpy(np.stack(inputs))
         with self._turn, torch.no_grad(), autocast(self.device, self.dtype):
-            found = self.network(torch.from_numpy(pixels).to(self.device))
-            if isinstance(found, torch.Tensor):
-                return [self.task.decode([row]) for row in found.cpu().double().numpy()]
-            photo, boxes, scores, labels, capped = (tensor.cpu().numpy() for tensor in found)
-        order = np.argsort(photo, kind="stable")
-        per_photo = np.split(order, np.searchsorted(photo[order], np.arange(1, len(pixels))))
+            yield photos.to(self.device)
+
+    def _answers(self, photos: Tensor, outlines_from: float | None) -> list[Any]:
+        if outlines_from is None or not self._outliner:
+            return list(map(self.task.decode, outputs_by_photo(self.network(photos))))
+        features = self._outliner.extract_features(photos)
+        prediction = self._outliner.predict_from(features, image_size_of(photos))
         return [
-            self.task.decode([boxes[rows], scores[rows], labels[rows], is_capped])
-            for rows, is_capped in zip(per_photo, capped, strict=True)
+            with_outlines(
+                found, outlines_from, partial(self._mask_logits, features, photos, position)
+            )
+            for position, found in enumerate(map(self.task.decode, outputs_by_photo(prediction)))
         ]
+
+    def _mask_logits(
+        self,
+        features: Features,
+        photos: Tensor,
+        position: int,
+        boxes: np.ndarray,
+        lattice: np.ndarray,
+    ) -> np.ndarray:
+        assert self._outliner
+        logits = self._outliner.mask_logits(
+            {name: values[position : position + 1] for name, values in features.items()},
+            image_size_of(photos),
+            torch.zeros(len(boxes), dtype=torch.long, device=self.device),
+            torch.from_numpy(boxes).to(self.device),
+            torch.from_numpy(lattice).to(self.device),
+        )
+        return logits.float().cpu().numpy()

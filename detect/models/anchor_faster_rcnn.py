@@ -1,16 +1,18 @@
-"""The classic Faster R-CNN, from torchvision's parts."""
+"""The classic Faster R-CNN (Ren et al., NeurIPS 2015), from torchvision's parts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from torch import Tensor, nn
 from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.rpn import RegionProposalNetwork, RPNHead
 from torchvision.ops import roi_pool
 
+from detect.config.architectures import AnchorFasterRCNNSettings
+from detect.model_file import ModelInfo
 from detect.models import torchvision_parts as parts
 from detect.models.anchors import FittedAnchors, Shape
-from detect.models.backbone import Backbone
-from detect.models.network import Found, Network, Targets
+from detect.models.backbone import Backbone, build_backbone
+from detect.models.network import BatchDetections, ClassRows, Network, Targets
 
 # Photos are scaled so that small lesions are about 10 px wide, so these sizes suit every dataset.
 _ANCHOR_SIZES = (8, 16, 32, 64, 128, 256)
@@ -36,14 +38,14 @@ class _LevelHeads(nn.ModuleList):
 
 
 class AnchorFasterRCNN(Network):
-    """With a `pyramid`: anchors of the given shapes, and RoIAlign. Without: the last map alone, and RoI pooling."""
+    """With a `pyramid`: the given anchors, and RoIAlign. Without: the last map, and RoI pooling."""
 
     def __init__(
         self,
         backbone: Backbone,
         classes: int,
         *,
-        pyramid: parts.RegionPyramid | None,
+        pyramid: parts.TorchvisionFPN | None,
         anchors: Sequence[Shape],
         matched_iou: float,
         background_iou: float,
@@ -80,11 +82,14 @@ class AnchorFasterRCNN(Network):
             )
         )
 
-    def forward(self, photos: Tensor) -> Found:
-        return parts.found(self._run(photos, None)[0])
+    def forward(self, photos: Tensor) -> BatchDetections:
+        return parts.flattened(self._run(photos, None)[0])
 
     def losses(self, photos: Tensor, targets: Targets) -> dict[str, Tensor]:
         return self._run(photos, parts.per_photo(targets, len(photos)))[1]
+
+    def class_layers(self) -> Mapping[str, ClassRows]:
+        return parts.ROI_CLASS_LAYERS
 
     def _run(
         self, photos: Tensor, targets: parts.PerPhoto | None
@@ -94,3 +99,15 @@ class AnchorFasterRCNN(Network):
         proposals, proposal_losses = self.rpn(images, features, targets)
         results, roi_losses = self.roi_heads(features, proposals, images.image_sizes, targets)
         return results, proposal_losses | roi_losses
+
+
+def build(settings: AnchorFasterRCNNSettings, info: ModelInfo) -> AnchorFasterRCNN:
+    backbone = build_backbone(settings)
+    return AnchorFasterRCNN(
+        backbone,
+        len(info.classes),
+        pyramid=parts.TorchvisionFPN(backbone, settings.channels) if settings.pyramid else None,
+        anchors=info.anchors,
+        matched_iou=settings.matched_iou,
+        background_iou=settings.background_iou,
+    )

@@ -14,7 +14,8 @@ _SIDE_IN_STRIDES = 3
 class FittedAnchors(nn.Module):
     """Each shape lies on the level whose stride suits it.
 
-    One under two strides wide lies there four times a cell, or a small lesion would fall between its copies.
+    One under two strides wide lies there four times a cell, or a small lesion would fall between
+    its copies.
     """
 
     def __init__(self, shapes: Sequence[Shape], strides: Sequence[int]) -> None:
@@ -29,8 +30,8 @@ class FittedAnchors(nn.Module):
             places = [stride / 4, 3 * stride / 4] if side < 2 * stride else [stride / 2]
             cells[stride] += ([x, y, width, height] for y in places for x in places)
         self.cells = [
-            torch.tensor(own or [[stride / 2] * 2 + [_SIDE_IN_STRIDES * stride] * 2])
-            for stride, own in cells.items()
+            torch.tensor(shapes_here or [[stride / 2] * 2 + [_SIDE_IN_STRIDES * stride] * 2])
+            for stride, shapes_here in cells.items()
         ]
 
     def num_anchors_per_location(self) -> list[int]:

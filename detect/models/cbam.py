@@ -7,11 +7,11 @@ from torch import Tensor, nn
 class CBAM(nn.Module):
     """Channel attention, then spatial attention, on (N, C, H, W) features.
 
-    Each gate is twice a sigmoid whose last layer starts at zero. The block thus starts as the identity, and can be
-    put into a pretrained network without changing what that computes.
+    Each gate is twice a sigmoid whose last layer starts at zero. The block thus starts as the
+    identity, and can be put into a pretrained network without changing what that computes.
 
-    The maps that the spatial gate reads are positive everywhere. Unless they are `normalised`, all its weights learn in
-    one direction, and it soon stands wide open on every pixel.
+    The maps that the spatial gate reads are positive everywhere. Unless they are `normalised`, all
+    its weights learn in one direction, and it soon stands wide open on every pixel.
     """
 
     def __init__(

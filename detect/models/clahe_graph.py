@@ -1,12 +1,15 @@
-"""CLAHE as ONNX, for exported files alone: plain ONNX Runtime has no OpenCV. It follows `images.equalised`."""
+"""CLAHE (Zuiderveld, 1994) as ONNX, since plain ONNX Runtime has no OpenCV.
 
-from typing import Any
+It follows `images.equalised`, and is for exported files alone.
+"""
 
+import onnx
 import torch
 from torch import Tensor, nn
 
 from detect.images import CLAHE_CLIP, CLAHE_TILES
-from detect.models.tracing import onnx_bytes
+from detect.models.onnx_export import to_onnx
+from detect.models.onnx_ops import arange, shape_of, take
 
 # Linear sRGB → XYZ over the white of D65
 _TO_XYZ = torch.tensor(
@@ -33,30 +36,25 @@ _FROM_XYZ = _TO_XYZ.inverse()
 
 
 def _equalised(levels: Tensor) -> Tensor:
-    size: Any = torch._shape_as_tensor(levels)
-    tile = size // CLAHE_TILES + (size % CLAHE_TILES > 0).any().long()
-    rows, columns = (torch.arange(tile[axis] * CLAHE_TILES) for axis in (0, 1))
-    padded = levels[size[0] - 1 - (size[0] - 1 - rows).abs()][
-        :, size[1] - 1 - (size[1] - 1 - columns).abs()
-    ]
-    bins = (
-        ((rows // tile[0])[:, None] * CLAHE_TILES + columns // tile[1]) * 256 + padded
-    ).flatten()
-    counts = (
-        torch.zeros(CLAHE_TILES**2 * 256)
-        .scatter_add(0, bins, torch.ones_like(bins).float())
-        .view(-1, 256)
-    )
+    size = shape_of(levels)
+    tile = size // CLAHE_TILES + (size % CLAHE_TILES).sum().clamp(max=1)
+    rows, columns = (arange(tile[axis] * CLAHE_TILES, levels.shape[axis]) for axis in (0, 1))
+    last_row, last_column = size[0] - 1, size[1] - 1
+    mirrored_rows = take(levels, last_row - (last_row - rows).abs())
+    padded = take(mirrored_rows.T, last_column - (last_column - columns).abs()).T
+    tile_numbers = (rows // tile[0])[:, None] * CLAHE_TILES + columns // tile[1]
+    bins = (tile_numbers * 256 + padded).reshape(-1)
+    counts = torch.zeros(CLAHE_TILES**2 * 256).scatter_add(0, bins, (bins >= 0).float())
     area = (tile[0] * tile[1]).float()
-    kept = torch.minimum(counts, (CLAHE_CLIP * area / 256).floor().clamp(min=1))
+    kept = torch.minimum(counts.view(-1, 256), (CLAHE_CLIP * area / 256).floor().clamp(min=1))
     # What was clipped is dealt out to all bins, and its remainder to evenly spaced ones.
     excess, level = (area - kept.sum(1, keepdim=True)).long(), torch.arange(256)
-    step = 256 // (excess % 256).clamp(min=1)
+    step = torch.tensor(256) // (excess % 256).clamp(min=1)
     dealt = excess // 256 + ((level % step == 0) & (level // step < excess % 256)).long()
-    tables = ((kept + dealt.float()).cumsum(1) * 255 / area).round().flatten()
+    tables = ((kept + dealt.float()).cumsum(1) * 255 / area).round().reshape(-1)
 
     def neighbours(axis: int) -> list[tuple[Tensor, Tensor]]:
-        at = torch.arange(size[axis]).float() / tile[axis].float() - 0.5
+        at = arange(size[axis], levels.shape[axis]).float() / tile[axis].float() - 0.5
         low = at.floor()
         return [
             ((low + side).clamp(0, CLAHE_TILES - 1).long(), 1 - (at - low - side).abs())
@@ -64,7 +62,7 @@ def _equalised(levels: Tensor) -> Tensor:
         ]
 
     parts = [
-        tables[(row[:, None] * CLAHE_TILES + column) * 256 + levels]
+        take(tables, (row[:, None] * CLAHE_TILES + column) * 256 + levels)
         * row_weight[:, None]
         * column_weight
         for row, row_weight in neighbours(0)
@@ -73,10 +71,7 @@ def _equalised(levels: Tensor) -> Tensor:
     return torch.stack(parts).sum(0).round()
 
 
-def clahe_graph() -> bytes:
+def clahe_graph() -> onnx.ModelProto:
     """From `pixels` (1, H, W, 3) to `equalised`."""
-    axes = {name: {1: "scaled_height", 2: "scaled_width"} for name in ("pixels", "equalised")}
     example = torch.zeros(1, 64, 96, 3, dtype=torch.uint8)
-    return onnx_bytes(
-        _Clahe(), example, input_names=["pixels"], output_names=["equalised"], dynamic_axes=axes
-    )
+    return to_onnx(_Clahe().eval(), {"pixels": example}, ["equalised"])

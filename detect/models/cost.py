@@ -17,7 +17,7 @@ class Cost(NamedTuple):
 
 
 def count_cost(network: nn.Module, run: Callable[[Tensor], object], photo: Pixels | Size) -> Cost:
-    """The cost of `run` on a photo, or on a blank of a size. A second stage's depends on what the photo shows."""
+    """The cost of `run` on a photo, or on a blank of a size. A second stage's varies with it."""
     pixels = (
         torch.zeros(*photo[::-1], 3, dtype=torch.uint8)
         if isinstance(photo, tuple)

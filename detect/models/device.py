@@ -12,7 +12,7 @@ Module = TypeVar("Module", bound=nn.Module)
 
 
 def pick_device(name: str = "auto") -> torch.device:
-    """`cpu`, `cuda`, `cuda:N` or `mps`; `auto` takes the first of CUDA, MPS and the CPU that is there."""
+    """`cpu`, `cuda`, `cuda:N` or `mps`; `auto` takes the first there is of CUDA, MPS and CPU."""
     available = {
         "cuda": torch.cuda.is_available(),
         "mps": torch.backends.mps.is_available(),
@@ -39,10 +39,14 @@ def fast_dtype(device: torch.device) -> torch.dtype:
             if torch.cuda.is_bf16_supported(including_emulation=False)
             else torch.float16
         )
-    native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    return (
-        torch.bfloat16 if native and torch.ops.mkldnn._is_mkldnn_bf16_supported() else torch.float32
-    )
+    native = device.type == "cpu" and cpu_has_bfloat16()
+    return torch.bfloat16 if native else torch.float32
+
+
+def cpu_has_bfloat16() -> bool:
+    """Also False where the user holds PyTorch to AVX2, to see what most laptops do."""
+    allowed = torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return allowed and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:

@@ -1,10 +1,12 @@
-"""Operations whose stock gradients are slow on a CPU. Values and gradients are those of the stock ones."""
+"""Operations whose stock gradients are slow on a CPU. Values and gradients are the same."""
 
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from detect.models.onnx_ops import take
 
 
 def _trains_on_cpu(*tensors: Tensor) -> bool:
@@ -30,7 +32,7 @@ def conv2d(
         and features.dtype != torch.float32
         and _trains_on_cpu(features)
     ):
-        # oneDNN's gradient of a strided depthwise convolution is 30 times slower in bfloat16 than in float32.
+        # oneDNN's gradient of a strided depthwise convolution is 30 times slower in bfloat16.
         with torch.autocast("cpu", enabled=False):
             return functional.conv2d(
                 features.float(), weight, bias, stride, padding, dilation, groups
@@ -65,9 +67,7 @@ def mix_rows(rows: Tensor, index: Tensor, weights: Tensor) -> Tensor:
     """Weighted sums (M, C) of `rows` (positions, C), given `index` and `weights` (M, K)."""
     if _trains_on_cpu(rows):
         return functional.embedding_bag(index, rows, per_sample_weights=weights, mode="sum")
-    picked = rows.index_select(0, index.flatten()).reshape(
-        -1, int(index.shape[1]), int(rows.shape[1])
-    )
+    picked = take(rows, index)
     if torch.onnx.is_in_onnx_export():  # ONNX Runtime takes four times as long over the broadcast
         return (weights[:, None] @ picked)[:, 0]
     return (picked * weights[:, :, None]).sum(1)

@@ -1,26 +1,50 @@
-"""Our Faster R-CNN, made lean for small lesions. docs/models.md gives the reasons for its shape."""
+"""Our Faster R-CNN (Ren et al., NeurIPS 2015), made lean for small lesions.
+
+docs/models.md gives the reasons for its shape.
+"""
+
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor
 
+from detect.config.architectures import FasterRCNNSettings
 from detect.core.errors import LesionError
+from detect.core.instances import MIN_SCORE
+from detect.model_file import ModelInfo
 from detect.models import box_ops, roi_head, rpn
-from detect.models.backbone import Backbone
-from detect.models.network import MIN_SCORE, Found, Network, Targets
-from detect.models.pyramid import STRIDES, Grid, Pyramid, flattened
+from detect.models.backbone import Backbone, build_backbone
+from detect.models.fpn import FPN, STRIDES, Grid, flattened
+from detect.models.mask_head import MaskHead
+from detect.models.network import (
+    BatchDetections,
+    ClassRows,
+    Features,
+    Network,
+    OutlineNetwork,
+    Targets,
+    image_size_of,
+)
+from detect.models.onnx_ops import nonzero, take
 
 MAX_PROPOSALS = 2000
-# A box's other classes are reported too, which helps AP, but at half their score. They then stay below
-# the lowest threshold that training stores, and no lesion is counted twice.
-_RUNNER_UP_SHARE = 0.5
 _MIN_OBJECTNESS_LOGIT = -3.5
-_TRAINING_CANDIDATES = 256
-_TRAINING_PROPOSALS = 48
+_PROPOSAL_NMS_IOU, _TRAINING_NMS_IOU, _DETECTION_NMS_IOU = 0.65, 0.7, 0.45
+_TRAINING_CANDIDATES, _TRAINING_PROPOSALS = 256, 48
 
 
-class FasterRCNN(Network):
-    min_threshold = 0.25
+def build(settings: FasterRCNNSettings, info: ModelInfo) -> "FasterRCNN":
+    return FasterRCNN(
+        build_backbone(settings),
+        len(info.classes),
+        channels=settings.channels,
+        separable=settings.separable,
+        roi_bins=settings.region_samples,
+        with_masks=info.has_outlines,
+    )
 
+
+class FasterRCNN(Network, OutlineNetwork):
     def __init__(
         self,
         backbone: Backbone,
@@ -28,67 +52,91 @@ class FasterRCNN(Network):
         *,
         channels: int,
         separable: bool,
-        region_samples: int,
+        roi_bins: int,
+        with_masks: bool,
     ) -> None:
         super().__init__()
         if tuple(backbone.strides) != STRIDES:
             raise LesionError(
-                "stem_downsampling: false needs the detector anchor-faster-rcnn, as in the config paper"
+                "stem_downsampling: false needs the detector anchor-faster-rcnn, as in paper"
             )
         self.backbone = backbone
-        self.pyramid = Pyramid(backbone.channels, channels, separable=separable)
-        self.proposal_head = rpn.ProposalHead(channels, separable=separable)
-        self.roi_head = roi_head.RoIHead(channels, classes, region_samples)
+        self.pyramid = FPN(backbone.channels, channels, separable=separable)
+        self.proposal_head = rpn.RPNHead(channels, separable=separable)
+        self.roi_head = roi_head.RoIHead(channels, classes, roi_bins)
+        self.mask_head = MaskHead(channels) if with_masks else None
+        self.mask_features = ("pyramid", "bases") if with_masks else ()
 
-    def forward(self, photos: Tensor) -> Found:
-        return self.find(*self.describe(photos))
+    def forward(self, photos: Tensor) -> BatchDetections:
+        return self.predict_from(self.extract_features(photos), image_size_of(photos))
 
-    def describe(self, photos: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The convolutional part: features (N, positions, C), anchors (N, positions, 5) and context (N, h, w, C)."""
+    def extract_features(self, photos: Tensor) -> Features:
         levels, context = self.pyramid(self.backbone(photos))
-        return flattened(levels), self.proposal_head(levels).float(), context.permute(0, 2, 3, 1)
+        features = {
+            "pyramid": flattened(levels),  # (N, positions, C)
+            "rpn_outputs": self.proposal_head(levels),  # (N, positions, 5)
+            "context": context.permute(0, 2, 3, 1),  # (N, H / 32, W / 32, C)
+        }
+        if self.mask_head:
+            features["bases"] = self.mask_head.bases(photos, levels[0])
+        return {name: values.float() for name, values in features.items()}
 
-    def find(self, features: Tensor, anchors: Tensor, context: Tensor) -> Found:
-        """The part that works on coordinates, which half precision would blur."""
-        grid = Grid.of(context)
-        photo, proposals, objectness, rank = rpn.propose(
-            anchors, grid, _MIN_OBJECTNESS_LOGIT, max_iou=0.65
-        )
-        lost = (rank >= MAX_PROPOSALS) & (objectness > 0.1)
-        capped = (rpn.membership(photo, anchors) * lost.long()).sum(1) > 0
-        within = (rank < MAX_PROPOSALS).nonzero()[:, 0]
-        photo, objectness = photo[within], objectness[within]
+    def predict_from(self, features: Features, image_size: Tensor) -> BatchDetections:
+        grid, rpn_outputs = Grid.of(image_size), features["rpn_outputs"]
+        proposals = rpn.propose(rpn_outputs, grid, _MIN_OBJECTNESS_LOGIT, _PROPOSAL_NMS_IOU)
+        lost = (proposals.rank >= MAX_PROPOSALS) & (proposals.objectness > 0.1)
+        capped = (rpn.membership(proposals.batch_index, len(rpn_outputs)) * lost.long()).sum(1) > 0
+        batch_index, proposal_boxes, objectness, _ = proposals.best(MAX_PROPOSALS)
 
-        refined = self.roi_head(features, context, grid, photo, proposals[within])
-        boxes = box_ops.clipped(refined.boxes, grid.limits)
-        scores = (objectness * refined.quality.sigmoid()).sqrt()
-        kept = box_ops.suppress(boxes, scores, photo, grid.limits, max_iou=0.45)
-        shares = refined.classes[kept].softmax(1)
-        is_best = torch.arange(int(shares.shape[1]), device=shares.device) == shares.argmax(
-            1, keepdim=True
+        refined = self.roi_head(features, grid, batch_index, proposal_boxes)
+        boxes = box_ops.clip(refined.boxes, image_size)
+        scores = (objectness * refined.quality_logits.sigmoid()).sqrt()
+        class_scores = scores[:, None] * refined.class_logits.softmax(1)
+        best_scores, labels = class_scores.max(1)
+        kept = box_ops.batched_nms(boxes, scores, batch_index, image_size[0], _DETECTION_NMS_IOU)
+        kept = take(kept, nonzero(take(best_scores, kept) >= MIN_SCORE)[0])
+        return BatchDetections(
+            batch_index=take(batch_index, kept),
+            boxes=box_ops.box_voting(kept, boxes, scores, batch_index),
+            scores=take(best_scores, kept),
+            labels=take(labels, kept),
+            capped=capped,
+            class_scores=take(class_scores, kept),
         )
-        class_scores = scores[kept][:, None] * torch.where(
-            is_best, shares, shares * _RUNNER_UP_SHARE
-        )
-        where = (class_scores >= MIN_SCORE).nonzero()
-        row, label = where[:, 0], where[:, 1]
-        voted = box_ops.voted(kept, boxes, scores, photo)
-        return Found(photo[kept][row], voted[row], class_scores[row, label], label, capped)
+
+    def mask_logits(
+        self,
+        features: Features,
+        image_size: Tensor,
+        batch_index: Tensor,
+        boxes: Tensor,
+        lattice: Tensor,
+    ) -> Tensor:
+        assert self.mask_head
+        logits: Tensor = self.mask_head(features, Grid.of(image_size), batch_index, boxes, lattice)
+        return logits
 
     def losses(self, photos: Tensor, targets: Targets) -> dict[str, Tensor]:
-        features, anchors, context = self.describe(photos)
-        grid = Grid.of(context)
+        features, grid = self.extract_features(photos), Grid.of(image_size_of(photos))
+        rpn_outputs = features["rpn_outputs"]
         with torch.no_grad():
-            floor = anchors[..., 0].topk(_TRAINING_CANDIDATES, dim=1).values[:, -1:]
-            photo, proposals, _, rank = rpn.propose(anchors, grid, floor, 0.7)
-            within = (rank < _TRAINING_PROPOSALS).nonzero()[:, 0]
-            # Shaken copies of the truth teach the second stage before the first proposes well, and on crowded photos.
-            truth = targets.boxes.repeat(2, 1)
-            shake = torch.randn_like(truth) * truth.new_tensor([0.1, 0.1, 0.2, 0.2])
-            shaken = box_ops.shifted(box_ops.centres(truth), box_ops.extents(truth), shake)
-            photo = torch.cat([photo[within], targets.photo.repeat(2)])
-            proposals = torch.cat([proposals[within], box_ops.clipped(shaken, grid.limits)])
-        refined = self.roi_head(features.float(), context.float(), grid, photo, proposals)
-        return rpn.losses(anchors, grid, targets) | roi_head.losses(
-            refined, photo, proposals, targets
-        )
+            min_logit = rpn_outputs[..., 0].topk(_TRAINING_CANDIDATES, dim=1).values[:, -1:]
+            proposals = rpn.propose(rpn_outputs, grid, min_logit, _TRAINING_NMS_IOU)
+            proposals = proposals.best(_TRAINING_PROPOSALS)
+            # Jittered truth teaches the second stage before the first proposes well, and on
+            # crowded photos.
+            jittered = box_ops.jittered(targets.boxes.repeat(2, 1), 0.1)
+            batch_index = torch.cat([proposals.batch_index, targets.batch_index.repeat(2)])
+            boxes = torch.cat([proposals.boxes, box_ops.clip(jittered, grid.image_size)])
+        refined = self.roi_head(features, grid, batch_index, boxes)
+        losses = rpn.losses(rpn_outputs, grid, targets)
+        losses |= roi_head.losses(refined, batch_index, boxes, targets)
+        if self.mask_head:
+            losses |= self.mask_head.losses(features, grid, targets)
+        return losses
+
+    def class_layers(self) -> Mapping[str, ClassRows]:
+        return {
+            "roi_head.output": ClassRows(shared=roi_head.BOX_OUTPUTS),
+            "roi_head.context_classes": ClassRows(),
+        }

@@ -7,19 +7,21 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from detect.config.architectures import FusionSettings
+from detect.model_file import ModelInfo
 from detect.models.backbone import Encoder
 from detect.models.classifiers import PhotoClassifier, class_loss
-from detect.models.network import Targets
+from detect.models.network import ClassRows, SampleBatch, Targets
 
-MAX_FUSED_PHOTOS = 3000  # that the decision is fitted on
 NEIGHBOURS = {"fine-knn": 1, "weighted-knn": 10}
 
 
 class Decision(nn.Module):
-    """A fitted scikit-learn classifier as plain tensors, so that it is stored without pickle and exports with the rest.
+    """A fitted scikit-learn classifier as tensors, to be stored without pickle, and exported.
 
-    Features (N, F) → logits. It reads the features `selected`, as `(x - mean) * scale`. A kernel or k-NN rule then
-    compares them with its `points`; `weights` and `bias` map the features or the comparisons to classes.
+    Features (N, F) → logits. It reads the features `selected`, as `(x - mean) * scale`. A kernel
+    or k-NN rule then compares them with its `points`; `weights` and `bias` map the features or
+    the comparisons to classes.
     """
 
     selected: Tensor
@@ -63,26 +65,38 @@ class _Fused(nn.ModuleList):
 
 
 class Fusion(PhotoClassifier):
-    """Each network is fine-tuned through a linear layer of its own; those also vote until `decision` is fitted."""
+    """Each encoder is fine-tuned through its own linear layer. They vote until `decision` is fitted."""
 
     def __init__(self, encoders: Sequence[Encoder], classes: int, *, rule: str) -> None:
-        super().__init__(
-            _Fused(encoders), nn.ModuleList(nn.Linear(own.features, classes) for own in encoders)
-        )
+        heads = nn.ModuleList(nn.Linear(encoder.features, classes) for encoder in encoders)
+        super().__init__(_Fused(encoders), heads)
         self.widths = [encoder.features for encoder in encoders]
         self.decision = Decision(rule)
 
-    def decide(self, features: Tensor) -> Tensor:
-        return (
-            self.decision(features)
-            if len(self.decision.selected)
-            else self._own_logits(features).mean(0)
-        )
+    def logits(self, features: Tensor) -> Tensor:
+        if len(self.decision.selected):
+            return self.decision(features)
+        return self._encoder_logits(features).mean(0)
 
     def losses(self, photos: Tensor, targets: Targets) -> dict[str, Tensor]:
-        logits = self._own_logits(self.backbone(photos))
-        return {f"class_{number}": class_loss(own, targets) for number, own in enumerate(logits, 1)}
+        each = enumerate(self._encoder_logits(self.backbone(photos)), 1)
+        return {f"class_{number}": class_loss(logits, targets) for number, logits in each}
 
-    def _own_logits(self, features: Tensor) -> Tensor:
-        parts = zip(self.head.children(), features.split(self.widths, dim=1), strict=True)
-        return torch.stack([head(own) for head, own in parts]).float()
+    def load_pretrained(self, weights: str, sample: SampleBatch) -> None:
+        """A file holds the weights of the first encoder."""
+        for position, encoder in enumerate(self.backbone.children()):
+            assert isinstance(encoder, Encoder)
+            encoder.load_pretrained("imagenet" if position else weights)
+
+    def class_layers(self) -> Mapping[str, ClassRows]:
+        return {f"head.{position}": ClassRows() for position in range(len(self.widths))}
+
+    def _encoder_logits(self, features: Tensor) -> Tensor:
+        pairs = zip(self.head.children(), features.split(self.widths, dim=1), strict=True)
+        return torch.stack([head(part) for head, part in pairs]).float()
+
+
+def build(settings: FusionSettings, info: ModelInfo) -> Fusion:
+    names = filter(None, (settings.backbone, settings.second_backbone))
+    encoders = [Encoder(name, fixed_batch_norm=settings.fixed_batch_norm) for name in names]
+    return Fusion(encoders, len(info.classes), rule=settings.decision)

@@ -1,52 +1,114 @@
-"""What the training loop and the predictor ask of a network."""
+"""What the training loop and the predictor ask of a network.
+
+The boxes of a batch are flat, with a `batch_index` each, so that no step loops over photos.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+import torch
 from torch import Tensor, nn
 
-from detect.core.detector import Pixels
-from detect.core.geometry import Floats
-
-MIN_SCORE = 0.01  # every detector reports its boxes from here up
-PROPOSAL = -1  # the label of a fixed proposal among the targets
+Features = dict[str, Tensor]
+SampleBatch = Callable[[], Tensor]
 
 
 class Targets(NamedTuple):
-    """The G boxes of a batch, in order of photo: `photo` (G,), `boxes` (G, 4) and `labels` (G,), from 0.
+    """The G instances of a batch, in order of photo. A classifier has a label a photo, and no boxes."""
 
-    A classifier has one label a photo, and no boxes.
+    batch_index: Tensor  # (G,)
+    boxes: Tensor  # (G, 4)
+    labels: Tensor  # (G,), from 0
+    masks: Tensor | None = None  # (M, S, S) bytes of 0 and 1, each stretched over its box
+    mask_rows: Tensor | None = None  # (M,): the instances that have those masks
+
+
+class BatchDetections(NamedTuple):
+    """The D detections of a batch of N photos.
+
+    With `class_scores`, a lesion has one row. Without, it may have a row for each likely class,
+    as NMS within classes leaves them; the predictor then merges those.
     """
 
-    photo: Tensor
-    boxes: Tensor
-    labels: Tensor
+    batch_index: Tensor  # (D,)
+    boxes: Tensor  # (D, 4)
+    scores: Tensor  # (D,)
+    labels: Tensor  # (D,), from 0
+    capped: Tensor  # (N,): whether a limit on the number of boxes was reached
+    class_scores: Tensor | None = None  # (D, classes)
 
 
-class Found(NamedTuple):
-    """The D detections of a batch: `photo` (D,), `boxes` (D, 4), `scores` (D,), `labels` (D,); and `capped` (N,)."""
+class ClassRows(NamedTuple):
+    """A parameter's first axis, as repeats of `shared` rows followed by `per_class` for each class."""
 
-    photo: Tensor
-    boxes: Tensor
-    scores: Tensor
-    labels: Tensor
-    capped: Tensor
+    shared: int = 0
+    per_class: int = 1
 
 
 class Network(nn.Module, ABC):
     """Photos are (N, H, W, 3) RGB bytes; for a detector, H and W are multiples of 32."""
 
     backbone: nn.Module  # what learns at the backbone's rate
-    min_threshold = 2 * MIN_SCORE  # the lowest score threshold that training may store
-    propose: Callable[[Pixels], Floats] | None = (
-        None  # a photo's fixed proposals, for `losses` to get as targets
-    )
 
     @abstractmethod
-    def forward(self, photos: Tensor) -> Found | Tensor:
-        """Detections, or a classifier's probabilities (N, classes)."""
+    def forward(self, photos: Tensor) -> BatchDetections | Tensor:
+        """Detections that score `MIN_SCORE` or more, or a classifier's probabilities (N, classes)."""
 
     @abstractmethod
     def losses(self, photos: Tensor, targets: Targets) -> dict[str, Tensor]:
         """Named, weighted losses, to be summed."""
+
+    def load_pretrained(self, weights: str, sample: SampleBatch) -> None:
+        """Give the backbone the setting `training.weights`. `sample` gives training photos."""
+        for module in self.modules():
+            if isinstance(module, Pretrained):
+                module.load_pretrained(weights, sample)
+
+    def class_layers(self) -> Mapping[str, ClassRows]:
+        """The layers whose outputs are classes, by name, so that a start from it keeps those."""
+        return {}
+
+
+class Pretrained(nn.Module, ABC):
+    """A part of a network that published weights exist for."""
+
+    @abstractmethod
+    def load_pretrained(self, weights: str, sample: SampleBatch) -> None: ...
+
+
+class Exportable(ABC):
+    """A network in two parts, which exports to ONNX and so predicts on a CPU without torch.
+
+    It is exported at one size and must serve all: `reshape` with -1, and never use a Python
+    number taken from a shape. `onnx_ops` has the operations whose results vary in length.
+    """
+
+    @abstractmethod
+    def extract_features(self, photos: Tensor) -> Features:
+        """The dense part, which may run in half precision or in int8."""
+
+    @abstractmethod
+    def predict_from(self, features: Features, image_size: Tensor) -> BatchDetections | Tensor:
+        """The rest, in float32. `image_size` is the photos' width and height."""
+
+
+class OutlineNetwork(Exportable):
+    """A detector that can outline any boxes, if `mask_features` names those that it needs."""
+
+    mask_features: tuple[str, ...] = ()
+
+    @abstractmethod
+    def mask_logits(
+        self,
+        features: Features,
+        image_size: Tensor,
+        batch_index: Tensor,
+        boxes: Tensor,
+        lattice: Tensor,
+    ) -> Tensor:
+        """(R, S, S), at the shares `lattice` (S,) of each of R boxes' height and width."""
+
+
+def image_size_of(photos: Tensor) -> Tensor:
+    return photos.new_tensor([photos.shape[2], photos.shape[1]], dtype=torch.long)

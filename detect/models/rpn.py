@@ -1,123 +1,137 @@
-"""The region proposal network: one anchor a position, trained on the positions that suit each box best."""
+"""The region proposal network (Ren et al., NeurIPS 2015), with one anchor a position."""
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from detect.models import box_ops
+from detect.models.fpn import Grid, flattened, level_blocks
 from detect.models.network import Targets
-from detect.models.pyramid import Grid, flattened, level_blocks
+from detect.models.onnx_ops import nonzero, take
 
+_OUTPUTS = 5  # the objectness logit, and four deltas
 _ANCHOR_STRIDES = 4  # an anchor's side, in strides
 _WINDOW = 5  # a box's candidates: so many positions squared around its centre, on each level
 _POSITIVES = 10
-# About the share of positions on a lesion. From higher up, all weights first turn negative, and then none can rise.
+# About the share of positions on a lesion. From higher up, all weights first turn negative, and
+# then none can rise.
 _PRIOR = 0.001
 
 
-class ProposalHead(nn.Module):
-    """Pyramid maps → (N, positions, 5): the objectness logit and the four deltas of each anchor."""
+class Proposals(NamedTuple):
+    """Of a whole batch, best first."""
+
+    batch_index: Tensor  # (R,)
+    boxes: Tensor  # (R, 4)
+    objectness: Tensor  # (R,)
+    rank: Tensor  # (R,), within its photo
+
+    def best(self, count: int) -> "Proposals":
+        """At most `count` of each photo."""
+        (rows,) = nonzero(self.rank < count)
+        return Proposals(*(take(column, rows) for column in self))
+
+
+class RPNHead(nn.Module):
+    """Pyramid maps → (N, positions, 5): each anchor's objectness logit and four deltas."""
 
     def __init__(self, channels: int, *, separable: bool) -> None:
         super().__init__()
         self.towers = level_blocks(channels, separable=separable)
-        self.output = nn.Conv2d(channels, 5, 1)
+        self.output = nn.Conv2d(channels, _OUTPUTS, 1)
         nn.init.normal_(self.output.weight[:1], std=0.1)
         nn.init.normal_(self.output.weight[1:], std=0.01)
         self.output.bias = nn.Parameter(torch.tensor([math.log(_PRIOR / (1 - _PRIOR)), 0, 0, 0, 0]))
 
     def forward(self, levels: list[Tensor]) -> Tensor:
-        return flattened(
-            [self.output(tower(level)) for tower, level in zip(self.towers, levels, strict=True)]
-        )
+        pairs = zip(self.towers, levels, strict=True)
+        return flattened([self.output(tower(level)) for tower, level in pairs])
 
 
-def decode(anchors: Tensor, photo: Tensor, rows: Tensor, grid: Grid) -> tuple[Tensor, Tensor]:
-    """The objectness logits (...) and boxes (..., 4) at `rows` of the photos `photo`."""
-    picked = anchors.flatten(0, 1)[photo * anchors.shape[1] + rows]
+def decode(outputs: Tensor, grid: Grid, batch_index: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+    """The objectness logits (...) and boxes (..., 4) that the head's `outputs` give at `rows`."""
+    picked = take(outputs.reshape(-1, _OUTPUTS), batch_index * grid.positions + rows)
     centre, stride = grid.locate(rows)
-    return picked[..., 0], box_ops.shifted(centre, _ANCHOR_STRIDES * stride, picked[..., 1:] / 2)
+    boxes = box_ops.apply_deltas(centre, _ANCHOR_STRIDES * stride, picked[..., 1:] / 2)
+    return picked[..., 0], boxes
 
 
-def propose(
-    anchors: Tensor, grid: Grid, floor: Tensor | float, max_iou: float
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """The distinct proposals whose logit is above `floor`, best first: photo, box, objectness, rank in the photo."""
-    where = (anchors[..., 0] > floor).nonzero()
-    photo = where[:, 0]
-    logits, boxes = decode(anchors, photo, where[:, 1], grid)
-    boxes, scores = box_ops.clipped(boxes, grid.limits), logits.sigmoid()
-    kept = box_ops.suppress(boxes, scores, photo, grid.limits, max_iou)
-    photo = photo[kept]
-    of_photo = membership(photo, anchors)
-    return photo, boxes[kept], scores[kept], (of_photo.cumsum(1) * of_photo).sum(0) - 1
+def propose(outputs: Tensor, grid: Grid, min_logit: Tensor | float, max_iou: float) -> Proposals:
+    """The boxes above `min_logit` that NMS keeps."""
+    batch_index, rows = nonzero(outputs[..., 0] > min_logit)
+    logits, boxes = decode(outputs, grid, batch_index, rows)
+    boxes, scores = box_ops.clip(boxes, grid.image_size), logits.sigmoid()
+    kept = box_ops.batched_nms(boxes, scores, batch_index, grid.image_size[0], max_iou)
+    batch_index = take(batch_index, kept)
+    on_photo = membership(batch_index, len(outputs))
+    return Proposals(
+        batch_index=batch_index,
+        boxes=take(boxes, kept),
+        objectness=take(scores, kept),
+        rank=(on_photo.cumsum(1) * on_photo).sum(0) - 1,
+    )
 
 
-def membership(photo: Tensor, anchors: Tensor) -> Tensor:
-    """(N, R): 1 where one of R proposals lies on one of the batch's N photos."""
-    return (photo == torch.arange(anchors.shape[0], device=photo.device)[:, None]).long()
+def membership(batch_index: Tensor, photos: int) -> Tensor:
+    """(N, R): 1 where one of R boxes lies on one of the batch's N photos."""
+    return (batch_index == torch.arange(photos, device=batch_index.device)[:, None]).long()
 
 
-def losses(anchors: Tensor, grid: Grid, targets: Targets) -> dict[str, Tensor]:
+def losses(outputs: Tensor, grid: Grid, targets: Targets) -> dict[str, Tensor]:
     """Objectness learns the IoU that its box will reach, and the box learns by GIoU."""
+    logits = outputs[..., 0]
     with torch.no_grad():
-        box, rows, quality = _assign(anchors, grid, targets)
-        wanted = torch.zeros_like(anchors[..., 0])
-        wanted[targets.photo[box], rows] = quality
-        total = quality.sum().clamp(min=len(anchors))
-    logits = anchors[..., 0]
+        target_rows, rows, quality = _task_aligned_assignment(outputs, grid, targets)
+        batch_index = targets.batch_index[target_rows]
+        wanted = torch.zeros_like(logits)
+        wanted[batch_index, rows] = quality
+        total = quality.sum().clamp(min=len(outputs))
     errors = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
-    _, boxes = decode(anchors, targets.photo[box], rows, grid)
-    box_errors = box_ops.giou_loss(boxes, targets.boxes[box]) * quality
+    _, boxes = decode(outputs, grid, batch_index, rows)
+    box_errors = box_ops.giou_loss(boxes, targets.boxes[target_rows]) * quality
     return {"objectness": errors.sum() / total, "proposal_box": 3 * box_errors.sum() / total}
 
 
-def _assign(anchors: Tensor, grid: Grid, targets: Targets) -> tuple[Tensor, Tensor, Tensor]:
-    """The positive anchors: the target that each serves, its row, and the objectness that it should reach."""
-    steps = torch.arange(_WINDOW, device=anchors.device) - _WINDOW // 2
-    centre = box_ops.centres(targets.boxes)[:, None]
-    cells = (centre / grid.strides[:, None]).long()[:, :, None] + torch.cartesian_prod(
-        steps, steps
-    )  # (G, L, W², 2)
-    on_map = ((cells >= 0) & (cells < grid.sizes[:, None])).all(-1).flatten(1)
-    rows = (grid.starts[:, None] + cells[..., 1] * grid.sizes[:, :1] + cells[..., 0]).flatten(
-        1
-    ) * on_map
+def _task_aligned_assignment(
+    outputs: Tensor, grid: Grid, targets: Targets
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The positive anchors: the target that each serves, its row, and its wanted objectness.
 
-    photo = targets.photo[:, None]
-    logits, boxes = decode(anchors, photo, rows, grid)
+    Each target takes those whose score and IoU are both high (TOOD, Feng et al., ICCV 2021).
+    """
+    steps = torch.arange(_WINDOW, device=outputs.device) - _WINDOW // 2
+    centre = box_ops.centres(targets.boxes)[:, None]
+    centre_cells = (centre / grid.strides[:, None]).long()
+    cells = centre_cells[:, :, None] + torch.cartesian_prod(steps, steps)  # (G, L, W², 2)
+    on_map = ((cells >= 0) & (cells < grid.sizes[:, None])).all(-1).flatten(1)
+    rows = grid.starts[:, None] + cells[..., 1] * grid.sizes[:, :1] + cells[..., 0]
+    rows = rows.flatten(1) * on_map
+
+    batch_index = targets.batch_index[:, None]
+    logits, boxes = decode(outputs, grid, batch_index, rows)
     position, stride = grid.locate(rows)
     # A spot smaller than a cell holds no position, so those within a cell of its centre count too.
-    near = (
-        (position - centre).abs()
-        <= torch.maximum(box_ops.extents(targets.boxes)[:, None] / 2, stride)
-    ).all(-1)
+    reach = torch.maximum(box_ops.extents(targets.boxes)[:, None] / 2, stride)
+    near = ((position - centre).abs() <= reach).all(-1)
     overlap = box_ops.iou(boxes, targets.boxes[:, None]) * (on_map & near)
-    fitness, best = (logits.sigmoid().sqrt() * overlap**6).topk(_POSITIVES, dim=1)
+    alignment, best = (logits.sigmoid().sqrt() * overlap**6).topk(_POSITIVES, dim=1)
     rows, overlap = rows.gather(1, best), overlap.gather(1, best)
 
-    # An anchor that several boxes want serves the one that it overlaps most, and of equals the last.
-    flat = (photo * anchors.shape[1] + rows).flatten()
+    # An anchor that several boxes want serves the one that it overlaps most; of equals, the last.
+    anchor = (batch_index * grid.positions + rows).flatten()
 
-    def is_highest(
-        claims: Tensor,
-    ) -> Tensor:  # of floats, since Apple's MPS can't take the maximum of int64
-        return (
-            claims
-            == claims.new_zeros(anchors[..., 0].numel()).scatter_reduce(0, flat, claims, "amax")[
-                flat
-            ]
-        )
+    def is_highest(claims: Tensor) -> Tensor:  # floats, since MPS can't take the maximum of int64
+        highest = claims.new_zeros(outputs[..., 0].numel())
+        return claims == highest.scatter_reduce(0, anchor, claims, "amax")[anchor]
 
-    order = torch.arange(1, len(flat) + 1, device=flat.device).float()
-    won = is_highest(order * is_highest((overlap.flatten() * 1e4).floor())).view_as(rows) & (
-        fitness > 0
-    )
-    fitness, overlap = fitness * won, overlap * won
-    quality = (
-        fitness / fitness.amax(1, keepdim=True).clamp(min=1e-30) * overlap.amax(1, keepdim=True)
-    )
-    box, slot = won.nonzero(as_tuple=True)
-    return box, rows[box, slot], quality[box, slot]
+    order = torch.arange(1, len(anchor) + 1, device=anchor.device).float()
+    overlaps_most = is_highest((overlap.flatten() * 1e4).floor())
+    won = is_highest(order * overlaps_most).view_as(rows) & (alignment > 0)
+    alignment, overlap = alignment * won, overlap * won
+    share = alignment / alignment.amax(1, keepdim=True).clamp(min=1e-30)
+    quality = share * overlap.amax(1, keepdim=True)
+    target_rows, slot = won.nonzero(as_tuple=True)
+    return target_rows, rows[target_rows, slot], quality[target_rows, slot]

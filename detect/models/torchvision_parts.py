@@ -10,13 +10,19 @@ from torchvision.models.detection.image_list import ImageList
 from torchvision.models.detection.roi_heads import RoIHeads
 from torchvision.ops import FeaturePyramidNetwork, MultiScaleRoIAlign
 
+from detect.core.instances import MIN_SCORE
 from detect.models.backbone import Backbone
-from detect.models.network import MIN_SCORE, Found, Targets
+from detect.models.network import BatchDetections, ClassRows, Targets
 
 Module = TypeVar("Module", bound=nn.Module)
 PerPhoto = list[dict[str, Tensor]]
 MAX_DETECTIONS = 1000
 BINS = 7
+# The background comes before the classes.
+ROI_CLASS_LAYERS = {
+    "roi_heads.box_predictor.cls_score": ClassRows(shared=1),
+    "roi_heads.box_predictor.bbox_pred": ClassRows(shared=4, per_class=4),
+}
 
 
 def image_list(photos: Tensor) -> ImageList:
@@ -25,23 +31,28 @@ def image_list(photos: Tensor) -> ImageList:
 
 def per_photo(targets: Targets, photos: int) -> PerPhoto:
     """torchvision numbers its classes from 1."""
-    counts = targets.photo.bincount(minlength=photos).tolist()
+    counts = targets.batch_index.bincount(minlength=photos).tolist()
     parts = zip(targets.boxes.split(counts), targets.labels.split(counts), strict=True)
     return [{"boxes": boxes, "labels": labels + 1} for boxes, labels in parts]
 
 
-def found(results: PerPhoto) -> Found:
-    boxes, scores, labels = (
-        torch.cat([result[key] for result in results]) for key in ("boxes", "scores", "labels")
-    )
+def flattened(results: PerPhoto) -> BatchDetections:
+    def joined(key: str) -> Tensor:
+        return torch.cat([result[key] for result in results])
+
+    boxes = joined("boxes")
     counts = torch.tensor([len(result["boxes"]) for result in results], device=boxes.device)
-    return Found(
-        torch.repeat_interleave(counts), boxes, scores, labels - 1, counts >= MAX_DETECTIONS
+    return BatchDetections(
+        batch_index=torch.repeat_interleave(counts),
+        boxes=boxes,
+        scores=joined("scores"),
+        labels=joined("labels") - 1,
+        capped=counts >= MAX_DETECTIONS,
     )
 
 
 def with_float_output(module: Module) -> Module:
-    """torchvision decodes boxes in the precision of its layers' output, and half precision would blur them."""
+    """torchvision decodes boxes in the precision of its layers' output; half would blur them."""
     module.register_forward_hook(lambda _module, _inputs, output: _floats(output))
     return module
 
@@ -72,8 +83,8 @@ def roi_heads(
     )
 
 
-class RegionPyramid(nn.Module):
-    """torchvision's feature pyramid at strides 4, 8 and 16: at 16 alone, a small lesion is less than one cell."""
+class TorchvisionFPN(nn.Module):
+    """An FPN at strides 4, 8 and 16: at 16 alone, a small lesion is less than one cell."""
 
     def __init__(self, backbone: Backbone, channels: int) -> None:
         super().__init__()

@@ -1,13 +1,14 @@
 """`Task`: what the verbs ask of a model's answers, whichever kind those are."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 from PIL import Image
 
+from detect.config import Config
 from detect.core.dataset import Dataset
 from detect.core.detector import Pixels
 from detect.core.geometry import Size
@@ -15,10 +16,20 @@ from detect.formats.sheet import Row
 from detect.model_file import ModelInfo
 
 if TYPE_CHECKING:
+    from detect.batches.base import Batches
     from detect.metrics.classification import ClassifierEvaluation
     from detect.metrics.evaluation import Evaluation
 
 Answer = TypeVar("Answer")
+Outputs = Mapping[str, np.ndarray]  # a network's for one input, by name
+
+
+class Verdict(NamedTuple):
+    """How a model did on the validation photos."""
+
+    merit: float  # the best model of a run has the highest
+    figures: dict[str, float]  # named like `val_ap50`
+    threshold: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +46,7 @@ class Task(ABC, Generic[Answer]):
     name: ClassVar[str]  # as `ModelInfo.task` gives it
     file_name: ClassVar[str]  # of the table that `rows` fills
     main_figure: ClassVar[str]  # the attribute of `score`'s result that models are ranked by
+    merit_noise: ClassVar[float]  # a difference in a `Verdict`'s merit that chance often gives
 
     @classmethod
     @abstractmethod
@@ -50,7 +62,7 @@ class Task(ABC, Generic[Answer]):
         return self.with_min_score(min_score)
 
     @abstractmethod
-    def decode(self, outputs: Sequence[np.ndarray]) -> Answer:
+    def decode(self, outputs: Outputs) -> Answer:
         """A network's outputs for one input."""
 
     @property
@@ -100,6 +112,18 @@ class Task(ABC, Generic[Answer]):
 
         `any_lesion` scores all lesion classes as one.
         """
+
+    @abstractmethod
+    def fit_to(self, train: Dataset, config: Config) -> dict[str, Any]:
+        """The fields of a new model's info that depend on its training photos."""
+
+    @abstractmethod
+    def batches(self, train: Dataset, info: ModelInfo, on_gpu: bool) -> "Batches":
+        """What a network of this task trains on."""
+
+    @abstractmethod
+    def judge(self, dataset: Dataset, answers: Mapping[str, Answer]) -> Verdict:
+        """Score a model in training on the photos of one split."""
 
     def kept(self, answer: Answer) -> Answer:
         """What reaches the threshold."""

@@ -1,12 +1,14 @@
 """`Classification`: one class for a whole photo."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from PIL import Image
 
+from detect.config import Config
+from detect.config.settings import ClassifierSettings
 from detect.core.dataset import Dataset
 from detect.core.detector import Pixels
 from detect.core.diagnosis import Diagnosis, merged_classes
@@ -14,9 +16,10 @@ from detect.core.errors import LesionError
 from detect.drawing import draw_diagnosis
 from detect.formats.sheet import Row
 from detect.model_file import ModelInfo
-from detect.tasks.base import Task
+from detect.tasks.base import Outputs, Task, Verdict
 
 if TYPE_CHECKING:
+    from detect.batches.base import Batches
     from detect.metrics.classification import ClassifierEvaluation
 
 
@@ -29,19 +32,20 @@ class Classification(Task[Diagnosis]):
     name = "classification"
     file_name = "diagnoses.csv"
     main_figure = "accuracy"
+    merit_noise = 0.02
 
     @classmethod
     def of(cls, info: ModelInfo) -> Self:
-        return cls(classes=info.classes)
+        assert isinstance(info.config.model, ClassifierSettings)
+        return cls(classes=info.classes, healthy=info.config.model.healthy)
 
     def with_min_score(self, min_score: float | None) -> Self:
         if min_score is not None:
             raise LesionError("a classifier has no threshold; leave out `min_score`")
         return self
 
-    def decode(self, outputs: Sequence[np.ndarray]) -> Diagnosis:
-        (probabilities,) = outputs
-        return Diagnosis(self.classes, probabilities.astype(np.float64))
+    def decode(self, outputs: Outputs) -> Diagnosis:
+        return Diagnosis(self.classes, outputs["probabilities"].astype(np.float64))
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -78,3 +82,26 @@ class Classification(Task[Diagnosis]):
         if any_lesion:
             raise LesionError("a classifier has no lesion classes; leave out `any_lesion`")
         return score_diagnoses(dataset, answers, split)
+
+    def fit_to(self, train: Dataset, config: Config) -> dict[str, Any]:
+        if self.healthy and len(train.classes) < 2:
+            raise LesionError(
+                f"{train.root}: model.healthy '{self.healthy}' must be in some class names, "
+                "but not in all"
+            )
+        return {"input_size": config.training.input_size or 224}
+
+    def batches(self, train: Dataset, info: ModelInfo, on_gpu: bool) -> "Batches":
+        from detect.batches.whole_photos import WholePhotos
+
+        return WholePhotos(train, info)
+
+    def judge(self, dataset: Dataset, answers: Mapping[str, Diagnosis]) -> Verdict:
+        split = dataset.splits[0]
+        scores = self.score(dataset, answers, split=split)
+        return Verdict(
+            # On a few hundred photos accuracy moves in steps; the loss tells equals apart.
+            merit=scores.accuracy - scores.loss / 10,
+            figures={f"{split}_accuracy": scores.accuracy, f"{split}_loss": scores.loss},
+            threshold=0,
+        )

@@ -1,36 +1,31 @@
-"""From a network's rows, one a box and class, to `Detections`, one row a lesion."""
+"""From a network's outputs to `Detections`, one row a lesion."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from detect.core import geometry
 from detect.core.geometry import Flags, Floats, Ints
 from detect.core.instances import Detections
-from detect.model_file import ModelInfo
 
 _SAME_LESION_IOU = 0.7
 
 
-def halves_runners_up(info: ModelInfo) -> bool:
-    """Whether the network repeats a box for each of its other classes, at half their score."""
-    return info.config.model.detector == "faster-rcnn"
-
-
 def decode_detections(
-    outputs: Sequence[np.ndarray], classes: Sequence[str], organs: Sequence[str], *, halved: bool
+    outputs: Mapping[str, np.ndarray],
+    classes: Sequence[str],
+    organs: Sequence[str],
+    *,
+    repeats_boxes: bool,
 ) -> Detections:
-    """Best first, and without empty boxes.
-
-    Args:
-        outputs: boxes (D, 4), scores (D,), indices into `classes` (D,), and whether it is capped.
-        halved: see `halves_runners_up`. Otherwise NMS ran within each class.
-    """
-    boxes, scores, labels, capped = outputs
-    boxes, scores = boxes.astype(np.float64), scores.astype(np.float64)
-    if len(classes) == 1 or not len(boxes):
+    """Best first, and without empty boxes. `outputs` has the fields of one photo's `BatchDetections`."""
+    boxes, scores = outputs["input_boxes"].astype(np.float64), outputs["scores"].astype(np.float64)
+    labels = outputs["labels"]
+    if "class_scores" in outputs:
+        class_scores = outputs["class_scores"].reshape(-1, len(classes))
+    elif len(classes) == 1 or not len(boxes):
         class_scores = scores.reshape(-1, len(classes))
-    elif halved:
+    elif repeats_boxes:
         boxes, class_scores = _fold_repeats(boxes, scores, labels, len(classes))
     else:
         is_organ = np.array([name in organs for name in classes])
@@ -38,7 +33,7 @@ def decode_detections(
     rows = np.argsort(-class_scores.max(axis=1), kind="stable")
     rows = rows[geometry.area(boxes[rows]) > 0]
     return Detections.from_class_scores(
-        boxes[rows], class_scores[rows], classes, capped=bool(capped.any())
+        boxes[rows], class_scores[rows], classes, capped=bool(outputs["capped"].any())
     )
 
 

@@ -1,26 +1,31 @@
 """`Detection`: finding lesions and organs."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
 from PIL import Image
 
+from detect.config import Config
 from detect.core.dataset import Dataset
 from detect.core.detector import Pixels
 from detect.core.errors import LesionError, counted
 from detect.core.geometry import Size
-from detect.core.instances import Detections
+from detect.core.instances import MIN_SCORE, Detections
 from detect.drawing import draw_detections
 from detect.formats.detections import detection_columns, detection_rows
 from detect.formats.sheet import Row
 from detect.model_file import ModelInfo
 from detect.tasks import decoding
-from detect.tasks.base import Task
+from detect.tasks.base import Outputs, Task, Verdict
 
 if TYPE_CHECKING:
+    from detect.batches.base import Batches
     from detect.metrics.evaluation import Evaluation
+
+# A model is surer of its training photos than of any others.
+_MAX_UNVALIDATED_THRESHOLD = 0.35
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,11 +35,12 @@ class Detection(Task[Detections]):
     threshold: float = 0.5
     organs: tuple[str, ...] = ()
     score_columns: tuple[str, ...] = ()  # the classes whose scores have a column
-    halves_runners_up: bool = False
+    repeats_boxes: bool = False  # as `GraphLayout` has it
 
     name = "detection"
     file_name = "detections.csv"
     main_figure = "uncapped_ap50"
+    merit_noise = 0.02
 
     @classmethod
     def of(cls, info: ModelInfo) -> Self:
@@ -42,7 +48,7 @@ class Detection(Task[Detections]):
             classes=info.classes,
             organs=info.organs,
             threshold=info.score_threshold,
-            halves_runners_up=decoding.halves_runners_up(info),
+            repeats_boxes=bool(info.graph and info.graph.repeats_boxes),
         )
 
     def with_min_score(self, min_score: float | None) -> Self:
@@ -58,9 +64,9 @@ class Detection(Task[Detections]):
             return replace(task, score_columns=self.classes)
         return task
 
-    def decode(self, outputs: Sequence[np.ndarray]) -> Detections:
+    def decode(self, outputs: Outputs) -> Detections:
         return decoding.decode_detections(
-            outputs, self.classes, self.organs, halved=self.halves_runners_up
+            outputs, self.classes, self.organs, repeats_boxes=self.repeats_boxes
         )
 
     @property
@@ -107,6 +113,51 @@ class Detection(Task[Detections]):
             any_lesion=any_lesion,
             model_classes=self.classes,
             model_organs=self.organs,
+        )
+
+    def fit_to(self, train: Dataset, config: Config) -> dict[str, Any]:
+        from detect.batches.plan import BoxStatistics
+
+        statistics = BoxStatistics(train)
+        input_size = config.training.input_size or statistics.input_size()
+        can_outline = config.architecture.learns_outlines and config.training.outlines
+        return {
+            "organs": train.organs,
+            "has_outlines": can_outline and train.has_outlines,
+            "input_size": input_size,
+            "large_lesion": statistics.large_lesion(input_size),
+            "anchors": statistics.anchors(input_size),
+        }
+
+    def batches(self, train: Dataset, info: ModelInfo, on_gpu: bool) -> "Batches":
+        from detect.batches.crops import Crops
+
+        return Crops(train, info, on_gpu=on_gpu)
+
+    def judge(self, dataset: Dataset, answers: Mapping[str, Detections]) -> Verdict:
+        split = dataset.splits[0]
+        scores = self.score(dataset, answers, split=split)
+        # Rounded down, since the lesion whose score is the best threshold must still count.
+        threshold = max(math.floor(1000 * scores.best_score_threshold) / 1000, MIN_SCORE)
+        if split == "train":
+            threshold = min(threshold, _MAX_UNVALIDATED_THRESHOLD)
+        scores = replace(self, threshold=threshold).score(dataset, answers, split=split)
+        figures = {
+            "ap50": scores.uncapped_ap50,
+            "ap": scores.uncapped_ap,
+            "mask_ap50": scores.uncapped_mask_ap50,
+            "pixel_dice": scores.pixel_dice,
+            "precision": scores.precision,
+            "recall": scores.recall,
+        }
+        return Verdict(
+            merit=scores.uncapped_ap50 + scores.uncapped_ap + (scores.uncapped_mask_ap or 0),
+            figures={
+                f"{split}_{name}": value
+                for name, value in figures.items()
+                if value is not None and math.isfinite(value)
+            },
+            threshold=threshold,
         )
 
     def kept(self, answer: Detections) -> Detections:

@@ -2,17 +2,16 @@
 
 import time
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass
 class Budget:
-    """A run ends at `steps` or after `seconds`, whichever comes first. `progress` goes from 0 to 1."""
+    """A run ends at `steps` or after `seconds`, whichever is first. `progress` goes from 0 to 1."""
 
     steps: int | None
     seconds: float | None
-    started: (
-        float  # on the monotonic clock; moved back by what earlier parts of a resumed run spent
-    )
+    started: float  # on the monotonic clock; moved back by what a resumed run had spent
     step: int = 0
     progress: float = 0.0
     _last_tick: float = field(default_factory=time.monotonic)
@@ -26,12 +25,12 @@ class Budget:
         self._last_tick = time.monotonic()
 
     def advance(self, reserve: float) -> None:
-        """Count a step. `reserve` is the seconds to keep for the work that follows the last one."""
+        """Count a step. `reserve` is the seconds to keep for what follows the last one."""
         now = time.monotonic()
         took, self._last_tick = now - self._last_tick, now
         self.step += 1
         if self.seconds is not None:
-            # The rest of the schedule is spread over the rest of the time, so pauses and a new reserve are absorbed.
+            # The rest of the schedule is spread over the rest of the time, which absorbs pauses.
             left = self.seconds - self.spent - reserve
             self.progress = (
                 1.0 if left <= 0 else self.progress + (1 - self.progress) * took / (left + took)
@@ -39,6 +38,13 @@ class Budget:
         if self.steps is not None:
             self.progress = max(self.progress, self.step / self.steps)
         self._first = self._first or (now, self.progress)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"step": self.step, "progress": self.progress, "seconds": self.spent}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.step, self.progress = state["step"], state["progress"]
+        self.started -= state["seconds"]
 
     def seconds_left(self) -> float | None:
         """An estimate; None until there is a pace to go by."""

@@ -1,42 +1,72 @@
-"""The last stage of a fusion model: selecting features and fitting the decision, on the training photos alone."""
+"""A fusion model's last stage: selecting features and fitting the decision, on training photos."""
+
+import logging
+import math
 
 import numpy as np
 import torch
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC, LinearSVC
 
-from detect.config import ModelSettings
+from detect.batches.whole_photos import WholePhotos
+from detect.config.architectures import FusionSettings
 from detect.core.errors import LesionError
 from detect.core.geometry import Floats, Ints
 from detect.models.device import autocast
-from detect.models.fusion import MAX_FUSED_PHOTOS, NEIGHBOURS, Fusion
+from detect.models.fusion import NEIGHBOURS, Fusion
+from detect.models.onnx_export import export_graph
 from detect.training import selection
-from detect.training.whole_photos import WholePhotos
+from detect.training.loop import Trainer
 
 _KERNEL_WIDTHS = {
     "medium-gaussian-svm": 1,
     "coarse-gaussian-svm": 4,
 }  # times the root of the number of features
 _MARGIN_SCALE = 4  # from an SVM's margins to logits
+_MAX_PHOTOS = 3000  # that the decision is fitted on
+_SELECTION_SECONDS = 15
+
+log = logging.getLogger(__name__)
+
+
+class FusionTrainer(Trainer):
+    def finish(self) -> None:
+        super().finish()
+        info, stepper, settings = self.job.info, self.stepper, self.job.info.config.model
+        assert isinstance(self.network, Fusion) and isinstance(self.batches, WholePhotos)
+        assert isinstance(settings, FusionSettings)
+        log.info("Selecting features")
+        samples = fused_features(self.network.eval(), self.batches, stepper.device, stepper.dtype)
+        decision = fitted_decision(*samples, len(info.classes), settings, self.settings.seed)
+        self.network.decision.fit(decision)
+        self.graph, self.layout = export_graph(self.network, info.photo_size)
+        self.validator.best_merit = -math.inf  # no model without its decision is the best
+        self.validate()
+
+    def seconds_to_finish(self) -> float:
+        photos = min(self.batches.steps_per_epoch * self.batches.batch_size, _MAX_PHOTOS)
+        validations = 1 + 1.2 * photos / len(self.validator.photos)
+        selecting = validations * self.validation_seconds() + _SELECTION_SECONDS
+        return super().seconds_to_finish() + selecting
 
 
 def fused_features(
     network: Fusion, batches: WholePhotos, device: torch.device, dtype: torch.dtype
 ) -> tuple[Floats, Ints, Ints]:
-    """The features, labels and photo numbers of the training photos, with smaller classes filled by flipped copies."""
+    """Features, labels and photo numbers, with smaller classes filled by flipped copies."""
     features, labels, photos = [], [], []
     with torch.no_grad(), autocast(device, dtype):
-        for pixels, own_labels, own_photos in batches.balanced(MAX_FUSED_PHOTOS):
+        for pixels, batch_labels, batch_photos in batches.balanced(_MAX_PHOTOS):
             features.append(
                 network.backbone(torch.from_numpy(pixels).to(device)).float().cpu().numpy()
             )
-            labels += own_labels
-            photos += own_photos
+            labels += batch_labels
+            photos += batch_photos
     return np.concatenate(features).astype(np.float64), np.array(labels), np.array(photos)
 
 
 def fitted_decision(
-    features: Floats, labels: Ints, photos: Ints, classes: int, settings: ModelSettings, seed: int
+    features: Floats, labels: Ints, photos: Ints, classes: int, settings: FusionSettings, seed: int
 ) -> dict[str, np.ndarray]:
     """The tensors of a `Decision`."""
     present, labels = np.unique(labels, return_inverse=True)
@@ -66,7 +96,7 @@ def fitted_decision(
     floats |= {"weights": all_weights, "bias": all_bias}
     return {
         "selected": selected.astype(np.int64),
-        **{name: own.astype(np.float32) for name, own in floats.items()},
+        **{name: array.astype(np.float32) for name, array in floats.items()},
     }
 
 

@@ -1,255 +1,193 @@
 """The training loop: steps, validations and checkpoints, until the budget is spent."""
 
 import logging
-import math
 import statistics
 import time
+from collections.abc import Iterable
 from contextlib import ExitStack
+from threading import Event
 
 import torch
 
-from detect.core.dataset import Dataset
 from detect.core.errors import LesionError
 from detect.core.interruption import deferred_interrupt
 from detect.core.machine import process_rank, release_freed_memory
 from detect.inference.loading import with_runtime
 from detect.inference.processes import gathered
-from detect.inference.scoring import run_on_dataset
 from detect.inference.torch_runtime import TorchRuntime
-from detect.model_file import BEST, LAST, ModelFile, ModelInfo
+from detect.model_file import BEST, LAST, ModelFile
 from detect.models.build import stored_tensors
-from detect.models.fusion import MAX_FUSED_PHOTOS, Fusion
-from detect.models.tracing import trace_graph
-from detect.training.batches import Batches, load_batches
-from detect.training.budget import Budget
+from detect.tasks import task_of
+from detect.training.job import TrainingJob
+from detect.training.loader import TensorBatch, load_batches
 from detect.training.monitor import Monitor, monitoring
 from detect.training.quantisation import can_judge_int8, try_int8
-from detect.training.run_folder import RunFolder
 from detect.training.stepper import Stepper
-from detect.training.verdict import judge
-from detect.training.whole_photos import WholePhotos
+from detect.training.validator import Validation, Validator
+from detect.training.weights import graph_for, initial_network, rates_for_start
 
 log = logging.getLogger(__name__)
 
-_VALIDATIONS = 10
-_VALIDATION_SHARE = 0.04  # of a time budget, at most
 _MAX_BAD_STEPS = 25
 _EXIT_SECONDS = 3
-_PLATEAU_CUT = 0.1
-_LUCK = 0.02  # a classifier's lead over its last, settled state that a few hundred photos give by chance
-_SELECTION_SECONDS = 12
 _MIN_SECONDS_FOR_INT8 = 180
 
 
 class Trainer:
-    """Under torchrun every process steps and validates, and the first alone writes."""
+    """Trains any `Network`. Under torchrun every process steps and validates; the first writes."""
 
-    def __init__(
-        self,
-        stepper: Stepper,
-        batches: Batches,
-        validation: Dataset,
-        info: ModelInfo,
-        budget: Budget,
-        run: RunFolder,
-    ) -> None:
-        self.stepper, self.batches, self.validation = stepper, batches, validation
-        self.info, self.budget, self.run = info, budget, run
-        self.writes, self.steps_per_epoch = process_rank()[0] == 0, batches.steps_per_epoch
-        self.graph = trace_graph(stepper.network, info.photo_size)
-        long_enough = not budget.seconds or budget.seconds >= _MIN_SECONDS_FOR_INT8
-        self.tries_int8 = bool(
-            info.config.training.int8 and self.graph and long_enough and can_judge_int8(validation)
+    def __init__(self, job: TrainingJob) -> None:
+        self.job, self.settings = job, job.info.config.training
+        self.batches = task_of(job.info).batches(job.train, job.info, job.device.type == "cuda")
+        log.info(
+            "Photos scaled to %d px, in batches of %d", job.info.input_size, self.batches.batch_size
         )
-        self.best_score = -math.inf
-        self.stale = self.cuts = (
-            0  # validations since the best one; cuts of the learning rate so far
-        )
-        self.validated_at = 0.0  # progress
-        self.validation_seconds = 0.0
-        self.step_seconds: list[float] = []
+        self.network = initial_network(job, self.batches)
+        self.graph, self.layout = graph_for(job, self.network)
+        self.stepper = Stepper(self.network, rates_for_start(job), job.device)
+        self.budget = job.budget(self.batches.steps_per_epoch)
+        self.validator = Validator(job.validation, self.settings, self.budget)
+        self.writes = process_rank()[0] == 0
         self.unreadable: dict[str, None] = {}
-        self.monitor: Monitor | None = None
-
-    def resume(self) -> None:
-        if self.run.has_checkpoint():
-            state = self.run.read_checkpoint()
-            self.stepper.load_state_dict(state["stepper"])
-            self.budget.step, self.budget.progress = state["step"], state["progress"]
-            self.budget.started -= state["seconds"]
-            self.best_score, self.validated_at = state["best_score"], state["validated_at"]
-            self.stale, self.cuts = state.get("plateau", (0, 0))
-            log.info(
-                "Resuming at step %d, %.0f%% done", self.budget.step, 100 * self.budget.progress
-            )
+        self._monitor: Monitor | None = None
+        self._step_seconds: list[float] = []
+        self._bad_steps = 0
+        is_long = not self.budget.seconds or self.budget.seconds >= _MIN_SECONDS_FOR_INT8
+        can_try = bool(self.graph) and can_judge_int8(job.validation)
+        self._tries_int8 = self.settings.int8 and is_long and can_try
 
     def train(self) -> None:
+        if self.job.run.has_checkpoint():
+            self._resume()
         with ExitStack() as stack:
             interrupted = stack.enter_context(deferred_interrupt())
             if self.writes:
-                watch = monitoring(
-                    self.run.path, self.budget, self.steps_per_epoch, self.info.config.name
-                )
-                self.monitor = stack.enter_context(watch)
-            batches = load_batches(self.batches, self.budget.step, self.stepper.device)
-            saved_at, bad_steps = time.monotonic(), 0
-            self.budget.start_clock()
-            while self.budget.progress < 1:
-                step_started = time.monotonic()
-                batch = next(batches)
-                self._report_unreadable(batch.unreadable)
-                # Seeded by the step, a resumed run draws what the unbroken one would have.
-                torch.manual_seed((self.info.config.training.seed << 32) + self.budget.step)
-                losses = self.stepper.step(
-                    batch.photos, batch.targets, self.budget.progress, _PLATEAU_CUT**self.cuts
-                )
-                self.step_seconds.append(time.monotonic() - step_started)
-                self.budget.advance(self._reserve(self.step_seconds[-1]))
-                bad_steps = 0 if losses else bad_steps + 1
-                if bad_steps >= _MAX_BAD_STEPS:
-                    raise LesionError(
-                        f"{self.run.path}: the loss is no longer a number. Models saved so far are intact; train "
-                        "again with a lower training.learning_rate, or with training.mixed_precision off"
-                    )
-                if self.monitor and losses:
-                    self.monitor.after_step(losses, self.stepper.learning_rate)
-
-                save_due = (
-                    time.monotonic() - saved_at >= self.info.config.training.checkpoint_seconds
-                )
-                own = self.budget.progress, interrupted.is_set(), self._validation_due(), save_due
-                progress, stop, validate, save = zip(*gathered(own), strict=True)
-                self.budget.progress = max(progress)
-                if self.budget.progress >= 1:
-                    break
-                if validate[0] and losses and not any(stop):
-                    self._validate()
-                    if self.stale == self.info.config.training.stop_patience:
-                        log.info("Stopping early: %d validations brought no gain", self.stale)
-                        self.budget.progress = 1
-                        break
-                if (save[0] or any(stop)) and losses:
-                    self._checkpoint()
-                    saved_at = time.monotonic()
-                if any(stop):
-                    log.warning(
-                        "Stopped. To continue, run the same command with --resume --out %s",
-                        self.run.path,
-                    )
-                    raise KeyboardInterrupt
-            self._validate()
-            if isinstance(self.stepper.network, Fusion):
-                self._fit_decision(self.stepper.network)
+                watch = monitoring(self.job, self.budget, self.batches.steps_per_epoch)
+                self._monitor = stack.enter_context(watch)
+            self._spend_budget(interrupted)
+            self.finish()
         self.stepper.forget_momentum()
         release_freed_memory()
-        if self.tries_int8:
+        if self._tries_int8:
             gathered(None)  # the best model is on disk
-            if (
-                model_file := try_int8(self.run.path / BEST, self.batches, self.validation)
-            ) and self.writes:
-                model_file.save(self.run.path / BEST)
+            path = self.job.run.path / BEST
+            if (quantised := try_int8(path, self.batches, self.validator.photos)) and self.writes:
+                quantised.save(path)
 
-    def _fit_decision(self, network: Fusion) -> None:
-        from detect.training.fusion import (
-            fitted_decision,
-            fused_features,
-        )  # scikit-learn is slow to import
+    def finish(self) -> None:
+        """What follows the last step."""
+        self.validate()
 
-        assert isinstance(self.batches, WholePhotos)
-        log.info("Selecting features")
-        samples = fused_features(
-            network.eval(), self.batches, self.stepper.device, self.stepper.dtype
+    def seconds_to_finish(self) -> float:
+        """An estimate for all that follows the last step, which a time budget keeps free."""
+        validation = self.validation_seconds()
+        return 1.5 * validation + self._tries_int8 * (3 * validation + 8) + _EXIT_SECONDS
+
+    def validation_seconds(self) -> float:
+        if self.validator.seconds:
+            return self.validator.seconds
+        samples = len(self.validator.photos) * self.batches.samples_per_photo
+        as_steps = min(self._step_seconds[-5:]) * samples / self.batches.batch_size
+        return min(as_steps / 2, (self.budget.seconds or 0) / 4)
+
+    def validate(self) -> None:
+        info, stepper = self.job.info, self.stepper
+        runtime = TorchRuntime(self.network.eval(), stepper.device, stepper.dtype, task_of(info))
+        validation = self.validator.validate(with_runtime(info, runtime))
+        self.network.train()
+        self._report(self.validator.photos.unreadable[len(self.job.validation.unreadable) :])
+        if self._monitor:
+            self._monitor.after_validation(validation, self.validator.photos)
+            self._save_model(validation)
+
+    def _spend_budget(self, interrupted: Event) -> None:
+        budget, saved_at = self.budget, time.monotonic()
+        batches = load_batches(self.batches, budget.step, self.job.device)
+        budget.start_clock()
+        while budget.progress < 1:
+            started = time.monotonic()
+            learned = self._step(next(batches))
+            self._step_seconds.append(time.monotonic() - started)
+            budget.advance(reserve=self._step_seconds[-1] + self.seconds_to_finish())
+
+            # All processes must decide alike, so the first one's clock counts.
+            validate = self.validator.is_due(self.validation_seconds())
+            save = time.monotonic() - saved_at >= self.settings.checkpoint_seconds
+            views = gathered((budget.progress, interrupted.is_set(), validate, save))
+            budget.progress = max(progress for progress, *_ in views)
+            stop = any(asked for _, asked, *_ in views)
+            _, _, validate, save = views[0]
+            if budget.progress >= 1:
+                return
+            if validate and learned and not stop:
+                self.validate()
+                if self.validator.has_stopped_gaining:
+                    log.info("Stopping early: %d validations brought no gain", self.validator.stale)
+                    budget.progress = 1
+                    return
+            if (save or stop) and learned:
+                self._checkpoint()
+                saved_at = time.monotonic()
+            if stop:
+                log.warning(
+                    "Stopped. To continue, train with `resume` and `out` %s", self.job.run.path
+                )
+                raise KeyboardInterrupt
+
+    def _step(self, batch: TensorBatch) -> bool:
+        """Whether the network learned from the batch."""
+        self._report(batch.unreadable)
+        # Seeded by the step, a resumed run draws what the unbroken one would have.
+        torch.manual_seed((self.settings.seed << 32) + self.budget.step)
+        losses = self.stepper.step(
+            batch.photos, batch.targets, self.budget.progress, self.validator.rate_factor
         )
-        network.decision.fit(
-            fitted_decision(
-                *samples, len(self.info.classes), self.info.config.model, self.batches.seed
+        self._bad_steps = 0 if losses else self._bad_steps + 1
+        if self._bad_steps >= _MAX_BAD_STEPS:
+            raise LesionError(
+                f"{self.job.run.path}: the loss is no longer a number. Models saved so far are "
+                "intact; train again with a lower training.learning_rate, or with "
+                "training.mixed_precision off"
             )
-        )
-        self.graph, self.best_score = trace_graph(network, self.info.photo_size), -math.inf
-        self._validate()
+        if self._monitor and losses:
+            self._monitor.after_step(losses, self.stepper.learning_rate)
+        return bool(losses)
 
-    def _reserve(self, step_seconds: float) -> float:
-        """Seconds to keep for one more step, the last validation, trying int8 or selecting features, and leaving."""
-        validation = self._validation_estimate()
-        afterwards = self.tries_int8 * (3 * validation + 8)
-        if isinstance(self.stepper.network, Fusion):
-            photos = min(self.steps_per_epoch * self.batches.batch_size, MAX_FUSED_PHOTOS)
-            afterwards = validation * (1 + 1.2 * photos / len(self.validation)) + _SELECTION_SECONDS
-        return step_seconds + 1.5 * validation + afterwards + _EXIT_SECONDS
-
-    def _validation_estimate(self) -> float:
-        if self.validation_seconds:
-            return self.validation_seconds
-        steps = len(self.validation) * self.batches.samples_per_photo / self.batches.batch_size
-        return min(min(self.step_seconds[-5:]) * steps / 2, (self.budget.seconds or 0) / 4)
-
-    def _validation_due(self) -> bool:
-        settings = self.info.config.training
-        gap = 1 / (_VALIDATIONS * (3 if settings.decay_patience or settings.stop_patience else 1))
-        if self.budget.seconds:
-            gap = max(gap, self._validation_estimate() / (_VALIDATION_SHARE * self.budget.seconds))
-        elif self.budget.steps:
-            gap = max(gap, 50 / self.budget.steps)
-        return self.validated_at + gap <= self.budget.progress <= 1 - gap / 2
-
-    def _validate(self) -> None:
-        started, stepper = time.monotonic(), self.stepper
-        model = with_runtime(
-            self.info, TorchRuntime(stepper.network.eval(), stepper.device, stepper.dtype)
-        )
-        photos, answers = run_on_dataset(model, self.validation)
-        stepper.network.train()
-        self._report_unreadable(photos.unreadable[len(self.validation.unreadable) :])
-        self.validation, self.validated_at = photos, self.budget.progress
-        verdict = judge(photos, answers, stepper.network.min_threshold)
-        is_best = verdict.merit >= self.best_score
-        self.best_score, self.stale = (
-            (verdict.merit, 0) if is_best else (self.best_score, self.stale + 1)
-        )
-        if self.stale and self.stale % (self.info.config.training.decay_patience or math.inf) == 0:
-            self.cuts += 1
-        if self.monitor:
-            self.monitor.after_validation(verdict, photos, answers)
-            record = {
-                "steps": self.budget.step,
-                "epochs": round(self.budget.step / self.steps_per_epoch, 2),
-                "seconds": round(self.budget.spent, 1),
-                "seconds_per_step": round(
-                    statistics.fmean(self.step_seconds[1:] or self.step_seconds), 4
-                ),
-                "device": stepper.device.type,
-                **verdict.figures,
-            }
-            info = self.info.model_copy(
-                update={"score_threshold": verdict.threshold, "training": record}
-            )
-            model_file = ModelFile(info, stored_tensors(stepper.network), self.graph)
-            model_file.save(self.run.path / LAST)
-            settled = photos.has_diagnoses and self.budget.progress >= 1
-            if verdict.merit >= self.best_score - settled * _LUCK:
-                model_file.save(self.run.path / BEST)
-                if (
-                    self.budget.progress < 1
-                ):  # or a resumed run could put a worse model in its place
-                    self._checkpoint()
-        self.validation_seconds = time.monotonic() - started
+    def _save_model(self, validation: Validation) -> None:
+        budget, verdict = self.budget, validation.verdict
+        record = {
+            "steps": budget.step,
+            "epochs": round(budget.step / self.batches.steps_per_epoch, 2),
+            "seconds": round(budget.spent, 1),
+            "seconds_per_step": round(
+                statistics.fmean(self._step_seconds[1:] or self._step_seconds), 4
+            ),
+            "device": self.job.device.type,
+            **verdict.figures,
+        }
+        changes = {"graph": self.layout, "score_threshold": verdict.threshold, "training": record}
+        info = self.job.info.model_copy(update=changes)
+        model_file = ModelFile(info, stored_tensors(self.network), self.graph)
+        model_file.save(self.job.run.path / LAST)
+        if validation.is_best:
+            model_file.save(self.job.run.path / BEST)
+            if budget.progress < 1:  # or a resumed run could put a worse model in its place
+                self._checkpoint()
 
     def _checkpoint(self) -> None:
         if self.writes:
-            position = {
-                "step": self.budget.step,
-                "progress": self.budget.progress,
-                "seconds": self.budget.spent,
-            }
-            scores = {
-                "best_score": self.best_score,
-                "validated_at": self.validated_at,
-                "plateau": (self.stale, self.cuts),
-            }
-            self.run.write_checkpoint({"stepper": self.stepper.state_dict(), **position, **scores})
+            state = {"stepper": self.stepper.state_dict(), "validator": self.validator.state_dict()}
+            self.job.run.write_checkpoint(state | self.budget.state_dict())
 
-    def _report_unreadable(self, messages: list[str] | tuple[str, ...]) -> None:
-        for message in messages:
+    def _resume(self) -> None:
+        state = self.job.run.read_checkpoint()
+        self.stepper.load_state_dict(state["stepper"])
+        self.validator.load_state_dict(state["validator"])
+        self.budget.load_state_dict(state)
+        log.info("Resuming at step %d, %.0f%% done", self.budget.step, 100 * self.budget.progress)
+
+    def _report(self, unreadable: Iterable[str]) -> None:
+        for message in unreadable:
             if message not in self.unreadable:
                 self.unreadable[message] = None
                 log.warning("Skipped %s", message)

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import timedelta
-from pathlib import Path
 
 import numpy as np
 from rich.console import Console
@@ -13,13 +12,13 @@ from torch import Tensor
 
 from detect.config import DEFAULT_CONFIG
 from detect.core.dataset import Dataset
-from detect.core.instances import Detections
+from detect.core.scaling import scaled_size
 from detect.drawing import draw_detections
 from detect.images import read_photo, size_of
-from detect.inference.scaling import scaled_size
 from detect.training.budget import Budget
 from detect.training.curves import Curves
-from detect.training.verdict import Verdict
+from detect.training.job import TrainingJob
+from detect.training.validator import Validation
 
 log = logging.getLogger(__name__)
 
@@ -40,15 +39,15 @@ class Monitor:
         )
         self.task = bar.add_task("Training", total=1, status="")
         faster = (
-            ", and --config lite trains several times as fast" if config == DEFAULT_CONFIG else ""
+            ", and `config` lite trains several times as fast" if config == DEFAULT_CONFIG else ""
         )
-        self.advice: str | None = f"--minutes N fits the schedule to the time that you have{faster}"
+        self.advice: str | None = f"`minutes` fits the schedule to the time that you have{faster}"
         self.first_step, self.spoke_at = budget.step, budget.spent
 
     def after_step(self, losses: Mapping[str, Tensor], learning_rate: float) -> None:
         budget = self.budget
         self.bar.update(self.task, completed=budget.progress, status=self._status())
-        if budget.step % _CURVE_STEPS == 0 or budget.progress >= 1:
+        if budget.step % _CURVE_STEPS == 0:
             for name, loss in losses.items():
                 self.writer.add_scalar(f"loss/{name}", loss.item(), budget.step)
             self.writer.add_scalar("learning_rate", learning_rate, budget.step)
@@ -64,22 +63,21 @@ class Monitor:
             log.warning("This run will take about %.0f hours. %s", left / 3600, self.advice)
             self.advice = None
 
-    def after_validation(
-        self, verdict: Verdict, photos: Dataset, found: Mapping[str, Detections]
-    ) -> None:
+    def after_validation(self, validation: Validation, photos: Dataset) -> None:
+        verdict, step = validation.verdict, self.budget.step
         for name, value in verdict.figures.items():
-            self.writer.add_scalar(name.replace("_", "/"), value, self.budget.step)
-        diseased = [photo for photo in photos.photos if photo.boxes]
-        for number, photo in enumerate(
-            diseased[:: max(1, len(diseased) // _SAMPLE_PHOTOS)][:_SAMPLE_PHOTOS]
-        ):
+            self.writer.add_scalar(name.replace("_", "/", 1), value, step)
+        boxed = [photo for photo in photos.photos if photo.boxes]
+        samples = boxed[:: max(1, len(boxed) // _SAMPLE_PHOTOS)][:_SAMPLE_PHOTOS]
+        for number, photo in enumerate(samples):
             pixels, size = read_photo(photo.path, lambda size: scaled_size(size, 384))
-            shown = found[photo.name].above(verdict.threshold).rescaled(size, size_of(pixels))
-            picture = draw_detections(pixels, shown, photos.classes).reduce(2)
-            self.writer.add_picture(f"predictions/{number}", np.asarray(picture), self.budget.step)
-        self._say(
-            "".join(f", {name} {value:.3f}" for name, value in list(verdict.figures.items())[:2])
-        )
+            found = validation.answers[photo.name].above(verdict.threshold)
+            shown = found.rescaled(size, size_of(pixels))
+            picture = draw_detections(pixels, shown, photos.classes, organs=photos.organs)
+            self.writer.add_picture(f"predictions/{number}", np.asarray(picture.reduce(2)), step)
+        figures = verdict.figures.items()
+        headline = (pair for pair in figures if not pair[0].endswith(("precision", "recall")))
+        self._say("".join(f", {name} {value:.3f}" for name, value in headline))
 
     def _say(self, news: str) -> None:
         log.info("%3.0f%%  %s%s", 100 * self.budget.progress, self._status(), news)
@@ -92,7 +90,7 @@ class Monitor:
 
 
 @contextmanager
-def monitoring(run: Path, budget: Budget, steps_per_epoch: float, config: str) -> Iterator[Monitor]:
+def monitoring(job: TrainingJob, budget: Budget, steps_per_epoch: float) -> Iterator[Monitor]:
     console = Console(stderr=True)
     columns = (
         TextColumn("{task.description}"),
@@ -108,6 +106,5 @@ def monitoring(run: Path, budget: Budget, steps_per_epoch: float, config: str) -
         disable=not console.is_terminal,
     )
     with bar:
-        yield Monitor(
-            Curves(run / "tensorboard", budget.step + 1), bar, budget, steps_per_epoch, config
-        )
+        curves = Curves(job.run.path / "tensorboard", budget.step + 1)
+        yield Monitor(curves, bar, budget, steps_per_epoch, job.info.config.name)

@@ -4,24 +4,22 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 
+from detect.batches.base import Batches
 from detect.core.dataset import Dataset
 from detect.core.machine import is_x86
 from detect.inference import onnx_graph
 from detect.inference.predictor import Model
 from detect.inference.scoring import run_on_dataset
-from detect.metrics.evaluation import score_detections
 from detect.model_file import ModelFile
-from detect.training.batches import Batches
 
 log = logging.getLogger(__name__)
 
 _CALIBRATION_PIXELS = 24 * 256**2
-_TRIES = {
-    "most layers": 1,
-    "wide layers": 48,
-}  # rounding shows most in the first layers and in bottlenecks
+# The fewest channels of a quantised layer: rounding shows most in first layers and bottlenecks.
+_TRIES = {"most layers": 1, "wide layers": 48}
 # Half of the 0.01 that we promise, since other photos will lose a little more or less.
 _MAX_LOSS = 0.005
+_GUARDED = ("val_ap50", "val_ap", "val_pixel_dice")
 _MIN_BOXES = 100  # fewer can't show so small a loss
 
 
@@ -36,24 +34,17 @@ def try_int8(path: Path, batches: Batches, validation: Dataset) -> ModelFile | N
 
     model_file = ModelFile.load(path)
     info, graph = model_file.info, onnx_graph.assemble(model_file)
-    runtime, crops = CpuRuntime(graph, info), list(batches.sample(_CALIBRATION_PIXELS).numpy())
+    runtime, crops = CpuRuntime(graph, info), list(batches.sample(_CALIBRATION_PIXELS))
     for layers, fewest_channels in _TRIES.items():
         rounded = info.model_copy(update={"int8": runtime.calibrate(crops, fewest_channels)})
-        scores = score_detections(
-            *run_on_dataset(Model(rounded, CpuRuntime(graph, rounded)), validation)
+        model = Model(rounded, CpuRuntime(graph, rounded))
+        figures = model.task.judge(*run_on_dataset(model, validation)).figures
+        loss = max(
+            float(info.training[name]) - figures[name] for name in _GUARDED if name in figures
         )
-        ap50, ap = scores.uncapped_ap50, scores.uncapped_ap
-        holds = (
-            max(float(info.training["val_ap50"]) - ap50, float(info.training["val_ap"]) - ap)
-            < _MAX_LOSS
-        )
-        log.info(
-            "int8 in %s: val AP50 %.3f, AP %.3f; %s",
-            layers,
-            ap50,
-            ap,
-            "used" if holds else "not used",
-        )
+        holds = loss < _MAX_LOSS
+        outcome = "used" if holds else "not used"
+        log.info("int8 in %s: val AP50 %.3f; %s", layers, figures["val_ap50"], outcome)
         if holds:
             return replace(model_file, info=rounded)
     return None

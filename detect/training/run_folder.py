@@ -1,5 +1,6 @@
-"""A run folder: never overwritten, held by one process at a time, and resumable from its checkpoint."""
+"""A run folder: never overwritten, held by one process at a time, and resumable."""
 
+import json
 import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import filelock
-import torch
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from detect.config import Config
 from detect.core.atomic import atomic_path, write_text
@@ -17,23 +17,26 @@ from detect.core.folders import is_in_use, make_output_folder
 from detect.core.paths import first_free_path
 from detect.core.text import read_bytes
 from detect.data.split import SPLIT_TABLE
+from detect.migrations import FORMAT_VERSION, migrated_checkpoint, migrated_run
 from detect.model_file import LAST
 
-RUN_FORMAT_VERSION = 3
 RUNS = Path("runs")
 _RECORD, _CHECKPOINT, _LOCK = "run.json", "checkpoint.pt", ".lock"
 
 
 class RunRecord(BaseModel):
-    """What was asked for. `--resume` continues just this."""
+    """What was asked for. `resume` continues just this."""
 
-    format_version: int = RUN_FORMAT_VERSION
+    format_version: int = FORMAT_VERSION
     data: str
     data_digest: str
     config: Config
+    from_model: str | None = None
     minutes: float | None
     epochs: float | None
     steps: int | None
+    always_split: bool = False  # set photos aside for val and test, however few there are
+    started_by_format: int = FORMAT_VERSION
     finished: bool = False
 
 
@@ -43,7 +46,7 @@ class RunFolder:
 
     @staticmethod
     def new(out: Path | None, name: str) -> "RunFolder":
-        """`out`, which must be empty, or else the first free one of runs/`name`, runs/`name`-2, ..."""
+        """`out`, or else the first free one of runs/`name`, runs/`name`-2, ..."""
         return RunFolder(out or first_free_path(RUNS / name))
 
     @staticmethod
@@ -51,7 +54,7 @@ class RunFolder:
         """`out`, or else the newest unfinished run on `data` under runs/."""
         if out is not None:
             if not (out / _RECORD).is_file():
-                raise LesionError(f"{out}: no run to resume; leave out --resume to start one")
+                raise LesionError(f"{out}: no run to resume; leave out `resume` to start one")
             return RunFolder(out)
         for path in sorted(
             RUNS.glob(f"*/{_RECORD}"), key=lambda path: path.stat().st_mtime, reverse=True
@@ -59,13 +62,13 @@ class RunFolder:
             record = RunFolder(path.parent).read_record()
             if record.data == str(data) and not record.finished:
                 return RunFolder(path.parent)
-        raise LesionError(f"{RUNS}: no unfinished run on {data}; name its folder with --out")
+        raise LesionError(f"{RUNS}: no unfinished run on {data}; name its folder with `out`")
 
     def require_empty(self) -> None:
         if is_in_use(self.path):
-            hint = "continue its run with --resume, or " if (self.path / _RECORD).exists() else ""
+            hint = "continue its run with `resume`, or " if (self.path / _RECORD).exists() else ""
             raise LesionError(
-                f"{self.path}: already in use and never overwritten; {hint}choose another --out"
+                f"{self.path}: already in use and never overwritten; {hint}choose another `out`"
             )
 
     @contextmanager
@@ -84,15 +87,14 @@ class RunFolder:
             lock.release()
 
     def read_record(self) -> RunRecord:
+        path = self.path / _RECORD
         try:
-            record = RunRecord.model_validate_json(read_bytes(self.path / _RECORD))
-        except ValidationError as error:
-            raise LesionError(
-                f"{self.path / _RECORD}: damaged, or made by a newer Lesion Detect"
-            ) from error
-        if record.format_version > RUN_FORMAT_VERSION:
-            raise LesionError(f"{self.path}: made by a newer Lesion Detect; upgrade to resume it")
-        return record
+            content = json.loads(read_bytes(path))
+            if content["format_version"] > FORMAT_VERSION:
+                raise LesionError(f"{path}: made by a newer Lesion Detect; upgrade to resume it")
+            return RunRecord.model_validate(migrated_run(content))
+        except (ValueError, KeyError, TypeError) as error:
+            raise LesionError(f"{path}: damaged; the run can't continue") from error
 
     def write_record(self, record: RunRecord) -> None:
         write_text(self.path / _RECORD, record.model_dump_json(indent=2) + "\n")
@@ -106,6 +108,8 @@ class RunFolder:
         (self.path / _CHECKPOINT).unlink(missing_ok=True)
 
     def write_checkpoint(self, state: dict[str, Any]) -> None:
+        import torch
+
         with atomic_path(self.path / _CHECKPOINT) as temporary, open(temporary, "wb") as file:
             try:
                 torch.save(state, file)
@@ -117,6 +121,8 @@ class RunFolder:
         return (self.path / _CHECKPOINT).exists()
 
     def read_checkpoint(self) -> dict[str, Any]:
+        import torch
+
         path = self.path / _CHECKPOINT
         try:
             state: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=True)
@@ -124,7 +130,7 @@ class RunFolder:
             raise LesionError(
                 f"{path}: damaged. The run can't continue, but its {LAST} may still predict"
             ) from error
-        return state
+        return migrated_checkpoint(state)
 
     def remove_leftovers(self) -> None:
         """Delete the half-written files of a kill."""

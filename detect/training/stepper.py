@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 from detect.config import TrainingSettings
 from detect.core.machine import process_rank
-from detect.models.backbone import ScaledConv
 from detect.models.device import autocast, fast_dtype, placed
+from detect.models.frozen_batch_norm import ScaledConv
 from detect.models.network import Network, Targets
 from detect.training.optimizer import build_optimizers, set_rates
 
@@ -22,8 +22,8 @@ class _Losses(nn.Module):
         super().__init__()
         self.network = network
 
-    def forward(self, photos: Tensor, *targets: Tensor) -> dict[str, Tensor]:
-        return self.network.losses(photos, Targets(*targets))
+    def forward(self, photos: Tensor, *targets: Tensor | None) -> dict[str, Tensor]:
+        return self.network.losses(photos, Targets(*targets))  # type: ignore[arg-type]
 
 
 class Stepper:
@@ -52,18 +52,14 @@ class Stepper:
     def step(
         self, photos: Tensor, targets: Targets, progress: float, cut: float = 1
     ) -> dict[str, Tensor] | None:
-        """Learn from a batch and return its losses. If the gradient isn't finite, no weight changes: None.
+        """Learn from a batch and return its losses. `cut` scales the learning rate.
 
-        `cut` scales the learning rate.
+        If the gradient isn't finite, no weight changes, and the result is None.
         """
         self._freeze_backbone(progress < self.settings.frozen_share)
         set_rates(self.optimizers, progress, self.settings.frozen_share, cut)
         with autocast(self.device, self.dtype):
-            batch = (
-                tensor.to(self.device, non_blocking=self.device.type == "cuda")
-                for tensor in (photos, *targets)
-            )
-            losses: dict[str, Tensor] = self._losses(*batch)
+            losses: dict[str, Tensor] = self._losses(*map(self._on_device, (photos, *targets)))
         self.scaler.scale(torch.stack(list(losses.values())).sum()).backward()
         learning = [optimizer for optimizer in self.optimizers if _has_gradients(optimizer)]
         for optimizer in learning:
@@ -90,6 +86,11 @@ class Stepper:
         for name, part in self._parts().items():
             if state[name]:  # a run that moves to another device may have had no scaler
                 part.load_state_dict(state[name])
+
+    def _on_device(self, tensor: Tensor | None) -> Tensor | None:
+        if tensor is None:
+            return None
+        return tensor.to(self.device, non_blocking=self.device.type == "cuda")
 
     def _parts(self) -> dict[str, Any]:
         optimizers = {type(optimizer).__name__: optimizer for optimizer in self.optimizers}

@@ -1,6 +1,7 @@
 """Training an Ultralytics model on our splits and pixels, into one of our runs."""
 
 import logging
+import math
 import os
 import shutil
 from dataclasses import replace
@@ -9,23 +10,21 @@ from pathlib import Path
 
 from PIL import Image
 
+from detect.config.architectures import YoloSettings
 from detect.core import geometry
-from detect.core.dataset import Dataset, Photo
+from detect.core.dataset import Photo
 from detect.core.errors import LesionError
 from detect.core.instances import Boxes
 from detect.core.machine import process_rank
 from detect.core.parallel import ordered_map
+from detect.core.scaling import scaled_size
 from detect.formats import yolo
 from detect.images import equalised, read_photo, size_of, write_photo
 from detect.inference import onnx_graph
 from detect.inference.predictor import Model
-from detect.inference.scaling import scaled_size
 from detect.inference.scoring import run_on_dataset
-from detect.model_file import BEST, LAST, ModelInfo
-from detect.models.network import Network
-from detect.training.budget import Budget
-from detect.training.run_folder import RunFolder
-from detect.training.verdict import judge
+from detect.model_file import BEST, LAST
+from detect.training.job import TrainingJob
 from detect.yolo.adapter import ask, require_ultralytics
 
 log = logging.getLogger(__name__)
@@ -37,48 +36,39 @@ _LARGEST_INPUT = 1280  # it trains on whole photos, not on crops
 class YoloTrainer:
     unreadable: tuple[str, ...] = ()
 
-    def __init__(
-        self,
-        train: Dataset,
-        validation: Dataset,
-        info: ModelInfo,
-        budget: Budget,
-        run: RunFolder,
-        batch_size: int,
-        epochs: int | None,
-        device: str,
-    ) -> None:
+    def __init__(self, job: TrainingJob) -> None:
         require_ultralytics()
         if process_rank()[1] > 1:
             raise LesionError("YOLO models train in one process; leave out torchrun")
-        settings = info.config.training
+        info, train, settings = job.info, job.train, job.info.config.training
+        assert isinstance(info.config.model, YoloSettings)
         if not settings.input_size:
             side = min(round(info.input_size * _ENLARGEMENT), _LARGEST_INPUT)
-            info = info.model_copy(
-                update={
-                    "input_size": side,
-                    "large_lesion": info.large_lesion * side / info.input_size,
-                }
-            )
-        self.info, self.budget, self.run, self.validation = info, budget, run, validation
-        self.photos = train.with_photos(
-            [*train.photos, *(replace(own, split="val") for own in validation.photos)]
+            large_lesion = info.large_lesion * side / info.input_size
+            info = info.model_copy(update={"input_size": side, "large_lesion": large_lesion})
+        batch_size = settings.batch_size or (32 if job.device.type == "cuda" else 8)
+        steps_per_epoch = math.ceil(len(train) / batch_size)
+        self.info, self.run, self.validation = (
+            info.model_copy(update={"has_outlines": False}),
+            job.run,
+            job.validation,
         )
+        self.budget = job.budget(steps_per_epoch)
+        epochs = self.budget.steps and math.ceil(self.budget.steps / steps_per_epoch)
+        judged = (replace(photo, split="val") for photo in job.validation.photos)
+        self.photos = train.with_photos([*train.photos, *judged])
         self.start = _starting_point(info.config.model.backbone, settings.weights)
         long_sides = sorted(max(scaled_size(photo.size, info.input_size)) for photo in train.photos)
         self.options = {
             "imgsz": long_sides[len(long_sides) // 2],
             "batch": batch_size,
             **({"epochs": epochs} if epochs else {}),
-            "device": device,
+            "device": str(job.device),
             "seed": settings.seed,
             "amp": False,  # its check of mixed precision downloads a model
             "plots": False,
             **settings.ultralytics,
         }
-
-    def resume(self) -> None:
-        """Ultralytics finds its own checkpoint."""
 
     def train(self) -> None:
         from detect.inference.cpu_runtime import CpuRuntime
@@ -103,7 +93,7 @@ class YoloTrainer:
                 self.run.forget_request()
             raise
         model = Model(trained.info, CpuRuntime(onnx_graph.assemble(trained), trained.info))
-        verdict = judge(*run_on_dataset(model, self.validation), Network.min_threshold)
+        verdict = model.task.judge(*run_on_dataset(model, self.validation))
         record = {**trained.info.training, "seconds": round(budget.spent, 1), **verdict.figures}
         info = trained.info.model_copy(
             update={"score_threshold": verdict.threshold, "training": record}
@@ -120,9 +110,7 @@ class YoloTrainer:
             number, photo = numbered
             pixels, _ = read_photo(photo.path, partial(scaled_size, side=self.info.input_size))
             path = folder / f"scaled/{number}.jpg"
-            write_photo(
-                path, Image.fromarray(equalised(pixels) if self.info.config.model.clahe else pixels)
-            )
+            write_photo(path, Image.fromarray(equalised(pixels) if self.info.clahe else pixels))
             boxes, wanted = (
                 geometry.rescaled(photo.boxes.xyxy, photo.size, size_of(pixels)),
                 ~photo.boxes.crowd,

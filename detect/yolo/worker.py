@@ -123,7 +123,7 @@ def _opened(yolo: Any, source: Path | str) -> Any:
 def _model_file(model: Any, info: ModelInfo, record: dict[str, float]) -> ModelFile:
     from detect.models.build import stored_tensors
     from detect.models.cost import count_cost
-    from detect.models.tracing import trace_graph
+    from detect.models.onnx_export import export_graph
     from detect.yolo.network import YoloNetwork
 
     network = YoloNetwork(model.model.cpu().float().eval())
@@ -134,9 +134,10 @@ def _model_file(model: Any, info: ModelInfo, record: dict[str, float]) -> ModelF
     if hasattr(head := network.model.model[-1], "one2one_cv2") and head.cv2 is not None:
         del head.one2one_cv2, head.one2one_cv3  # unused, so not to be counted or stored
     side = round(info.input_size / 32) * 32
-    cost = count_cost(network, network.describe, (side, side))
-    info = info.model_copy(update={"training": record | cost._asdict()})
-    return ModelFile(info, stored_tensors(network), trace_graph(network, (side, side)))
+    cost = count_cost(network, network.extract_features, (side, side))
+    graph, layout = export_graph(network, (side, side))
+    info = info.model_copy(update={"graph": layout, "training": record | cost._asdict()})
+    return ModelFile(info, stored_tensors(network), graph)
 
 
 def _first_line(error: Exception) -> str:

@@ -1,7 +1,8 @@
-"""Thinning a MobileNet's blocks to the channels that matter on the user's photos.
+"""Channel pruning of a MobileNetV2, fitted to the user's photos.
 
-ImageNet needs every inner channel; photos of one crop don't. Each block keeps those that best explain its output on a
-sample of training photos, and its projection is refitted by least squares to make up for the others.
+ImageNet needs every inner channel; photos of one crop don't. Each block keeps those that best
+explain its output on a sample of training photos, and its projection is refitted by least squares
+to make up for the others (He, Zhang and Sun, ICCV 2017).
 """
 
 from typing import Any
@@ -16,12 +17,15 @@ _RIDGE = 0.05
 
 
 @torch.no_grad()
-def slim(body: nn.Module, share: float, photos: Tensor | None) -> None:
-    """Keep `share` of each block's inner channels. Without normalised `photos` (N, 3, H, W), only the shapes change.
+def prune_channels(body: nn.Module, share: float, photos: Tensor | None) -> None:
+    """Keep `share` of each block's inner channels.
 
-    A network whose blocks aren't all those of MobileNetV2 is left as it is.
+    Without normalised `photos` (N, 3, H, W), only the shapes change. A network whose blocks aren't
+    all those of MobileNetV2 is left as it is.
     """
-    blocks: list[Any] = [block for block in body.modules() if hasattr(block, "conv_pwl")]
+    blocks: list[Any] = [
+        block for block in body.modules() if "conv_pwl" in dict(block.named_children())
+    ]
     if not (blocks and all(map(_is_plain, blocks))):
         return
     body.eval()
@@ -29,12 +33,12 @@ def slim(body: nn.Module, share: float, photos: Tensor | None) -> None:
         for block in blocks:
             _keep(block, torch.arange(_kept_count(block, share)))
     else:
-        whole = thin = _inputs_of(blocks[0], body, photos)
+        whole = pruned = _inputs_of(blocks[0], body, photos)
         for block in blocks:
             whole = [block(part) for part in whole]
-            # The aim is the whole network's output, so a block also corrects what earlier ones lost.
-            _refit(block, _kept_count(block, share), thin, whole)
-            thin = [block(part) for part in thin]
+            # The aim is the whole network's output, so a block also corrects earlier ones' loss.
+            _refit(block, _kept_count(block, share), pruned, whole)
+            pruned = [block(part) for part in pruned]
     body.train()
 
 
@@ -72,20 +76,20 @@ def _refit(block: Any, count: int, inputs: list[Tensor], outputs: list[Tensor]) 
     samples, width = torch.cat(rows), block.conv_pw.out_channels
     mean, covariance = samples.mean(0).double(), samples.T.cov().double()
 
-    # A ridge draws the fit towards ImageNet's weights, which channels that the sample hardly woke then keep.
+    # A ridge draws the fit towards ImageNet's weights, for channels that the sample hardly woke.
     scale = block.bn3.weight * (block.bn3.running_var + block.bn3.eps).rsqrt()
     ridge = _RIDGE * covariance.diagonal()[:width].mean() + 1e-9
     gram = covariance[:width, :width] + ridge * torch.eye(width)
     moments = covariance[:width, width:] + ridge * block.conv_pwl.weight.flatten(1).T * scale
-    kept = _most_telling(gram, moments, count)
+    kept = _forward_selection(gram, moments, count)
     weights = torch.linalg.solve(gram[kept][:, kept], moments[kept])
     _keep(block, kept)
     block.conv_pwl.weight.copy_((weights / scale).T[:, :, None, None])
     block.bn3.running_mean.copy_((block.bn3.bias - mean[width:] + mean[kept] @ weights) / scale)
 
 
-def _most_telling(gram: Tensor, moments: Tensor, count: int) -> Tensor:
-    """Forward selection: each time, the channel that explains most of what the chosen ones leave unexplained."""
+def _forward_selection(gram: Tensor, moments: Tensor, count: int) -> Tensor:
+    """Each time, the channel that explains most of what the chosen ones leave unexplained."""
     factor, variance, moments = (
         gram.new_zeros(count, len(gram)),
         gram.diagonal().clone(),

@@ -1,74 +1,65 @@
 """A classifier's batches: whole photos, augmented as they are drawn."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
-import torch
 from numpy.random import Generator
 
+from detect.batches.base import Batch, Batches
 from detect.core import geometry
 from detect.core.dataset import Dataset
 from detect.core.detector import Pixels
 from detect.core.geometry import Size
-from detect.images import equalised, resized, warped
+from detect.images import resized, warped
 from detect.model_file import ModelInfo
-from detect.models.network import Targets
-from detect.training.batches import Batches
 
+_BATCH_SIZE = 16
 _VIEWS = 8  # flips and transposition
 
 
 class WholePhotos(Batches):
     """Small classes are filled up with flipped and transposed copies of their photos."""
 
-    def __init__(self, train: Dataset, info: ModelInfo, batch_size: int) -> None:
-        super().__init__(train, batch_size, info.config.training.seed)
-        self.size, self.clahe = info.photo_size, info.config.model.clahe
-        self.augmentation = info.config.training.augmentation
-        self.labels = np.array([self.numbers[photo.diagnosis or ""] for photo in self.photos])
+    def __init__(self, train: Dataset, info: ModelInfo) -> None:
+        super().__init__(train, info, info.config.training.batch_size or _BATCH_SIZE)
+        self.size = info.photo_size
+        self.labels = np.array([self.class_numbers[photo.diagnosis or ""] for photo in self.photos])
         self.members = [np.flatnonzero(self.labels == label) for label in np.unique(self.labels)]
         largest = max(map(len, self.members))
         self.series = np.concatenate(
-            [np.resize(own, min(largest, _VIEWS * len(own))) for own in self.members]
+            [np.resize(members, min(largest, _VIEWS * len(members))) for members in self.members]
         )
         self.samples_per_photo = len(self.series) / len(self.photos)
 
     def balanced(self, limit: int) -> Iterator[tuple[Pixels, list[int], list[int]]]:
-        """One pass of at most `limit` samples, in batches of pixels, labels and photo numbers. No view repeats."""
+        """At most `limit` distinct views, in batches of pixels, labels and photo numbers."""
         rng = np.random.default_rng(self.seed)
         each = min(max(map(len, self.members)), max(2, limit // len(self.members)))
         wanted = [
-            (int(own[place % len(own)]), place // len(own))
-            for own in map(rng.permutation, self.members)
-            for place in range(min(each, _VIEWS * len(own)))
+            (int(members[place % len(members)]), place // len(members))
+            for members in map(rng.permutation, self.members)
+            for place in range(min(each, _VIEWS * len(members)))
         ]
         for start in range(0, len(wanted), self.batch_size):
-            loaded = [
-                (*self._load(index, rng), view)
-                for index, view in wanted[start : start + self.batch_size]
-            ]
+            part = wanted[start : start + self.batch_size]
+            loaded = [(*self._load(index, rng), view) for index, view in part]
             indexes = [index for index, _, _ in loaded]
-            yield (
-                np.stack([self._view(own, view) for _, own, view in loaded]),
-                self.labels[indexes].tolist(),
-                indexes,
-            )
+            views = np.stack([self._view(pixels, view) for _, pixels, view in loaded])
+            yield views, self.labels[indexes].tolist(), indexes
 
     def _scaled_size(self, size: Size) -> Size:
         return self.size
 
-    def _prepared(self, pixels: Pixels) -> Pixels:
-        return equalised(pixels) if self.clahe else pixels
-
-    def _samples(self, positions: range, rng: Generator) -> tuple[Sequence[Pixels], Targets]:
-        loaded = [
-            self._load(int(self.series[self._shuffled_at(at, len(self.series))]), rng)
-            for at in positions
-        ]
-        labels = torch.from_numpy(self.labels[[index for index, _ in loaded]])
-        pixels = [self._augmented(own, rng) for _, own in loaded]
-        return pixels, Targets(torch.arange(len(labels)), torch.zeros(0, 4), labels)
+    def _batch(self, positions: range, rng: Generator) -> Batch:
+        indexes = (self.series[self._shuffled_at(at, len(self.series))] for at in positions)
+        loaded = [self._load(int(index), rng) for index in indexes]
+        targets = {
+            "batch_index": np.arange(len(loaded)),
+            "boxes": np.zeros((0, 4), np.float32),
+            "labels": self.labels[[index for index, _ in loaded]],
+        }
+        return Batch(np.stack([self._augmented(pixels, rng) for _, pixels in loaded]), targets)
 
     def _view(self, pixels: Pixels, view: int) -> Pixels:
         flipped = pixels[:: -1 if view & 1 else 1, :: -1 if view & 2 else 1]

@@ -1,0 +1,63 @@
+"""From a mask head's logits to outlines, for every runtime."""
+
+from collections.abc import Callable
+
+import contourpy
+import numpy as np
+
+from detect.core.geometry import Floats
+from detect.core.instances import Detections
+from detect.core.outline import Outline
+
+MaskLogits = Callable[
+    [np.ndarray, np.ndarray], np.ndarray
+]  # boxes (R, 4), lattice (S,) → (R, S, S)
+
+# The longest side of a box, in pixels of the input, that each number of points a side serves.
+_POINTS = {24: 40, 56: 112, 112: np.inf}
+_BOXES_AT_ONCE = 64
+
+
+def lattice_of(points: int) -> np.ndarray:
+    """The middles of so many equal cells between 0 and 1."""
+    return ((np.arange(points) + 0.5) / points).astype(np.float32)
+
+
+def with_outlines(found: Detections, min_score: float, mask_logits: MaskLogits) -> Detections:
+    """`found`, which is best first, with outlines from `min_score` up."""
+    count = int((found.scores >= min_score).sum())
+    if not count:
+        return found
+    outlines = outline_boxes(found.xyxy[:count], mask_logits)
+    return found.replace(outlines=outlines + [None] * (len(found) - count))
+
+
+def outline_boxes(boxes: Floats, mask_logits: MaskLogits) -> list[Outline | None]:
+    outlines: list[Outline | None] = [None] * len(boxes)
+    long_sides = (boxes[:, 2:] - boxes[:, :2]).max(axis=1, initial=0)
+    tiers = np.searchsorted(list(_POINTS.values()), long_sides)
+    for tier, points in enumerate(_POINTS):
+        members = np.flatnonzero(tiers == tier)
+        for start in range(0, len(members), _BOXES_AT_ONCE):
+            rows = members[start : start + _BOXES_AT_ONCE]
+            logits = mask_logits(boxes[rows].astype(np.float32), lattice_of(points))
+            for row, outline in zip(rows, contours_of(logits, boxes[rows]), strict=True):
+                outlines[row] = outline
+    return outlines
+
+
+def contours_of(logits: np.ndarray, boxes: Floats) -> list[Outline]:
+    """Where each of `logits` (R, S, S), stretched over its box, passes zero: marching squares."""
+    # A detection has some pixels, however unsure the mask head is of each.
+    logits = logits + np.maximum(0, 0.5 - logits.max(axis=(1, 2), keepdims=True))
+    # A mirrored rim closes the rings that reach the box's edge, and does so on that edge.
+    padded = np.pad(logits, ((0, 0), (1, 1), (1, 1)), "edge").astype(np.float64)
+    for rim in (np.s_[:, [0, -1]], np.s_[:, :, [0, -1]]):
+        padded[rim] = -np.abs(padded[rim]) - 1e-6
+    cells = np.arange(padded.shape[1], dtype=np.float64)
+    xs, ys = np.meshgrid((cells - 0.5) / logits.shape[1], (cells - 0.5) / logits.shape[1])
+    outlines = []
+    for values, box in zip(padded, boxes, strict=True):
+        rings = contourpy.contour_generator(xs, ys, values).lines(0)
+        outlines.append(Outline(ring[:-1] * (box[2:] - box[:2]) + box[:2] for ring in rings))  # type: ignore[index]
+    return outlines

@@ -1,0 +1,52 @@
+"""`TrainingJob`: all that a trainer is given."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+
+from detect.core.dataset import Dataset
+from detect.model_file import ModelFile, ModelInfo
+from detect.training.budget import Budget
+from detect.training.run_folder import RunFolder, RunRecord
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingJob:
+    """
+    Attributes:
+        validation: what models are judged on; the training photos where there are no others.
+        info: the model to be, without its scores.
+        source: a model whose weights it starts from.
+        started: when the user asked, on the monotonic clock.
+    """
+
+    train: Dataset
+    validation: Dataset
+    info: ModelInfo
+    source: ModelFile | None
+    record: RunRecord
+    run: RunFolder
+    device: torch.device
+    started: float
+
+    def budget(self, steps_per_epoch: float) -> Budget:
+        record, settings = self.record, self.info.config.training
+        steps = record.steps or (record.epochs and math.ceil(record.epochs * steps_per_epoch))
+        if not (steps or record.minutes):
+            steps = max(math.ceil(settings.epochs * steps_per_epoch), settings.min_steps)
+        seconds = record.minutes and 60 * record.minutes
+        return Budget(steps=int(steps) if steps else None, seconds=seconds, started=self.started)
+
+
+class AnyTrainer(Protocol):
+    """Making one checks the job, and writes nothing."""
+
+    @property
+    def unreadable(self) -> Iterable[str]:
+        """A message for each photo that turned out to be damaged."""
+
+    def train(self) -> None:
+        """Write the run's models, going on from its checkpoint if there is one."""

@@ -1,0 +1,53 @@
+"""A run's first weights and its graph: from ImageNet, or from an earlier model."""
+
+import torch
+
+from detect.batches.base import Batches
+from detect.config import TrainingSettings
+from detect.inference import onnx_graph
+from detect.model_file import GraphLayout
+from detect.models.build import build_network, transfer_weights
+from detect.models.network import Network
+from detect.models.onnx_export import export_graph
+from detect.training.job import TrainingJob
+
+_PRUNING_PIXELS = 48 * 256**2
+
+
+def initial_network(job: TrainingJob, batches: Batches) -> Network:
+    settings = job.info.config.training
+    torch.manual_seed(settings.seed)
+    network = build_network(job.info)
+    if job.run.has_checkpoint():
+        return network
+    if job.source:
+        transfer_weights(job.source, network, job.info.classes)
+    elif settings.weights != "random":
+        network.load_pretrained(
+            settings.weights, lambda: torch.from_numpy(batches.sample(_PRUNING_PIXELS))
+        )
+    return network
+
+
+def rates_for_start(job: TrainingJob) -> TrainingSettings:
+    """The settings, with the learning rates that suit the first weights."""
+    settings = job.info.config.training
+    if job.source:
+        rate = settings.learning_rate * settings.fine_tuning_rate
+        return settings.model_copy(update={"learning_rate": rate})
+    if settings.weights == "random":  # nothing is gained by holding on to random features
+        return settings.model_copy(
+            update={"frozen_share": 0, "frozen_layers": 0, "backbone_rate": 1}
+        )
+    return settings
+
+
+def graph_for(job: TrainingJob, network: Network) -> tuple[bytes, GraphLayout | None]:
+    """Exporting takes seconds. The source's graph serves where it has all that this one needs."""
+    layout = job.source and job.source.info.graph
+    if job.source and layout and "class_scores" in layout.outputs:
+        if job.info.has_outlines == job.source.info.has_outlines:
+            return job.source.graph, layout
+        if job.source.info.has_outlines:
+            return onnx_graph.without_masks(job.source.graph, layout)
+    return export_graph(network, job.info.photo_size)
