@@ -20,6 +20,8 @@ from detect.cli.options import (
 from detect.cli.output import EXIT_ERROR, exit_if_skipped, say
 from detect.cli.reader import Reader, reads_labels
 
+_FORMATS = "voc, csv, yolo, coco, labelme or masks"
+
 
 @reads_labels
 def check(
@@ -65,7 +67,7 @@ def split(
     group_pattern: GroupPattern = None,
     to: Annotated[
         str | None,
-        Option(metavar="FORMAT", help="voc, csv, yolo or coco; by default that of DATA, or voc."),
+        Option(metavar="FORMAT", help=f"{_FORMATS}; by default that of DATA, or voc."),
     ] = None,
     *,
     reader: Reader,
@@ -98,7 +100,7 @@ def convert(
             help="A file for csv, or one ending in .json for coco; else a new folder.",
         ),
     ],
-    to: Annotated[str, Option(metavar="FORMAT", help="voc, csv, yolo or coco.")],
+    to: Annotated[str, Option(metavar="FORMAT", help=f"{_FORMATS}.")],
     *,
     reader: Reader,
 ) -> None:

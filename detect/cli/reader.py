@@ -21,6 +21,9 @@ class Reader:
     unlabelled_healthy: Annotated[
         bool, Option("--unlabelled-healthy", help="Take photos without any label as healthy.")
     ] = False
+    unreviewed: Annotated[
+        bool, Option("--unreviewed", help="Take a model's pre-labels that nobody has reviewed.")
+    ] = False
     box_frame: Annotated[
         Literal["upright", "stored"] | None,
         Option(help="How boxes were drawn on photos whose size is given sideways."),
@@ -44,6 +47,7 @@ class Reader:
             data,
             format=self.format,
             unlabelled_healthy=self.unlabelled_healthy,
+            unreviewed=self.unreviewed,
             box_frame=self.box_frame,
             mask_classes={value.strip(): name or "lesion" for value, _, name in pairs},
             organs=self.organ or (),

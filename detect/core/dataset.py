@@ -1,5 +1,6 @@
 """`Dataset`: class names and photo records, without pixels."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -16,19 +17,20 @@ EXPECTED_LABELS = (
 SPLITS = ("train", "val", "test")
 _SPLIT_SPELLINGS = {
     **dict.fromkeys(["train", "training", "trainval"], "train"),
-    **dict.fromkeys(["val", "valid", "validation"], "val"),
-    **dict.fromkeys(["test", "testing"], "test"),
+    **dict.fromkeys(["val", "valid", "validation", "dev", "development"], "val"),
+    **dict.fromkeys(["eval", "evaluation"], "val"),
+    **dict.fromkeys(["test", "testing", "holdout", "heldout"], "test"),
 }
 
 
 def split_named(word: str) -> str | None:
     """`train`, `val` or `test` for any usual spelling of it, else None."""
-    return _SPLIT_SPELLINGS.get(word.strip().lower())
+    return _SPLIT_SPELLINGS.get(re.sub(r"[-_\s]", "", word.lower()))
 
 
 @dataclass(frozen=True)
 class CocoIds:
-    """How a COCO file numbered a photo and the classes; COCO result lists refer to both by number alone."""
+    """How a COCO file numbered a photo and the classes; result lists have only those numbers."""
 
     image: str
     classes: Mapping[str, str]
@@ -36,32 +38,45 @@ class CocoIds:
 
 @dataclass(frozen=True, eq=False)
 class Photo:
-    """A labelled photo. `name` is its path below the dataset's folder, and `size` its upright width and height."""
+    """A labelled photo.
+
+    Attributes:
+        name: its path below the dataset's folder.
+        size: its upright width and height.
+        group: such as its leaf or plot.
+        diagnosis: the class of the whole photo, in class folders.
+        source: its label file.
+        by_model: its boxes are a pre-label that nobody has reviewed.
+    """
 
     name: str
     path: Path
     size: Size
     boxes: Boxes
     split: str | None = None
-    group: str | None = None  # such as its leaf or plot
-    diagnosis: str | None = None  # the class of the whole photo, in class folders
-    source: Path | None = field(default=None, repr=False)  # its label file
+    group: str | None = None
+    diagnosis: str | None = None
+    source: Path | None = field(default=None, repr=False)
     coco_ids: CocoIds | None = field(default=None, repr=False)
-    by_model: bool = field(
-        default=False, repr=False
-    )  # its boxes are a pre-label that nobody has verified
+    by_model: bool = field(default=False, repr=False)
 
     @property
     def classes(self) -> set[str]:
-        """The classes that the photo shows, organs too."""
-        return {self.diagnosis} if self.diagnosis else set(self.boxes.labels)
+        """The classes that the photo shows, organs too, but not those of ignored regions."""
+        return {self.diagnosis} if self.diagnosis else set(self.boxes.labels[~self.boxes.crowd])
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Labelled photos. A photo without boxes is healthy; one without any label is only listed in `unlabelled`.
+    """Labelled photos. One without lesions is healthy.
 
-    `notes` says what the reader adjusted or left out, and `unreadable` names the damaged photos that it skipped.
+    Attributes:
+        unlabelled: photos without any label, which are left out.
+        notes: what the reader adjusted or left out.
+        unreadable: why each damaged photo was skipped.
+        faults: errors in the labels; only `check` goes on despite these.
+        named_organs: organ classes besides `leaf` and `fruit`.
+        unreviewed: photos whose pre-labels nobody has reviewed, which are left out.
     """
 
     root: Path
@@ -70,9 +85,10 @@ class Dataset:
     unlabelled: tuple[Path, ...] = field(default=(), repr=False)
     notes: tuple[str, ...] = field(default=(), repr=False)
     unreadable: tuple[str, ...] = field(default=(), repr=False)
-    faults: tuple[str, ...] = field(default=(), repr=False)  # only `check` goes on despite these
+    faults: tuple[str, ...] = field(default=(), repr=False)
     format: str = ""
-    named_organs: tuple[str, ...] = ()  # organ classes besides `leaf` and `fruit`
+    named_organs: tuple[str, ...] = ()
+    unreviewed: tuple[Path, ...] = field(default=(), repr=False)
 
     def __len__(self) -> int:
         return len(self.photos)
@@ -89,6 +105,12 @@ class Dataset:
         return () if self.has_diagnoses else organs_among(self.classes, self.named_organs)
 
     @property
+    def healthy_photos(self) -> list[Photo]:
+        """Those without a lesion. Organs don't make a photo diseased."""
+        organs = set(self.organs)
+        return [photo for photo in self.photos if photo.classes <= organs]
+
+    @property
     def has_outlines(self) -> bool:
         return any(photo.boxes.outlined.any() for photo in self.photos)
 
@@ -100,13 +122,15 @@ class Dataset:
     def require_diagnoses(self) -> None:
         if not self.has_diagnoses:
             raise LesionError(
-                f"{self.root}: has boxes ({self.format}), but a classifier needs a folder for each class"
+                f"{self.root}: has boxes ({self.format}), "
+                "but a classifier needs a folder for each class"
             )
 
     def require_boxes(self) -> None:
         if self.has_diagnoses:
             raise LesionError(
-                f"{self.root}: no labels found, only folders of photos. This needs boxes: {EXPECTED_LABELS}"
+                f"{self.root}: no labels found, only folders of photos. "
+                f"This needs boxes: {EXPECTED_LABELS}"
             )
 
     def with_photos(self, photos: Iterable[Photo]) -> "Dataset":
@@ -130,7 +154,7 @@ class Dataset:
         classes = counted(len(self.classes), "class")
         if self.has_diagnoses:
             return ", ".join([counted(len(self), "photo"), *details, classes])
-        organs = set(self.organs)
-        details.append(f"{sum(photo.classes <= organs for photo in self.photos):,} healthy")
-        boxes = sum(len(photo.boxes) for photo in self.photos)
-        return f"{counted(len(self), 'photo')} ({', '.join(details)}), {counted(boxes, 'box')}, {classes}"
+        details.append(f"{len(self.healthy_photos):,} healthy")
+        boxes = sum(len(photo.boxes) - int(photo.boxes.crowd.sum()) for photo in self.photos)
+        photos = f"{counted(len(self), 'photo')} ({', '.join(details)})"
+        return f"{photos}, {counted(boxes, 'box')}, {classes}"

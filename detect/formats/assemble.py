@@ -1,4 +1,4 @@
-"""From any format's `Reading` to a `Dataset`: photos paired, boxes upright, classes joined and splits assigned."""
+"""From any format's `Reading` to a `Dataset`: photos paired, boxes upright and classes joined."""
 
 import os
 from collections import Counter
@@ -14,162 +14,198 @@ from detect.core.dataset import Dataset, Photo
 from detect.core.errors import counted
 from detect.core.instances import Boxes
 from detect.formats import frames
-from detect.formats.pairing import AmbiguousPhotoError, PhotoIndex
-from detect.formats.raw import BoxFrame, RawPhoto, Reading, split_of_folder
-from detect.images import Frame, UnreadablePhotoError, read_frame
+from detect.formats.pairing import PhotoIndex, folder_named_by, is_elsewhere
+from detect.formats.raw import IGNORED, BoxFrame, RawPhoto, Reading, means_healthy
+from detect.formats.splits import assigned_splits
+from detect.images import Frame, UnreadablePhotoError, is_photo, read_frame
 
 MAX_BOXES_A_PHOTO = 100_000
 _UNKNOWN_SIZE = (1 << 30, 1 << 30)
+_MIN_SHARE_ON_PHOTO = 0.5
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Assembler:
-    """Builds one dataset. With `need_photos` off, labels stand for photos that aren't there, as scoring allows."""
+    """Builds one dataset; the settings are those of `load_dataset`."""
 
     root: Path
     photo_files: Sequence[Path]
     format: str
     reading: Reading
+    masks: Collection[Path] = ()
     unlabelled_healthy: bool = False
+    unreviewed: bool = False
     box_frame: BoxFrame | None = None
     need_photos: bool = True
-    masks: Collection[Path] = ()
-    notes: list[str] = field(default_factory=list)
+    _notes: list[str] = field(default_factory=list)
     _unreadable: list[str] = field(default_factory=list)
-    _dropped_boxes: list[str] = field(default_factory=list)
     _absent: set[Path] = field(default_factory=set)
+    _embedded_names: dict[Path, str] = field(default_factory=dict)
+    _spellings: dict[str, str] = field(default_factory=dict)
 
     def dataset(self) -> Dataset:
-        labelled = self._pair()
-        unlabelled = [
-            path for path in self.photo_files if path not in labelled and path not in self.masks
-        ]
-        splits = self._splits(labelled, unlabelled)
+        paired = self._pair()
+        bare = [path for path in self.photo_files if path not in paired and path not in self.masks]
+        splits = assigned_splits(self.reading, paired, bare, self._name)
+        unreviewed = [path for path, raw in paired.items() if raw.by_model and not self.unreviewed]
+        unlabelled = self._not_known_healthy(paired)
+        left_out = {*unreviewed, *unlabelled}
+        labelled = {path: raw for path, raw in paired.items() if path not in left_out}
         if self.unlabelled_healthy and self.format != "folders":
-            labelled |= {path: RawPhoto(path, path.name) for path in unlabelled}
-            unlabelled = []
+            labelled |= {path: RawPhoto(path, path.name) for path in bare}
+            bare = []
+        self._spellings = self._class_spellings(labelled.values())
         photo_frames = {
             path: frame for path, raw in labelled.items() if (frame := self._frame(path, raw))
         }
         drawn_in = self._drawn_frames(labelled, photo_frames)
-        spelling = self._class_spellings()
         photos = []
         for path, frame in photo_frames.items():
             raw = labelled[path]
             with self.reading.collecting(raw.source, "" if raw.sidecar else raw.reference):
-                boxes = self._boxes(raw, frame, drawn_in.get(path, "upright"), spelling)
+                boxes = self._boxes(raw, frame, drawn_in.get(path, "upright"))
                 # A photo that lost all its boxes is not known to be healthy.
-                if boxes or not raw.boxes:
-                    diagnosis = raw.diagnosis and spelling[class_key(raw.diagnosis)]
-                    photos.append(
-                        Photo(
-                            self._name(path),
-                            path,
-                            frame.size,
-                            boxes,
-                            splits.get(path),
-                            None,
-                            diagnosis,
-                            raw.source,
-                            raw.coco_ids,
-                            raw.by_model,
-                        )
-                    )
-                else:
+                if raw.boxes and not boxes and any(box.label != IGNORED for box in raw.boxes):
                     unlabelled.append(path)
-        self.notes += (
-            f"{place}: the box has no area on the photo, and is left out"
-            for place in self._dropped_boxes
+                    continue
+                photo = Photo(
+                    name=self._name(path),
+                    path=path,
+                    size=frame.size,
+                    boxes=boxes,
+                    split=splits.get(path),
+                    diagnosis=raw.diagnosis and self._spellings[class_key(raw.diagnosis)],
+                    source=raw.source,
+                    coco_ids=raw.coco_ids,
+                    by_model=raw.by_model,
+                )
+                photos.append(photo)
+        unlabelled += bare
+        self._note(
+            unlabelled,
+            "without labels left out",
+            ". If they are healthy, say so with `unlabelled_healthy`",
         )
-        if unlabelled:
-            self.notes.append(
-                f"{counted(len(unlabelled), 'photo')} without labels left out, such as {self._name(unlabelled[0])}. "
-                "If they are healthy, say so with --unlabelled-healthy"
-            )
-        if unchecked := [raw.source for raw in labelled.values() if raw.by_model]:
-            self.notes.append(
-                f"{counted(len(unchecked), 'photo')} with a model's labels that nobody has verified, such as "
-                + self._name(unchecked[0])
-            )
-        used = {label for photo in photos for label in photo.classes}
-        declared = [spelling.get(class_key(name)) for name in self.reading.classes]
-        classes = tuple(
-            name for name in dict.fromkeys([*declared, *sorted(used)]) if name and name in used
+        self._note(
+            unreviewed,
+            "with a model's labels that nobody has reviewed left out",
+            ". Review and save them, or take them as they are with `unreviewed`",
         )
+        taken = [photo.path for photo in photos if photo.by_model]
+        self._note(taken, "with a model's labels that nobody has reviewed")
         return Dataset(
-            self.root,
-            classes,
-            tuple(photos),
-            tuple(unlabelled),
-            (*self.reading.notes, *self.notes),
-            tuple(self._unreadable),
-            tuple(dict.fromkeys(self.reading.faults)),
-            self.format,
+            root=self.root,
+            classes=self._classes(photos),
+            photos=tuple(photos),
+            unlabelled=tuple(unlabelled),
+            unreviewed=tuple(unreviewed),
+            notes=(*self.reading.notes, *self._notes),
+            unreadable=tuple(self._unreadable),
+            faults=tuple(dict.fromkeys(self.reading.faults)),
+            format=self.format,
         )
 
+    def _note(self, paths: Sequence[Path], what: str, advice: str = "") -> None:
+        if paths:
+            example = self._name(paths[0])
+            self._notes.append(f"{counted(len(paths), 'photo')} {what}, such as {example}{advice}")
+
     def _name(self, path: Path) -> str:
+        if self._embedded_names and path in self._embedded_names:
+            return self._embedded_names[path]
         return str(path).removeprefix(str(self.root).rstrip(os.sep) + os.sep).replace(os.sep, "/")
 
     def _pair(self) -> dict[Path, RawPhoto]:
         index = PhotoIndex(self.photo_files)
+        named = {folder_named_by(raw.reference) for raw in self.reading.photos if not raw.sidecar}
         paired: dict[Path, RawPhoto] = {}
         for raw in self.reading.photos:
             with self.reading.collecting(raw.source):
-                path = self._photo_of(raw, index)
-                first = paired.setdefault(path, raw)
-                if first is raw:
+                if not (path := raw.path or self._photo_of(raw, index, named)):
                     continue
-                if first.source == raw.source and first.size == raw.size and not raw.coco_ids:
-                    first.boxes += raw.boxes  # one table spells the name in two ways
-                elif [box[:2] for box in first.boxes] != [box[:2] for box in raw.boxes]:
-                    raise ValueError(
-                        f"{self._name(path)} has other labels in {first.source}; keep one of the two"
-                    )
-                elif first.split and raw.split and first.split != raw.split:
-                    if "trainval" not in (first.source.stem + raw.source.stem).lower():
-                        raise ValueError(
-                            f"{self._name(path)} is in both {first.split} and {raw.split}; keep it in one"
-                        )
-                    first.split = "val"
-                else:  # a table of everything, beside one for each split
-                    first.split = first.split or raw.split
+                first = paired.setdefault(path, raw)
+                if first.precedence != raw.precedence:
+                    lower, higher = sorted([first, raw], key=lambda photo: photo.precedence)
+                    higher.split = lower.split or higher.split
+                    paired[path] = higher
+                elif first is not raw and not raw.by_model:
+                    self._join(first, raw, path)
         return paired
 
-    def _photo_of(self, raw: RawPhoto, index: PhotoIndex) -> Path:
-        path = (
-            index.find_sidecar(raw.source, raw.reference)
-            if raw.sidecar
-            else index.find(raw.reference, raw.source)
-        )
-        if (
-            path is None
-            and not raw.sidecar
-            and os.path.isfile(stated := raw.source.parent / raw.reference)
-        ):
-            path = Path(os.path.normpath(stated))
-        if path is not None:
+    def _join(self, first: RawPhoto, second: RawPhoto, path: Path) -> None:
+        """Add to `first` what a second entry for its photo says."""
+        if first.source == second.source and first.size == second.size and not second.coco_ids:
+            if len({folder_named_by(raw.reference) for raw in (first, second)} - {""}) > 1:
+                raise ValueError(
+                    f"both '{first.reference}' and '{second.reference}' would be "
+                    f"{self._name(path)}; one of the two photos was not found"
+                )
+            first.boxes += second.boxes  # one table spells the name in two ways
+        elif [box[:2] for box in first.boxes] != [box[:2] for box in second.boxes]:
+            raise ValueError(
+                f"{self._name(path)} has other labels in {first.source}; keep one of the two"
+            )
+        elif first.split and second.split and first.split != second.split:
+            if "trainval" not in (first.source.stem + second.source.stem).lower():
+                raise ValueError(
+                    f"{self._name(path)} is in both {first.split} and {second.split}; "
+                    "keep it in one"
+                )
+            first.split = "val"
+        else:  # a table of everything, beside one for each split
+            first.split = first.split or second.split
+
+    def _photo_of(self, raw: RawPhoto, index: PhotoIndex, named: Collection[str]) -> Path | None:
+        """`named` are the folders in which the labels say that photos lie."""
+        if raw.sidecar:
+            path = index.find_sidecar(raw.source, raw.reference)
+        else:
+            path = index.find(raw.reference, raw.source)
+            if path and is_elsewhere(raw.reference, path, named):
+                path = None
+        if raw.embedded and not path:
+            beside = raw.source.with_suffix(Path(raw.reference).suffix or ".jpg")
+            self._embedded_names[path := raw.embedded()] = self._name(beside)
+        if path:
             return path
-        if (
-            self.need_photos
-            or (raw.normalised and raw.boxes and not raw.size)
-            or self.format == "yolo"
-        ):
+        stated = raw.source.parent / raw.reference.replace("\\", "/")
+        if (not raw.sidecar or ".." in stated.parts) and is_photo(stated) and stated.is_file():
+            return Path(os.path.normpath(stated))
+        lacks_size = raw.normalised and raw.boxes and not raw.size
+        if raw.removed or (raw.by_model and not self.unreviewed and self.photo_files):
+            return None
+        if self.need_photos or lacks_size or self.format == "yolo":
             raise ValueError(
                 f"its photo '{raw.reference or raw.source.stem}' was not found in {self.root}"
             )
-        path = (
-            raw.source.with_suffix(Path(raw.reference).suffix)
-            if raw.sidecar
-            else self.root / raw.reference.replace("\\", "/").lstrip("/")
-        )
+        if raw.sidecar:
+            path = raw.source.with_suffix(Path(raw.reference).suffix)
+        else:
+            path = self.root / raw.reference.replace("\\", "/").lstrip("/")
         self._absent.add(path)
         return path
 
-    def _frame(self, path: Path, raw: RawPhoto) -> Frame | None:
-        if path in self._absent:
-            return Frame(
-                (round(raw.size[0]) or 1, round(raw.size[1]) or 1) if raw.size else _UNKNOWN_SIZE
+    def _not_known_healthy(self, paired: dict[Path, RawPhoto]) -> list[Path]:
+        """Photos without boxes whose labels don't say that they are healthy."""
+        tagged = {
+            path: raw
+            for path, raw in paired.items()
+            if raw.tags and not raw.boxes and not any(map(means_healthy, raw.tags))
+        }
+        tags = ", ".join(sorted({f"'{tag}'" for raw in tagged.values() for tag in raw.tags}))
+        if tagged and not any(raw.boxes for raw in paired.values()):
+            self.reading.faults.append(
+                f"{self.root}: the labels have no boxes, only flags for whole photos ({tags}). "
+                "Draw boxes, or sort the photos into a folder for each class to train a classifier"
             )
+        else:
+            self._note(list(tagged), f"flagged {tags} but without a box, so not taken as healthy")
+        return [path for path, raw in paired.items() if raw.removed or path in tagged]
+
+    def _frame(self, path: Path, raw: RawPhoto) -> Frame | None:
+        if self._absent and path in self._absent:
+            width, height = raw.size or _UNKNOWN_SIZE
+            return Frame((round(width) or 1, round(height) or 1))
         try:
             return read_frame(path)
         except UnreadablePhotoError as error:
@@ -187,109 +223,81 @@ class Assembler:
         common = frames.common_frame(sideways.values())
         drawn_in: dict[Path, BoxFrame] = {}
         for path, raw in sideways.items():
-            if (
-                settled := self.box_frame
-                or frames.frame_by_bounds(raw)
-                or common
-                or raw.sideways_frame
-            ):
+            settled = self.box_frame or frames.frame_by_bounds(raw) or common or raw.sideways_frame
+            if settled:
                 drawn_in[path] = settled
             else:
                 self.reading.faults.append(
-                    f"{raw.source}: the size of {self._name(path)} is given sideways, and its boxes fit both ways. "
-                    "Say how they were drawn: --box-frame upright, or --box-frame stored"
+                    f"{raw.source}: the size of {self._name(path)} is given sideways, and its "
+                    "boxes fit both ways. Say how they were drawn: `box_frame` upright, or stored"
                 )
         if turned := sum(frame == "stored" for frame in drawn_in.values()):
-            self.notes.append(
-                f"Boxes on {counted(turned, 'photo')} were drawn sideways and have been turned upright"
+            self._notes.append(
+                f"Boxes on {counted(turned, 'photo')} were drawn sideways "
+                "and have been turned upright"
             )
         scaled = [
             path
             for path, raw in boxed.items()
-            if raw.size
+            if raw.size not in (None, photo_frames[path].size)
             and not raw.normalised
-            and raw.size not in (photo_frames[path].size, photo_frames[path].stored_size)
+            and raw.size != photo_frames[path].stored_size
         ]
         if scaled:
-            self.notes.append(
-                f"Boxes rescaled on {counted(len(scaled), 'photo')} resized after labelling, such as "
-                + self._name(scaled[0])
+            self._notes.append(
+                f"Boxes rescaled on {counted(len(scaled), 'photo')} resized after labelling, "
+                f"such as {self._name(scaled[0])}"
             )
         return drawn_in
 
-    def _class_spellings(self) -> dict[str, str]:
+    def _class_spellings(self, photos: Collection[RawPhoto]) -> dict[str, str]:
         """The commonest spelling of each class, by its key."""
         spellings: dict[str, list[str]] = {}
-        labels = Counter(box.label for raw in self.reading.photos for box in raw.boxes)
-        labels.update(raw.diagnosis for raw in self.reading.photos if raw.diagnosis)
+        labels = Counter(box.label for raw in photos for box in raw.boxes)
+        labels.update(raw.diagnosis for raw in photos if raw.diagnosis)
         for name, _ in labels.most_common():
             spellings.setdefault(class_key(name), []).append(name)
         for names in spellings.values():
             if len(names) > 1:
-                self.notes.append(f"{', '.join(map(repr, names))} are read as one class")
+                self._notes.append(f"{', '.join(map(repr, names))} are read as one class")
         return {key: names[0].strip() for key, names in spellings.items()}
 
-    def _boxes(
-        self, raw: RawPhoto, frame: Frame, drawn_in: BoxFrame, spelling: dict[str, str]
-    ) -> Boxes:
+    def _classes(self, photos: Sequence[Photo]) -> tuple[str, ...]:
+        """Those in use, in the order in which the files declare them."""
+        used = {label for photo in photos for label in photo.boxes.labels}
+        used.update(photo.diagnosis for photo in photos if photo.diagnosis)
+        declared = [self._spellings.get(class_key(name)) for name in self.reading.classes]
+        return tuple(name for name in dict.fromkeys([*declared, *sorted(used)]) if name in used)
+
+    def _boxes(self, raw: RawPhoto, frame: Frame, drawn_in: BoxFrame) -> Boxes:
         if len(raw.boxes) > MAX_BOXES_A_PHOTO:
             raise ValueError(f"more than the limit of {MAX_BOXES_A_PHOTO:,} boxes on one photo")
-        for box in raw.boxes:
-            if not class_key(box.label):
-                raise ValueError(f"the box at {box.place} has no class")
-        labels = [spelling[class_key(box.label)] for box in raw.boxes]
+        labels = [self._spellings[class_key(box.label)] for box in raw.boxes]
+        if "" in labels:
+            raise ValueError(f"the box at {raw.boxes[labels.index('')].place} has no class")
         boxes = frames.upright_boxes(raw, frame, drawn_in, labels)
         corners = geometry.clipped(boxes.xyxy, frame.size)
         areas = geometry.area(corners)
-        if areas.all() and (corners == boxes.xyxy).all():
-            return boxes
-        self._dropped_boxes += (
-            f"{raw.source}, {box.place}"
-            for box, area in zip(raw.boxes, areas, strict=True)
-            if not area
-        )
-        stated = [bool(box.area) for box in raw.boxes]
-        return boxes.replace(xyxy=corners, areas=np.where(stated, boxes.areas, areas))[areas > 0]
+        if not areas.all() or (corners != boxes.xyxy).any():
+            self._note_boxes_off_photo(raw, areas / geometry.area(boxes.xyxy).clip(1e-9))
+            areas_stated = [bool(box.area) for box in raw.boxes]
+            boxes = boxes.replace(xyxy=corners, areas=np.where(areas_stated, boxes.areas, areas))
+            boxes = boxes if areas.all() else boxes[areas > 0]
+        return self._with_ignored_regions(boxes) if IGNORED in labels else boxes
 
-    def _splits(
-        self, labelled: dict[Path, RawPhoto], unlabelled: Sequence[Path]
-    ) -> dict[Path, str | None]:
-        """Each photo's split: from a list, else from its label file's name, else from its folder."""
-        by_folder: dict[str, str | None] = {}
+    def _note_boxes_off_photo(self, raw: RawPhoto, shares: np.ndarray) -> None:
+        for row in np.flatnonzero(shares < _MIN_SHARE_ON_PHOTO):
+            trouble = "has no area on the photo, and is left out"
+            if shares[row]:
+                trouble = f"lies mostly off the photo ({1 - shares[row]:.0%}), and is cut to it"
+            self._notes.append(f"{raw.source}, {raw.boxes[row].place}: the box {trouble}")
 
-        def folder_split(path: Path) -> str | None:
-            if (folder := str(path).rpartition(os.sep)[0]) not in by_folder:
-                names = reversed(self._name(path).split("/")[:-1])
-                by_folder[folder] = next(filter(None, map(split_of_folder, names)), None)
-            return by_folder[folder]
-
-        splits = {path: folder_split(path) for path in unlabelled}
-        splits |= {
-            path: raw.split or folder_split(path) or folder_split(raw.source)
-            for path, raw in labelled.items()
-        }
-        index = PhotoIndex(splits) if self.reading.split_lists else PhotoIndex([])
-        listed_in: dict[Path, tuple[str, Path]] = {}
-        for split, source, names in self.reading.split_lists:
-            for name in filter(str.strip, names):
-                try:
-                    path = index.find(name, source)
-                except AmbiguousPhotoError as error:
-                    self.reading.faults.append(f"{source}: {error}")
-                    continue
-                if path is None:
-                    self.reading.faults.append(
-                        f"{source}: lists '{name}', which was not found in {self.root}"
-                    )
-                    continue
-                earlier, earlier_source = listed_in.get(path, (split, source))
-                refines = earlier_source.stem == "trainval" and split == "val"
-                if (earlier == "train") != (split == "train") and not refines:
-                    self.reading.faults.append(
-                        f"{source}: '{name}' is also in {earlier_source}; keep it in one split"
-                    )
-                elif (
-                    earlier != "test" or path not in listed_in
-                ):  # listed for both val and test, it stays unseen
-                    splits[path], listed_in[path] = split, (split, source)
-        return splits
+    def _with_ignored_regions(self, boxes: Boxes) -> Boxes:
+        """An ignored region becomes a crowd of each class, on which no detection counts."""
+        regions = boxes.of_classes([IGNORED])
+        crowds = [
+            regions.replace(labels=[name] * len(regions), crowd=[True] * len(regions))
+            for name in self._spellings.values()
+            if name not in ("", IGNORED)
+        ]
+        return Boxes.concatenate([boxes.without_classes([IGNORED]), *crowds])

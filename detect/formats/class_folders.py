@@ -9,7 +9,7 @@ from detect.images import is_photo
 
 
 def read(files: Sequence[Path], root: Path) -> Reading:
-    """A photo's class is its outermost folder that isn't a split's. One such folder alone makes no class folders."""
+    """A photo's class is its outermost folder that isn't a split's. One alone makes no classes."""
     photos = [
         RawPhoto(path, str(path), diagnosis=folders[0])
         for path in filter(is_photo, files)

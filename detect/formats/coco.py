@@ -1,14 +1,16 @@
 """COCO JSON."""
 
 import json
+import math
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from detect.core import geometry
 from detect.core.atomic import write_text
-from detect.core.dataset import CocoIds, Dataset
-from detect.formats import shapes
+from detect.core.dataset import CocoIds, Dataset, Photo
+from detect.formats import review, shapes
 from detect.formats.documents import first_record
 from detect.formats.layout import copied_by_split, short_number
 from detect.formats.raw import (
@@ -85,6 +87,9 @@ def read_document(path: Path, content: Any, reading: Reading) -> None:
                     area=number(annotation["area"]) if annotation.get("area") else None,
                 )
             )
+    for image in content["images"]:
+        photo = photos[id_text(image["id"])]
+        photo.by_model = review.is_unchanged(image.get(review.FIELD), photo.boxes)
 
 
 def _attribute(annotation: Record, name: str) -> Any:
@@ -151,45 +156,42 @@ def write(dataset: Dataset, folder: Path) -> None:
 
 def write_file(dataset: Dataset, path: Path) -> None:
     """Ids start at 1: pycocotools mis-scores an annotation with id 0."""
-    class_ids = {name: number for number, name in enumerate(dataset.classes, 1)}
-    images: list[dict[str, Any]] = []
-    annotations: list[dict[str, Any]] = []
+    class_ids = {name: class_id for class_id, name in enumerate(dataset.classes, 1)}
+    images: list[Record] = []
+    annotations: list[Record] = []
     for image_id, photo in enumerate(dataset.photos, 1):
-        images.append(
-            {
-                "id": image_id,
-                "file_name": photo.name,
-                "width": photo.size[0],
-                "height": photo.size[1],
-            }
-        )
-        boxes = photo.boxes
-        for (left, top, right, bottom), name, area, crowd in zip(
-            boxes.xyxy.tolist(), boxes.labels, boxes.areas.tolist(), boxes.crowd, strict=True
-        ):
-            annotations.append(
-                {
-                    "id": len(annotations) + 1,
-                    "image_id": image_id,
-                    "category_id": class_ids[name],
-                    "bbox": [
-                        short_number(value) for value in (left, top, right - left, bottom - top)
-                    ],
-                    "area": short_number(area),
-                    "iscrowd": int(crowd),
-                    "segmentation": [],
-                }
+        width, height = photo.size
+        images.append({"id": image_id, "file_name": photo.name, "width": width, "height": height})
+        records = [_geometry(photo, row) for row in range(len(photo.boxes))]
+        for name, record in zip(photo.boxes.labels, records, strict=True):
+            ids = {"id": len(annotations) + 1, "image_id": image_id, "category_id": class_ids[name]}
+            annotations.append(ids | record)
+        if photo.by_model:
+            corners = [shapes.corners_from_extent(record["bbox"]) for record in records]
+            images[-1][review.FIELD] = review.checksum(
+                zip(photo.boxes.labels, corners, strict=True)
             )
-    categories = [{"id": number, "name": name} for name, number in class_ids.items()]
-    write_text(
-        path,
-        json.dumps(
-            {
-                "info": {},
-                "licenses": [],
-                "images": images,
-                "annotations": annotations,
-                "categories": categories,
-            }
-        ),
-    )
+    content = {
+        "info": {},
+        "licenses": [],
+        "images": images,
+        "annotations": annotations,
+        "categories": [{"id": class_id, "name": name} for name, class_id in class_ids.items()],
+    }
+    write_text(path, json.dumps(content))
+
+
+def _geometry(photo: Photo, row: int) -> Record:
+    boxes, outline = photo.boxes, photo.boxes.outlines[row]
+    left, top, right, bottom = boxes.xyxy[row].tolist()
+    area, polygons = float(boxes.areas[row]), []
+    if outline:
+        polygons.append(list(map(short_number, shapes.polygon_points(outline).ravel().tolist())))
+        if math.isclose(area, (right - left) * (bottom - top)):  # no file has stated its area
+            area = float(outline.mask(geometry.window_around(outline.bounds, photo.size)).sum())
+    return {
+        "bbox": [short_number(value) for value in (left, top, right - left, bottom - top)],
+        "area": short_number(area),
+        "iscrowd": int(boxes.crowd[row]),
+        "segmentation": polygons,
+    }

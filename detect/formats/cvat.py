@@ -5,10 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
-from detect.core.dataset import split_named
 from detect.formats import shapes
 from detect.formats.documents import Element
-from detect.formats.raw import RawPhoto, Reading, is_set, number, split_in_name, stated_size
+from detect.formats.raw import (
+    RawPhoto,
+    Reading,
+    is_set,
+    number,
+    split_in_name,
+    stated_size,
+    stated_splits,
+)
 from detect.formats.shapes import Shape
 
 
@@ -20,13 +27,15 @@ def read_document(path: Path, root: Element, reading: Reading) -> None:
     if root.find("track") is not None:
         raise ValueError("holds tracks of a video; export it as 'CVAT for images'")
     reading.classes += [name.text or "" for name in root.iterfind("meta//label/name")]
+    subsets = {image.get("subset", "") for image in root.iterfind("image")}
+    splits = stated_splits(subsets, path, reading)
     for image in root.iterfind("image"):
         photo = RawPhoto(
             path,
             image.attrib["name"],
             size=stated_size(image.get("width"), image.get("height")),
             sideways_frame="stored",
-            split=split_named(image.get("subset", "")) or split_in_name(path.stem),
+            split=splits[image.get("subset", "")] or split_in_name(path.stem),
             tags=[tag.get("label", "") for tag in image.iterfind("tag")],
         )
         reading.photos.append(photo)

@@ -18,10 +18,7 @@ _XML_PARSERS = {
     )
     for comments in (False, True)
 }
-# Those that we can't tell from the text alone.
-_DECLARED_CODE_PAGE = re.compile(
-    rb"""(?i)encoding=["'](windows-125[0-8]|iso-8859-[2-9]|koi8-r|big5|euc-jp)["']"""
-)
+_DECLARED_CODE_PAGE = re.compile(rb"""(?i)\s*<\?xml[^>]*encoding=["'](?!utf)([-\w]+)["']""")
 
 
 def load_xml(path: Path) -> Element:
@@ -31,11 +28,12 @@ def load_xml(path: Path) -> Element:
 def parse_xml(
     path: Path, data: bytes, encoding: str | None = None, *, comments: bool = False
 ) -> Element:
-    # labelImg on Windows wrote the local code page, and editors leave a declaration that is no longer true.
+    # labelImg on Windows wrote the local code page, and editors leave a stale declaration.
     if encoding or (data.isascii() and b"\0" not in data):
         text = data.decode(encoding or "ascii")
     else:
-        text = decoded(data, *map(bytes.decode, _DECLARED_CODE_PAGE.findall(data[:100])))
+        declared = _DECLARED_CODE_PAGE.match(data)
+        text = decoded(path, data, declared[1].decode() if declared else None)
     if text.lstrip().startswith("<?xml"):
         text = text.partition("?>")[2]
     try:
@@ -61,7 +59,7 @@ def load_json(path: Path) -> Any:
 
 
 def first_record(content: Any) -> dict[str, Any]:
-    """The first object of a JSON list, by which formats are told apart; empty if there is none."""
+    """The first object of a JSON list, which tells formats apart; empty if there is none."""
     return (
         content[0] if isinstance(content, list) and content and isinstance(content[0], dict) else {}
     )

@@ -1,69 +1,25 @@
-"""Recognising a dataset's layout."""
+"""`load_dataset`."""
 
 import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from types import ModuleType
-from typing import Any
 
 from detect.core.dataset import EXPECTED_LABELS, Dataset
 from detect.core.errors import LesionError, counted, listing
-from detect.core.folders import walk_files
 from detect.core.machine import collector_paused
 from detect.core.paths import StrPath
-from detect.formats import (
-    class_folders,
-    coco,
-    createml,
-    cvat,
-    keras_yolo,
-    label_studio,
-    labelme,
-    labelme_xml,
-    mask_outlines,
-    masks,
-    table,
-    via,
-    voc,
-    yolo,
-)
+from detect.formats import class_folders, mask_outlines, masks, voc
 from detect.formats.assemble import Assembler
-from detect.formats.documents import load_json, load_xml
-from detect.formats.pairing import PHOTO_FOLDER, is_mask, masks_among
-from detect.formats.raw import BoxFrame, Reading, split_of_folder
-from detect.images import is_photo
+from detect.formats.finding import DatasetFiles, find_files
+from detect.formats.messages import grouped
+from detect.formats.raw import BoxFrame, Origin, RawPhoto, Reading
+from detect.formats.recognise import FORMATS, completeness, read_formats
 
+__all__ = ["FORMATS", "load_dataset"]
 log = logging.getLogger(__name__)
-
-# Formats that are told apart by the content of one XML or JSON file. Of equally complete ones the first wins.
-_DOCUMENT_FORMATS: dict[str, tuple[Callable[[Path], Any], dict[str, ModuleType]]] = {
-    ".xml": (load_xml, {"voc": voc, "cvat": cvat, "labelme-xml": labelme_xml}),
-    ".json": (
-        load_json,
-        {
-            "coco": coco,
-            "labelme": labelme,
-            "label-studio": label_studio,
-            "createml": createml,
-            "via": via,
-        },
-    ),
-}
-_FILE_SET_FORMATS: dict[str, Callable[[Sequence[Path]], Reading]] = {
-    "yolo": yolo.read,
-    "csv": table.read,
-    "via-csv": via.read,
-    "keras-yolo": keras_yolo.read,
-}
-_FILE_SET_SUFFIXES = (".txt", ".csv", ".tsv")
-FORMATS = (
-    *(name for _, modules in _DOCUMENT_FORMATS.values() for name in modules),
-    *_FILE_SET_FORMATS,
-    "masks",
-    "folders",
-)
 
 
 @collector_paused()
@@ -72,6 +28,7 @@ def load_dataset(
     *,
     format: str | None = None,
     unlabelled_healthy: bool = False,
+    unreviewed: bool = False,
     box_frame: BoxFrame | None = None,
     mask_classes: Mapping[str, str] | None = None,
     organs: Sequence[str] = (),
@@ -81,148 +38,172 @@ def load_dataset(
     """Read the labels in a folder, or in one label file, and pair them with their photos.
 
     Args:
-        format: one of `FORMATS`, for a folder that holds several.
+        format: one of `FORMATS`, to read only that of several in a folder.
         unlabelled_healthy: take photos without any label as healthy, rather than leave them out.
-        box_frame: how boxes were drawn on photos whose label gives a sideways size, where the files can't tell.
-        mask_classes: the class of each mask value (`"2"`) or colour (`"#ff0000"`) that marks lesions.
-        need_photos: False loads labels without their photos, which is enough to score a detections file. None
-            allows that only if there are no photos at all.
-        strict: False keeps faults in the dataset's `faults`, and logs nothing, rather than raise an error.
+        unreviewed: take a model's pre-labels that nobody has reviewed, rather than leave them out.
+        box_frame: how boxes were drawn on photos whose label gives a sideways size, where the
+            files can't tell.
+        mask_classes: the class of each mask value (`"2"`), of each colour (`"#ff0000"`), or of
+            `"all"` others but 0.
+        organs: classes that are parts of the plant and no lesions, as `leaf` and `fruit` are.
+        need_photos: False loads labels without their photos, which is enough to score a
+            detections file. None allows that only if there are no photos at all.
+        strict: False keeps faults in the dataset's `faults`, and logs nothing, rather than raise.
     """
     target = Path(os.path.abspath(path))
     if not target.exists():
         raise LesionError(f"{path}: no such file or folder")
     if format is not None and format not in FORMATS:
         raise LesionError(f"unknown format '{format}'; choose from: {', '.join(FORMATS)}")
-    root = target if target.is_dir() else target.parent
-    files = list(walk_files(root))
-    if target.suffix.lower() in (".yaml", ".yml") and target.is_file():
-        label_files = [
-            file for file in files if file == target or file.suffix.lower() not in (".yaml", ".yml")
-        ]
-        format = "yolo"
-    else:
-        label_files = [target] if target.is_file() else files
-    photo_files = [file for file in files if is_photo(file)]
-    if all(map(is_mask, photo_files)) and (beside := _photos_beside(root)):
-        photo_files, label_files, root = photo_files + beside, label_files + beside, root.parent
-
-    mask_files = masks_among(photo_files)
-    need_photos = bool(photo_files) if need_photos is None else need_photos
-
-    def assembled(name: str, reading: Reading) -> Dataset:
-        photos = [file for file in photo_files if name != "masks" or file not in mask_files]
-        return Assembler(
-            root, photos, name, reading, unlabelled_healthy, box_frame, need_photos, mask_files
-        ).dataset()
-
-    wants_masks = format == "masks" or (format is None and bool(mask_classes))
-    found = _read_labels(label_files, None if wants_masks else format)
-    chosen = max(found, key=lambda name: _completeness(found[name]), default=None)
-    if wants_masks or not (found or format):
-        reading = masks.read([*label_files], mask_classes, organs)
-        if reading.photos or reading.faults:
-            dataset = assembled("masks", reading)
-            if chosen:
-                dataset = mask_outlines.with_splits(dataset, assembled(chosen, found[chosen]))
-            chosen = "masks"
-        else:
-            chosen = None
-    if not chosen and format in (None, "folders") and not wants_masks:
-        if (reading := class_folders.read(label_files, root)).photos:
-            found[chosen := "folders"] = reading
-    if not chosen:
+    files = find_files(target)
+    organs = (organs,) if isinstance(organs, str) else tuple(organs)
+    assembler = partial(
+        Assembler,
+        root=files.root,
+        masks=files.masks,
+        unlabelled_healthy=unlabelled_healthy,
+        unreviewed=unreviewed,
+        box_frame=box_frame,
+        need_photos=bool(files.images) if need_photos is None else need_photos,
+    )
+    named_values = {str(value): name for value, name in (mask_classes or {}).items()}
+    dataset = _Loader(files, assembler, format, named_values, organs).dataset()
+    if dataset is None:
         raise LesionError(f"{path}: no labels found. Expected {EXPECTED_LABELS}")
-    if chosen != "masks":
-        if others := [
-            f"{name} ({counted(len(other.photos), 'photo')})"
-            for name, other in found.items()
-            if other.photos and name != chosen
-        ]:
-            found[chosen].notes.append(
-                f"Read the {chosen} labels, and not those in {', '.join(others)}; --format chooses"
-            )
-        dataset = assembled(chosen, found[chosen])
-        if mask_files and not format and not dataset.has_outlines:
-            try:
-                masked = assembled("masks", masks.read(files, stop_early=True))
-                dataset = mask_outlines.with_outlines(dataset, masked)
-            except masks.UnnamedValuesError:
-                pass
-    dataset = replace(dataset, named_organs=tuple(organs))
-    if not strict:
-        return dataset
-    if faults := dataset.faults:
-        raise LesionError(
-            faults[0]
-            if len(faults) == 1
-            else listing(f"{len(faults)} faults in the labels:", faults)
-        )
-    if not dataset.photos:
-        raise LesionError(
-            listing(f"{path}: no usable photo", [*dataset.unreadable, *dataset.notes])
-        )
-    log.info("%s: %s", path, dataset.summary())
-    for note in [*dataset.notes, *(f"Skipped {message}" for message in dataset.unreadable)]:
-        log.warning("%s", note)
+    dataset = replace(dataset, named_organs=organs)
+    if strict:
+        _require_usable(dataset, path)
+        log.info("%s: %s", path, dataset.summary())
+        skipped = [f"Skipped {message}" for message in dataset.unreadable]
+        for note in [*(group.text for group in grouped(dataset.notes)), *skipped]:
+            log.warning("%s", note)
     return dataset
 
 
-def _read_labels(files: Sequence[Path], format: str | None) -> dict[str, Reading]:
-    """The formats that the files hold. Masks and class folders count only where there is nothing else."""
-    readings: dict[str, Reading] = {}
-    for suffix, (load, modules) in _DOCUMENT_FORMATS.items():
-        wanted = {name: module for name, module in modules.items() if format in (None, name)}
-        if wanted:
-            readings |= _read_documents(
-                [file for file in files if file.name.lower().endswith(suffix)], load, wanted
+def _require_usable(dataset: Dataset, path: StrPath) -> None:
+    if len(dataset.faults) == 1:
+        raise LesionError(dataset.faults[0])
+    if dataset.faults:
+        raise LesionError(listing(f"{len(dataset.faults)} faults in the labels:", dataset.faults))
+    if not dataset.photos:
+        causes = [*dataset.unreadable, *dataset.notes]
+        raise LesionError(listing(f"{path}: no usable photo", causes))
+
+
+@dataclass
+class _Loader:
+    """Chooses among the formats in a folder, and lays pre-labels under it and edits over it."""
+
+    files: DatasetFiles
+    assembler: Callable[..., Assembler]
+    format: str | None
+    mask_classes: Mapping[str, str]
+    organs: Sequence[str]
+
+    def dataset(self) -> Dataset | None:
+        """None if there are no labels."""
+        files = self.files
+        wants_masks = self.format == "masks" or (not self.format and bool(self.mask_classes))
+        edits = Reading() if self.format else self._edits()
+        edited = {raw.source for raw in edits.photos}
+        labels = [file for file in files.labels if file not in edited] if edited else files.labels
+        only = "yolo" if files.data_yaml else None if wants_masks else self.format
+        found = self._read(labels, only)
+        name = max(found, key=lambda name: completeness(found[name]), default=None)
+        boxed = self._assembled(name, found[name]) if name and wants_masks else None
+        if wants_masks or not (found or self.format):
+            found = self._read_masks(labels if len(labels) > 1 else files.images)
+            name = next(iter(found), None)
+        reading = found[name] if name else Reading()
+        needs_outlines = name not in (None, "masks") and not self.format and bool(files.masks)
+        needs_outlines = needs_outlines and not reading.has_outlines
+        self._add_other_formats(reading, name, found)
+        name = self._add_prelabels(reading, name)
+        if edits.photos or edits.faults:
+            reading.extend(edits)
+            if name:
+                corrected = counted(len(edits.photos), "photo")
+                reading.notes.append(f"The annotator's VOC files hold the labels of {corrected}")
+        name = name or ("voc" if reading.photos else None)
+        if not name and self.format in (None, "folders") and not wants_masks:
+            name, reading = "folders", class_folders.read(labels, files.root)
+        if not (name and (reading.photos or reading.faults)):
+            return None
+        dataset = self._assembled(name, reading)
+        if boxed:
+            return mask_outlines.with_splits(dataset, boxed, only_those=len(labels) == 1)
+        return self._outlined(dataset) if needs_outlines else dataset
+
+    def _assembled(self, name: str, reading: Reading) -> Dataset:
+        images = self.files.images
+        if name == "masks":
+            images = [image for image in images if image not in self.files.masks]
+        return self.assembler(photo_files=images, format=name, reading=reading).dataset()
+
+    def _read(self, files: Sequence[Path], only: str | None) -> dict[str, Reading]:
+        return self._reviewed(read_formats(files, only, self.files.data_yaml))
+
+    def _read_masks(self, files: Sequence[Path]) -> dict[str, Reading]:
+        reading = masks.read(files, self.mask_classes, self.organs)
+        reading.split_lists = voc.image_sets(files, for_masks=True) if reading.photos else []
+        return self._reviewed({"masks": reading}) if reading.photos or reading.faults else {}
+
+    def _reviewed(self, readings: dict[str, Reading]) -> dict[str, Reading]:
+        if self.files.manifests:
+            for reading in readings.values():
+                for raw in reading.photos:
+                    self.files.manifests.apply(raw)
+        return readings
+
+    def _add_other_formats(
+        self, reading: Reading, name: str | None, found: Mapping[str, Reading]
+    ) -> None:
+        """Their unreviewed photos are counted, and the rest is only named."""
+        unread = []
+        for other_name, other in found.items():
+            if other_name != name:
+                reading.photos += (raw for raw in other.photos if raw.by_model)
+                if reviewed := sum(not raw.by_model for raw in other.photos):
+                    unread.append(f"{other_name} ({counted(reviewed, 'photo')})")
+        if unread:
+            reading.notes.append(
+                f"Read the {name} labels, and not those in {', '.join(unread)}; `format` chooses"
             )
-    if "voc" in readings:
-        readings["voc"].split_lists = voc.image_sets(files)
-    if any(file.name.lower().endswith(_FILE_SET_SUFFIXES) for file in files):
-        readings |= {
-            name: read(files) for name, read in _FILE_SET_FORMATS.items() if format in (None, name)
-        }
-    return {name: reading for name, reading in readings.items() if reading.photos or reading.faults}
 
+    def _add_prelabels(self, reading: Reading, name: str | None) -> str | None:
+        """Returns the format's name, which is the pre-labels' if there are no other labels."""
+        photos = [image for image in self.files.images if image not in self.files.masks]
+        for files in self.files.prelabels:
+            found = self._read([*files, *photos], self.format) or self._read_masks(files)
+            for other_name, other in found.items():
+                name = name or other_name
+                for raw in other.photos:
+                    raw.origin = Origin.PRELABELS
+                reading.extend(other)
+        return name
 
-def _read_documents(
-    files: Sequence[Path], load: Callable[[Path], Any], modules: Mapping[str, ModuleType]
-) -> dict[str, Reading]:
-    readings, broken = {name: Reading() for name in modules}, Reading()
-    for path in files:
-        with broken.collecting(path):
-            content = load(path)
-            name = next(
-                (name for name, module in modules.items() if module.recognises(content)), None
-            )
-            if name and not (
-                len(files) > 1 and coco.has_scores(content)
-            ):  # detections beside the labels aren't truth
-                with readings[name].collecting(path):
-                    modules[name].read_document(path, content, readings[name])
-    # A file that doesn't parse can't tell its format; it is most likely that of the others.
-    max(readings.values(), key=lambda reading: len(reading.photos)).faults[:0] = broken.faults
-    return readings
+    def _edits(self) -> Reading:
+        folders = self.files.edited_folders
+        saved = [path for folder in folders for path in sorted(folder.glob("[!.]*.xml"))]
+        reading = self._read(saved, "voc").get("voc", Reading())
+        for aside in (path for folder in folders for path in folder.glob(".*.xml.removed")):
+            if not (xml := aside.with_name(aside.stem[1:])).exists():
+                reading.photos.append(RawPhoto(xml, "", sidecar=True, removed=True))
+        for raw in reading.photos:
+            raw.origin = Origin.EDITS
+        return reading
 
-
-def _photos_beside(folder: Path) -> list[Path]:
-    """The photos of a folder that holds labels only, such as `annotations` beside `images`."""
-    if folder == folder.parent or not os.access(folder.parent, os.R_OK):
-        return []
-    siblings = [
-        path
-        for path in sorted(folder.parent.iterdir())
-        if PHOTO_FOLDER.fullmatch(path.name) or split_of_folder(path.name)
-    ]
-    nested = [file for sibling in siblings if sibling.is_dir() for file in walk_files(sibling)]
-    return [file for file in [*sorted(folder.parent.glob("[!.]*")), *nested] if is_photo(file)]
-
-
-def _completeness(reading: Reading) -> tuple[int, bool]:
-    """Of several formats in one folder we take that with the most photos, and then one with splits."""
-    photos = {
-        (raw.source, "") if raw.sidecar else (raw.source.parent, raw.reference)
-        for raw in reading.photos
-    }
-    return len(photos), bool(reading.split_lists) or any(raw.split for raw in reading.photos)
+    def _outlined(self, dataset: Dataset) -> Dataset:
+        """`dataset` with outlines from the masks beside its boxes, if those can be understood."""
+        stems = {photo.path.stem.casefold() for photo in dataset.photos}
+        files = [
+            file
+            for file in dict.fromkeys([*self.files.labels, *self.files.images])
+            if file not in self.files.masks or masks.photo_stem(file).casefold() in stems
+        ]
+        try:
+            reading = masks.read(files, organs=self.organs, beside_boxes=True)
+        except masks.UnnamedValuesError:
+            log.info("%s: for outlines, name its masks' values with `mask_classes`", dataset.root)
+            return dataset
+        return mask_outlines.with_outlines(dataset, self._assembled("masks", reading))

@@ -43,9 +43,11 @@ def outlined_by(boxes: Boxes, regions: Boxes, min_iou: float = _SAME_LESION_IOU)
     return boxes.replace(outlines=outlines)
 
 
-def with_splits(masked: Dataset, boxed: Dataset) -> Dataset:
-    """`masked`, where each photo without a split has the one that the box labels give it."""
+def with_splits(masked: Dataset, boxed: Dataset, *, only_those: bool) -> Dataset:
+    """`masked` with the splits that the box labels give; `only_those` keeps just their photos."""
     splits = {photo.path: photo.split for photo in boxed.photos}
     return masked.with_photos(
-        replace(photo, split=photo.split or splits.get(photo.path)) for photo in masked.photos
+        replace(photo, split=photo.split or splits.get(photo.path))
+        for photo in masked.photos
+        if photo.path in splits or not only_those
     )

@@ -20,7 +20,7 @@ from detect.core.text import read_text
 from detect.formats import mask_pixels
 from detect.formats.mask_pixels import Values, value_of, value_text, values_in
 from detect.formats.pairing import MASK_SUFFIX, masks_among
-from detect.formats.raw import IGNORED, RawBox, RawPhoto, Reading, means_healthy
+from detect.formats.raw import IGNORED, RawBox, RawPhoto, Reading
 from detect.formats.shapes import Shape
 from detect.images import is_photo, read_mask
 
@@ -31,6 +31,7 @@ _VOID = {255, value_of("#e0e0c0")}  # VOC's border around objects, as an index a
 _NUMBERING_FOLDER = re.compile(
     r"(?i)segmentationobject(png)?|(masks?[-_ ])?instances?([-_ ]masks?)?"
 )
+_LEGEND_ROW = re.compile(r"(?m)^(?!# label:)(.+):(\d+),(\d+),(\d+):")
 _VOC_FOLDER = re.compile(r"(?i)segmentation(class|object).*")
 
 
@@ -49,7 +50,7 @@ def read(
     classes: Mapping[str, str] | None = None,
     organs: Collection[str] = (),
     *,
-    stop_early: bool = False,
+    beside_boxes: bool = False,
 ) -> Reading:
     """Read the masks among `files`.
 
@@ -57,7 +58,8 @@ def read(
         classes: the class of each value (`2`), colour (`#ff0000`) or of `all` others but 0.
             Without it, a legend beside the masks names them, or else their one value is `lesion`.
         organs: classes besides `leaf` and `fruit` that take in the lesions on them.
-        stop_early: raise `UnnamedValuesError` at once, without a full list of the values.
+        beside_boxes: only the outlines are wanted. Numbered masks then need no class names, and
+            `UnnamedValuesError` comes at once, without a full list of the values.
     """
     reading = Reading()
     if not (pairs := _pairs(files)):
@@ -67,13 +69,15 @@ def read(
     names = {value_of(text): name for text, name in stated.items()}
     if not classes:
         names = _legend(files)
+    if beside_boxes and not names and all(pair.numbers for pair in pairs):
+        others = "lesion"
     reader = _MaskReader(names, others, organs)
     for pair in pairs:
         path = pair.classes or pair.numbers
         assert path is not None
         with reading.collecting(path):
             reading.photos.append(reader.photo(path, pair))
-        if stop_early and reader.is_ambiguous:
+        if beside_boxes and reader.is_ambiguous:
             break
     reader.finish(path.parent, reading)
     return reading
@@ -108,7 +112,7 @@ class _MaskReader:
         self._masks_with.update(filter(None, values))
         photo = RawPhoto(
             path,
-            MASK_SUFFIX.sub("", path.stem) + ".jpg",
+            photo_stem(path) + ".jpg",
             size=(mask.shape[1], mask.shape[0]),
             sidecar=True,
             sideways_frame="stored",
@@ -122,7 +126,7 @@ class _MaskReader:
     def _name(self, value: int) -> str | None:
         unnamed = self.others or (None if self.names else "lesion")
         name = self.names.get(value, unnamed if value else None)
-        return None if not name or (means_healthy(name) and not self._is_organ(name)) else name
+        return None if not name or _is_background(name) else name
 
     def _is_organ(self, name: str) -> bool:
         return bool(organs_among([name], self.organs))
@@ -189,10 +193,16 @@ class _MaskReader:
                 f"{healthy if self._only_unnamed else ''}. Name each with `mask_classes`, as in "
                 f"{value_text(unnamed[0])}=leaf, {value_text(unnamed[0])}=background or all=lesion"
             )
+        if not values and reading.photos and not self.names:
+            reading.faults.append(f"{folder}: the masks are all black; lesions need another value")
         if self._specks:
             reading.notes.append(
                 f"{counted(self._specks, 'mask region')} under {_MIN_SIDE} px wide or high left out"
             )
+
+
+def photo_stem(mask: Path) -> str:
+    return MASK_SUFFIX.sub("", mask.stem)
 
 
 def _listed(values: Sequence[int]) -> str:
@@ -218,15 +228,24 @@ def _pairs(files: Sequence[Path]) -> list[_MaskPair]:
     return list(pairs.values())
 
 
+def _is_background(name: str) -> bool:
+    return name.strip("_ ").lower() == "background"
+
+
+def legend_classes(path: Path) -> list[str]:
+    """The names in a `labelmap.txt`, from the background's on."""
+    return [name for name, *_ in _LEGEND_ROW.findall(read_text(path))]
+
+
 def _legend(files: Sequence[Path]) -> dict[int, str]:
     """Classes by index and by colour, from CVAT's `labelmap.txt` or LabelMe's `class_names.txt`."""
     for path in files:
         if path.name == "class_names.txt":
             names = read_text(path).strip().splitlines()
-            if names and means_healthy(names[0]):
+            if names and _is_background(names[0]):
                 return {index: name.strip() for index, name in enumerate(names)}
         if path.name == LEGEND:
-            rows = re.findall(r"(?m)^(?!# label:)(.+):(\d+),(\d+),(\d+):", read_text(path))
+            rows = _LEGEND_ROW.findall(read_text(path))
             by_colour = {mask_pixels.colour_value(*map(int, rgb)): name for name, *rgb in rows}
-            return by_colour | {index: name for index, (name, *_) in enumerate(rows)}
+            return {index: name for index, (name, *_) in enumerate(rows)} | by_colour
     return {}

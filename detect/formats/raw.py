@@ -2,8 +2,9 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -31,6 +32,14 @@ class RawBox(NamedTuple):
     outline: Outline | None = None
 
 
+class Origin(IntEnum):
+    """Where a photo has labels of several origins, the highest counts."""
+
+    PRELABELS = 1
+    USER = 2
+    EDITS = 3
+
+
 @dataclass
 class RawPhoto:
     """The labels of one photo, read from the file `source`.
@@ -43,6 +52,8 @@ class RawPhoto:
         by_model: a pre-label that nobody has reviewed.
         tags: what the file says of the whole photo, such as LabelMe's flags.
         embedded: the file holds the photo too; this stores it, and returns its path.
+        path: the photo, where it is known without a search.
+        removed: the annotator took the photo's last box away, so it is unlabelled.
     """
 
     source: Path
@@ -58,6 +69,13 @@ class RawPhoto:
     coco_ids: CocoIds | None = None
     tags: Sequence[str] = ()
     embedded: Callable[[], Path] | None = None
+    path: Path | None = None
+    removed: bool = False
+    origin: Origin = Origin.USER
+
+    @property
+    def precedence(self) -> int:
+        return 0 if self.by_model else self.origin
 
 
 class SplitList(NamedTuple):
@@ -75,6 +93,16 @@ class Reading:
     split_lists: list[SplitList] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def has_outlines(self) -> bool:
+        return any(box.outline for photo in self.photos for box in photo.boxes)
+
+    def extend(self, other: "Reading") -> None:
+        self.photos += other.photos
+        self.classes += other.classes
+        self.faults += other.faults
+        self.notes += other.notes
 
     def collecting(self, path: Path, place: str = "") -> "_Collecting":
         """A context that records an error as a fault at `place` in `path`, and goes on."""
@@ -136,6 +164,21 @@ def is_set(flag: object) -> bool:
 
 def means_healthy(name: str) -> bool:
     return bool(_HEALTHY.fullmatch(name.strip()))
+
+
+def stated_splits(words: Collection[str], path: Path, reading: Reading) -> dict[str, str | None]:
+    """The split for each of the words that a file has for them. Unknown ones are reported."""
+    splits = {word: split_named(word) for word in words}
+    evaluation = {word for word in words if word.lower().startswith("eval")}
+    # `eval` is the test where another word already means validation.
+    if {splits[word] for word in splits.keys() - evaluation} & {"val", "test"} == {"val"}:
+        splits |= {word: "test" for word in evaluation if splits[word]}
+    if unknown := [word for word in words if not splits[word] and word not in ("", "default")]:
+        reading.notes.append(
+            f"{path}: the splits {', '.join(map(repr, sorted(unknown)[:10]))} are none of train, "
+            "val and test, so their photos are in no split"
+        )
+    return splits
 
 
 def stated_size(width: object, height: object) -> tuple[float, float] | None:

@@ -1,15 +1,29 @@
-"""Box tables: the CSV layouts of xml_to_csv and Roboflow, of MakeSense, and of keras-retinanet."""
+"""Box tables: the layouts of xml_to_csv, Roboflow, MakeSense, keras-retinanet and Open Images."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-from detect.core.dataset import Dataset, split_named
+from detect.core.dataset import Dataset
 from detect.core.errors import LesionError
+from detect.core.ledger import Ledger
+from detect.core.text import UnknownCodePageError, read_bytes
+from detect.formats import review
 from detect.formats.layout import copied_by_split, short_number
-from detect.formats.raw import Corners, RawBox, RawPhoto, Reading, split_in_name, stated_size
+from detect.formats.raw import (
+    Corners,
+    RawBox,
+    RawPhoto,
+    Reading,
+    is_set,
+    means_healthy,
+    split_in_name,
+    stated_size,
+    stated_splits,
+)
 from detect.formats.sheet import Sheet, read_sheet, unguarded, write_sheet
 from detect.images import is_photo
 
@@ -28,7 +42,9 @@ _SPELLINGS = {
         "height": "height imageheight",
         "score": "score confidence conf",
         "difficult": "difficult",
-        "split": "split",
+        "crowd": "isgroupof iscrowd",
+        "split": "split subset",
+        review.FIELD: review.FIELD,
     }.items()
     for spelling in spellings.split()
 }
@@ -36,6 +52,8 @@ FILENAME_SPELLINGS = [spelling for spelling, column in _SPELLINGS.items() if col
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _EXTENT = ("xmin", "ymin", "box_width", "box_height")
 _KERAS_RETINANET = ("filename", *_CORNERS, "class")
+_LARGEST_FRACTION = 1.5  # a box may hang over the edge
+_BOX_ROW = re.compile(rb"([,;\t|]\"?[-\d.]+\"?){4}|region_shape_attributes")
 _MAKESENSE = ("class", *_EXTENT, "filename", "width", "height")
 
 
@@ -56,7 +74,7 @@ def read_box_sheet(path: Path) -> Sheet | None:
 
 
 def box_columns(sheet: Sheet) -> tuple[Callable[[Sequence[str]], Any], bool]:
-    """What picks a row's four box cells, and whether those are corners rather than a corner and an extent."""
+    """What picks a row's four box cells, and whether those are corners rather than an extent."""
     by_corners = "xmax" in sheet.columns and "ymax" in sheet.columns
     return itemgetter(
         *(sheet.columns[name] for name in (_CORNERS if by_corners else _EXTENT))
@@ -77,39 +95,73 @@ def row_text(sheet: Sheet, cells: Sequence[str], column: str) -> str:
 
 
 def read(files: Sequence[Path]) -> Reading:
-    reading = Reading()
-    sheets = {}
+    reading, sheets, undecoded = Reading(), {}, []
     for path in files:
-        if path.suffix.lower() in (".csv", ".tsv"):
+        if path.name.lower().endswith((".csv", ".tsv")):
             with reading.collecting(path):
-                if sheet := read_box_sheet(path):
-                    sheets[path] = sheet
+                try:
+                    if sheet := read_box_sheet(path):
+                        sheets[path] = sheet
+                except UnknownCodePageError as error:
+                    undecoded.append((path, str(error)))
+    # A table about something else doesn't stop the labels from being read.
+    reading.faults += (fault for path, fault in undecoded if _BOX_ROW.search(read_bytes(path)))
+    is_scored = {path: _has_scores(sheet) for path, sheet in sheets.items()}
     for path, sheet in sheets.items():
-        if (
-            "score" not in sheet.columns or len(sheets) == 1
-        ):  # detections beside the labels are not truth
-            _read_rows(path, sheet, reading)
+        if not is_scored[path] or len(sheets) == 1:  # detections beside the labels are not truth
+            photos = _read_rows(path, sheet, reading)
+            if is_scored[path] and Ledger(path.parent).holds(path.name):  # as `predict` wrote it
+                for photo in photos:
+                    photo.by_model = True
+            reading.photos += photos
     return reading
 
 
-def _read_rows(path: Path, sheet: Sheet, reading: Reading) -> None:
+def _has_scores(sheet: Sheet) -> bool:
+    """Open Images gives its labels a confidence of 1."""
+    if "score" not in sheet.columns:
+        return False
+    return {row_text(sheet, cells, "score") for _, cells in sheet.rows} - {""} != {"1"}
+
+
+def _read_rows(path: Path, sheet: Sheet, reading: Reading) -> list[RawPhoto]:
     photos: dict[str, RawPhoto] = {}
+    marks: dict[str, set[str]] = defaultdict(set)
     box_cells, by_corners = box_columns(sheet)
+    flags = [flag for flag in ("difficult", "crowd") if flag in sheet.columns]
+    splits, file_split = {}, split_in_name(path.stem)
+    if "split" in sheet.columns:
+        words = {row_text(sheet, cells, "split") for _, cells in sheet.rows}
+        splits = stated_splits(words, path, reading)
     for line, cells in sheet.rows:
-        with reading.collecting(path, f"line {line}"):
+        place = f"line {line}"
+        with reading.collecting(path, place):
             if not (name := row_text(sheet, cells, "filename")):
                 raise ValueError("the photo's name is missing")
-            if name not in photos:
+            if not (photo := photos.get(name)):
                 sides = (row_text(sheet, cells, side) for side in ("width", "height"))
                 size = stated_size(*(side and sheet.number(side) for side in sides))
-                split = split_named(row_text(sheet, cells, "split")) or split_in_name(path.stem)
-                photos[name] = RawPhoto(path, name, size=size, split=split)
+                photos[name] = photo = RawPhoto(path, name, size=size)
+            if splits and (split := splits[row_text(sheet, cells, "split")]):
+                if photo.split not in (None, split):
+                    raise ValueError(f"{name} is in both {photo.split} and {split}; keep it in one")
+                photo.split = split
+            if review.FIELD in sheet.columns:
+                marks[name].add(row_text(sheet, cells, review.FIELD))
+            label = row_text(sheet, cells, "class")
             if corners := _row_box(sheet, box_cells(cells), by_corners):
-                difficult = row_text(sheet, cells, "difficult").lower() in ("1", "true", "yes")
-                photos[name].boxes.append(
-                    RawBox(corners, row_text(sheet, cells, "class"), f"line {line}", difficult)
-                )
-    reading.photos += photos.values()
+                set_flags = {flag: is_set(row_text(sheet, cells, flag)) for flag in flags}
+                photo.boxes.append(RawBox(corners, label, place, **set_flags))
+            elif label and not means_healthy(label):
+                raise ValueError(f"'{label}' has no box; a healthy photo's row has no class")
+    boxes = [box for photo in photos.values() for box in photo.boxes]
+    in_fractions = all(max(box.corners) <= _LARGEST_FRACTION for box in boxes)
+    for name, photo in photos.items():
+        photo.normalised = in_fractions
+        photo.split = photo.split or file_split
+        if len(marks.get(name, ())) == 1:
+            photo.by_model = review.is_unchanged(*marks[name], photo.boxes)
+    return list(photos.values())
 
 
 def _is_header(columns: Mapping[str, int]) -> bool:
@@ -135,8 +187,14 @@ def write(dataset: Dataset, folder: Path) -> None:
 
 
 def write_file(dataset: Dataset, path: Path) -> None:
-    with write_sheet(path, ("filename", "width", "height", "class", *_CORNERS)) as add_rows:
+    marked = any(photo.by_model for photo in dataset.photos)
+    header = ["filename", "width", "height", "class", *_CORNERS, *[review.FIELD] * marked]
+    with write_sheet(path, header) as add_rows:
         for photo in dataset.photos:
-            boxes = zip(photo.boxes.labels, photo.boxes.xyxy.tolist(), strict=True)
-            cells = [(label, *map(short_number, box)) for label, box in boxes] or [(None,) * 5]
-            add_rows((photo.name, *photo.size, *own) for own in cells)
+            corners = [list(map(short_number, box)) for box in photo.boxes.xyxy.tolist()]
+            boxes = list(zip(photo.boxes.labels, corners, strict=True))
+            mark = [review.checksum(boxes) if photo.by_model else None] if marked else []
+            add_rows(
+                (photo.name, *photo.size, label, *box, *mark)
+                for label, box in boxes or [(None, [None] * 4)]
+            )

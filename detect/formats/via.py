@@ -3,9 +3,11 @@
 import json
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from detect.core.text import UnknownCodePageError
 from detect.formats.raw import RawPhoto, Reading, label, number, split_in_name
 from detect.formats.shapes import Shape, corners_from_extent, ellipse, enclosing, polygon
 from detect.formats.sheet import read_sheet
@@ -29,10 +31,10 @@ def recognises(content: Any) -> bool:
 def read_document(path: Path, content: Any, reading: Reading) -> None:
     regions: list[tuple[str, str, Record, Record]] = []
     for record in _photos(content).values():
-        own = (
+        drawn = (
             record["regions"].values() if isinstance(record["regions"], dict) else record["regions"]
         )
-        for position, region in enumerate(own, 1):
+        for position, region in enumerate(drawn, 1):
             place = f"{record['filename']}, region {position}"
             regions.append(
                 (record["filename"], place, region["shape_attributes"], region["region_attributes"])
@@ -45,24 +47,24 @@ def read_document(path: Path, content: Any, reading: Reading) -> None:
 def read(files: Sequence[Path]) -> Reading:
     reading = Reading()
     for path in files:
-        if path.suffix.lower() == ".csv":
-            with reading.collecting(path):
-                if sheet := read_sheet(
-                    path, _COLUMNS, lambda columns: len(columns) == len(_COLUMNS)
-                ):
-                    names, regions = (
-                        [row_text(sheet, cells, "filename") for _, cells in sheet.rows],
-                        [],
-                    )
-                    for name, (line, cells) in zip(names, sheet.rows, strict=True):
-                        with reading.collecting(path, f"line {line}"):
-                            shape, attributes = (
-                                json.loads(row_text(sheet, cells, key) or "{}")
-                                for key in ("shape", "attributes")
-                            )
-                            regions += [(name, f"line {line}", shape, attributes)] if shape else []
-                    _add_photos(path, names, regions, reading)
+        if path.name.lower().endswith(".csv"):
+            # `table.read` reports a table that can't be decoded.
+            with reading.collecting(path), suppress(UnknownCodePageError):
+                _read_table(path, reading)
     return reading
+
+
+def _read_table(path: Path, reading: Reading) -> None:
+    if not (sheet := read_sheet(path, _COLUMNS, lambda columns: len(columns) == len(_COLUMNS))):
+        return
+    names = [row_text(sheet, cells, "filename") for _, cells in sheet.rows]
+    regions = []
+    for name, (line, cells) in zip(names, sheet.rows, strict=True):
+        with reading.collecting(path, f"line {line}"):
+            if shape := json.loads(row_text(sheet, cells, "shape") or "{}"):
+                attributes = json.loads(row_text(sheet, cells, "attributes") or "{}")
+                regions.append((name, f"line {line}", shape, attributes))
+    _add_photos(path, names, regions, reading)
 
 
 def _photos(content: Record) -> Record:
@@ -78,7 +80,8 @@ def _add_photos(
     usual = [key for name in _CLASS_ATTRIBUTES for key in keys if key.lower() == name]
     if len(keys) > 1 and not usual:
         raise ValueError(
-            f"any of the attributes {', '.join(keys)} may be the class; rename the right one to 'class'"
+            f"any of the attributes {', '.join(keys)} may be the class; "
+            "rename the right one to 'class'"
         )
     key = next(iter(usual or keys), None)
     for name, place, shape, attributes in regions:

@@ -14,7 +14,7 @@ from detect.core.errors import LesionError
 from detect.core.text import read_text
 from detect.formats import labelme_xml, shapes, voc_outlines
 from detect.formats.documents import Element
-from detect.formats.layout import copy_photos, short_number
+from detect.formats.layout import LabelFiles, short_number, write_with_sidecars
 from detect.formats.raw import (
     Corners,
     RawBox,
@@ -121,11 +121,19 @@ def image_sets(files: Sequence[Path], *, for_masks: bool = False) -> list[SplitL
 
 def write(dataset: Dataset, folder: Path) -> None:
     """Each photo with its XML beside it, as labelImg opens them."""
-    for photo, target in copy_photos(dataset, folder):
-        xml = folder / target.with_suffix(".xml")
-        xml.write_bytes(serialised(annotation(photo, target)))
-        if photo.boxes.outlined.any():
-            voc_outlines.path_for(xml).write_text(voc_outlines.text_of(photo.boxes, photo.size))
+    write_with_sidecars(
+        dataset,
+        folder,
+        lambda photo, target: label_files(photo, target, target.with_suffix(".xml")),
+    )
+
+
+def label_files(photo: Photo, name: PurePosixPath, xml: PurePosixPath) -> LabelFiles:
+    files = {xml: serialised(annotation(photo, name))}
+    if photo.boxes.outlined.any():
+        outlines = voc_outlines.text_of(photo.boxes, photo.size)
+        files[xml.with_suffix(voc_outlines.SUFFIX)] = outlines.encode()
+    return files
 
 
 def serialised(root: Element) -> bytes:

@@ -68,7 +68,7 @@ def test_a_sideways_size(tmp_path, box, more, box_frame, expected):
             ("spot", *expected)
         ]
     else:
-        with pytest.raises(LesionError, match="a.jpg.*--box-frame"):
+        with pytest.raises(LesionError, match="a.jpg.*box_frame"):
             load_dataset(tmp_path)
 
 

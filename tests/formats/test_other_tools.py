@@ -156,7 +156,7 @@ def test_masks(tmp_path, leaf, lesion, value):
             load_dataset(tmp_path)
     data = load_dataset(tmp_path, mask_classes=value and {value: "lesion"})
     assert content(data) == {"images/a.jpg": [("lesion", *BOX[1:])], "images/b.jpg": []}
-    assert "1 mask region under 3 px" in data.notes[0]
+    assert "1 mask region under 3 px" in data.notes[-1]
 
 
 def test_class_folders_have_no_boxes_and_are_not_taken_for_healthy(tmp_path):
