@@ -160,7 +160,7 @@ class _Job:
                     if prelabels:
                         prelabels.add(path, answer)
             if prelabels:
-                log.info("%s", prelabels.summary())
+                log.info("%s", prelabels.finish())
         gathered(None)
         return self._result_of(batch, csv=csv)
 

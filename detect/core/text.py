@@ -69,6 +69,6 @@ def decoded(path: Path, data: bytes, declared: str | None = None) -> str:
         pass
     raise UnknownCodePageError(
         f"{path}: its encoding is neither UTF-8 nor {stated or system}. Save it as UTF-8, or name "
-        f"its code page in the environment variable {CODE_PAGE_VARIABLE}, such as cp932 (Japanese), "
-        "cp949 (Korean), gbk (Chinese), cp1250 (Central European) or cp1251 (Cyrillic)"
+        f"its code page in the environment variable {CODE_PAGE_VARIABLE}, such as cp932 "
+        "(Japanese), cp949 (Korean), gbk (Chinese), cp1250 (Central European) or cp1251 (Cyrillic)"
     )

@@ -1,7 +1,7 @@
 """What a dataset holds, and all that is wrong with it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
@@ -10,18 +10,24 @@ import numpy as np
 from detect.core import geometry
 from detect.core.dataset import Dataset, Photo
 from detect.core.errors import counted
-from detect.data.duplicates import Hashes, copy_groups
+from detect.data.duplicates import Hashes, copy_groups, roboflow_original
+from detect.formats.messages import grouped
 
+Severity = Literal["error", "warning"]
 NO_SPLIT = "unsplit"
 _DOUBLED_IOU = 0.9
 
 
 @dataclass(frozen=True)
 class Problem:
-    """An error would stop training or falsify scores; a warning is worth a look."""
+    """An error would stop training or falsify scores; a warning is worth a look.
 
-    severity: Literal["error", "warning"]
+    Many of one kind are one problem, whose `message` shows the first few of its `cases`.
+    """
+
+    severity: Severity
     message: str
+    cases: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -29,9 +35,7 @@ class ClassSummary:
     name: str
     photos: dict[str, int]  # by split
     boxes: dict[str, int]
-    box_sides: tuple[
-        float, ...
-    ]  # the smallest, the median and the largest, as the square root of the area
+    box_sides: tuple[float, ...]  # the smallest, median and largest square root of an area
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,7 @@ class Check:
             "photos": self.photos,
             "healthy": self.healthy,
             "unlabelled": len(self.dataset.unlabelled),
+            "unreviewed": len(self.dataset.unreviewed),
             "photo_sizes": self.photo_sizes,
             "duplicates": self.duplicates,
             **{
@@ -80,24 +85,40 @@ class Check:
         }
 
 
-def check_dataset(dataset: Dataset, signatures: Hashes) -> Check:
+def check_dataset(dataset: Dataset, hashes: Hashes) -> Check:
+    groups = copy_groups(hashes, [roboflow_original(photo) for photo in dataset.photos])
     members = defaultdict(list)
-    for photo, group in zip(dataset.photos, copy_groups(signatures).tolist(), strict=True):
+    for photo, group in zip(dataset.photos, groups.tolist(), strict=True):
         members[group].append(photo)
-    duplicates = [photos for photos in members.values() if len(photos) > 1]
+    leaks = [photos for photos in members.values() if _span_splits(photos)]
+    # Roboflow's variants of a photo are meant to lie together in one split.
+    repeats = [
+        photos
+        for photos in members.values()
+        if not _span_splits(photos)
+        and len({roboflow_original(photo) or photo.name for photo in photos}) > 1
+    ]
     classes = _class_summaries(dataset)
-    problems = [Problem("error", message) for message in (*dataset.faults, *dataset.unreadable)]
-    problems += map(_copy_problem, duplicates)
-    warnings = (*dataset.notes, *_doubled_boxes(dataset), *_thin_classes(dataset, classes))
-    problems += (Problem("warning", message) for message in warnings)
+    errors = [
+        *dataset.faults,
+        *dataset.unreadable,
+        *(f"Copies of one photo in different splits: {_listed(photos)}" for photos in leaks),
+    ]
+    warnings = [
+        *(f"Copies of one photo: {_listed(photos)}" for photos in repeats),
+        *dataset.notes,
+        *_doubled_boxes(dataset),
+        *_thin_classes(dataset, classes),
+    ]
+    sizes = Counter("{}x{}".format(*photo.size) for photo in dataset.photos)
     return Check(
-        dataset,
-        _by_split(dataset, Counter(_split(photo) for photo in dataset.photos)),
-        _by_split(dataset, Counter(_split(photo) for photo in dataset.photos if not photo.classes)),
-        dict(Counter("{}x{}".format(*photo.size) for photo in dataset.photos).most_common()),
-        classes,
-        tuple(sorted(problems, key=lambda problem: problem.severity)),
-        tuple(tuple(photo.name for photo in photos) for photos in duplicates),
+        dataset=dataset,
+        photos=_by_split(dataset, Counter(map(_split, dataset.photos))),
+        healthy=_by_split(dataset, Counter(map(_split, dataset.healthy_photos))),
+        photo_sizes=dict(sizes.most_common()),
+        classes=classes,
+        problems=(*_problems("error", errors), *_problems("warning", warnings)),
+        duplicates=tuple(tuple(photo.name for photo in photos) for photos in (*leaks, *repeats)),
     )
 
 
@@ -105,11 +126,16 @@ def box_sides(dataset: Dataset) -> dict[str, list[float]]:
     """The square root of each box's area, by class."""
     sides: dict[str, list[float]] = {name: [] for name in dataset.classes}
     for photo in dataset.photos:
-        for label, side in zip(
-            photo.boxes.labels, np.sqrt(geometry.area(photo.boxes.xyxy)).tolist(), strict=True
-        ):
+        wanted = ~photo.boxes.crowd
+        roots = np.sqrt(geometry.area(photo.boxes.xyxy[wanted])).tolist()
+        for label, side in zip(photo.boxes.labels[wanted], roots, strict=True):
             sides[label].append(side)
     return sides
+
+
+def _problems(severity: Severity, messages: Iterable[str]) -> Iterator[Problem]:
+    for group in grouped(messages):
+        yield Problem(severity, group.text, cases=group.messages if len(group.messages) > 1 else ())
 
 
 def _split(photo: Photo) -> str:
@@ -124,33 +150,37 @@ def _by_split(dataset: Dataset, counts: Mapping[str, int]) -> dict[str, int]:
 def _class_summaries(dataset: Dataset) -> tuple[ClassSummary, ...]:
     photos = Counter((name, _split(photo)) for photo in dataset.photos for name in photo.classes)
     boxes = Counter(
-        (name, _split(photo)) for photo in dataset.photos for name in photo.boxes.labels
+        (name, _split(photo))
+        for photo in dataset.photos
+        for name in photo.boxes.labels[~photo.boxes.crowd]
     )
     splits = list(_by_split(dataset, {}))
     return tuple(
         ClassSummary(
-            name,
-            {split: photos[name, split] for split in splits},
-            {split: boxes[name, split] for split in splits},
-            tuple(np.percentile(sides, [0, 50, 100]).round(1).tolist()) if sides else (),
+            name=name,
+            photos={split: photos[name, split] for split in splits},
+            boxes={split: boxes[name, split] for split in splits},
+            box_sides=tuple(np.percentile(sides, [0, 50, 100]).round(1).tolist()) if sides else (),
         )
         for name, sides in box_sides(dataset).items()
     )
 
 
-def _copy_problem(photos: list[Photo]) -> Problem:
-    splits = {photo.split for photo in photos} - {None}
-    names = ", ".join(photo.name + (f" ({photo.split})" if photo.split else "") for photo in photos)
-    if len(splits) > 1:
-        return Problem("error", f"Copies of one photo in different splits: {names}")
-    return Problem("warning", f"Copies of one photo: {names}")
+def _span_splits(photos: list[Photo]) -> bool:
+    return len({photo.split for photo in photos} - {None}) > 1
+
+
+def _listed(photos: list[Photo]) -> str:
+    return ", ".join(photo.name + (f" ({photo.split})" if photo.split else "") for photo in photos)
 
 
 def _doubled_boxes(dataset: Dataset) -> Iterator[str]:
+    organs = dataset.organs
     for photo in dataset.photos:
         if len(photo.boxes) < 2:
             continue
         order = np.argsort(photo.boxes.xyxy[:, 0], kind="stable")
+        order = order[~photo.boxes.crowd[order]]
         boxes, labels = photo.boxes.xyxy[order], photo.boxes.labels[order]
         # Boxes this alike start almost together, so each is compared with its next neighbours only.
         reach = boxes[:, 0] + (boxes[:, 2] - boxes[:, 0]) * (1 - _DOUBLED_IOU)
@@ -158,9 +188,12 @@ def _doubled_boxes(dataset: Dataset) -> Iterator[str]:
             if not (boxes[step:, 0] <= reach[:-step]).any():
                 break
             for row in np.flatnonzero(geometry.iou(boxes[:-step], boxes[step:]) >= _DOUBLED_IOU):
+                if (labels[row] in organs) != (labels[row + step] in organs):
+                    continue  # a lesion may cover its whole leaf
                 classes = " and ".join(dict.fromkeys(map(repr, (labels[row], labels[row + step]))))
                 at = ", ".join(f"{value:.0f}" for value in boxes[row])
-                yield f"{photo.source}: two boxes ({classes}) on one lesion of {photo.name}, at {at}"
+                place = f"{photo.name}, at {at}"
+                yield f"{photo.source}: two boxes ({classes}) on one lesion of {place}"
 
 
 def _thin_classes(dataset: Dataset, classes: tuple[ClassSummary, ...]) -> Iterator[str]:

@@ -187,7 +187,7 @@ class _MaskReader:
                 "as where masks number them"
             )
         if unnamed:
-            healthy = f", so {counted(self._only_unnamed, 'photo')} with no other count as healthy"
+            healthy = f", which makes {counted(self._only_unnamed, 'photo')} healthy"
             reading.notes.append(
                 f"The mask values {_listed(unnamed)} have no class and are read as background"
                 f"{healthy if self._only_unnamed else ''}. Name each with `mask_classes`, as in "

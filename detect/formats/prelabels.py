@@ -66,7 +66,8 @@ class Prelabels:
         boxes = Boxes(corners, detections.labels, outlines=detections.outlines)
         photo = Photo(str(name), path, read_frame(path).size, boxes, by_model=True)
         files = {} if self.format in _SHARED_FILES else self._files(photo, name)
-        beside = (path.with_suffix(suffix) for suffix in (".xml", ".txt", ".json"))
+        suffixes = (".xml", ".txt", ".json") if self.format == "labelme" else (".xml", ".txt")
+        beside = (path.with_suffix(suffix) for suffix in suffixes)
         if any(map(Path.exists, beside)) or any(self._claim.is_users(str(file)) for file in files):
             self.passed += 1
             return
@@ -91,8 +92,6 @@ class Prelabels:
         self._claim.close()
         passed = f"; {counted(self.passed, 'photo')} already had labels" if self.passed else ""
         return f"Pre-labels for {counted(self.written, 'photo')} in {self.folder}{passed}"
-
-    summary = finish
 
     def _files(self, photo: Photo, name: PurePosixPath) -> LabelFiles:
         has_namesake = self._stems[_stem_key(photo.name)] > 1 or name.stem.lower() == "classes"

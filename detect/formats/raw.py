@@ -21,7 +21,7 @@ _HEALTHY = re.compile(
 
 
 class RawBox(NamedTuple):
-    """One entry of a label file, in that file's own frame and units. `Boxes` are made from these."""
+    """One entry of a label file, in that file's frame and units. `Boxes` are made from these."""
 
     corners: Corners
     label: str

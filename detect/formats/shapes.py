@@ -45,7 +45,10 @@ def corners_from_centre(x: float, y: float, width: float, height: float) -> Corn
 
 def enclosing(coordinates: Iterable[object]) -> Corners:
     """The box around the points `x1, y1, x2, y2, ...`."""
-    values = [number(value) for value in coordinates]
+    return _around([number(value) for value in coordinates])
+
+
+def _around(values: Sequence[float]) -> Corners:
     if len(values) < 2:
         raise ValueError("a shape has no points")
     return min(values[0::2]), min(values[1::2]), max(values[0::2]), max(values[1::2])
@@ -54,10 +57,15 @@ def enclosing(coordinates: Iterable[object]) -> Corners:
 def polygon(coordinates: Iterable[object]) -> Shape:
     """The polygon `x1, y1, x2, y2, ...`. One that is only its box has no outline."""
     values = [number(value) for value in coordinates]
+    corners = _around(values)
     if len(values) < 6 or len(values) % 2:
-        return Shape(enclosing(values))
+        return Shape(corners)
+    xs, ys = values[0::2], values[1::2]
+    # Exports hold rectangles by the ten thousand, and most need no closer look.
+    if len(xs) <= 5 and len({*xs}) == len({*ys}) == 2 and len({*zip(xs, ys, strict=True)}) == 4:
+        return Shape(corners)
     outline = Outline([values])
-    return Shape(enclosing(values), None if outline.is_rectangle else outline)
+    return Shape(corners, None if outline.is_rectangle else outline)
 
 
 def polygon_points(outline: Outline) -> Floats:

@@ -154,6 +154,8 @@ def _read_rows(path: Path, sheet: Sheet, reading: Reading) -> list[RawPhoto]:
                 photo.boxes.append(RawBox(corners, label, place, **set_flags))
             elif label and not means_healthy(label):
                 raise ValueError(f"'{label}' has no box; a healthy photo's row has no class")
+            elif line in sheet.short_lines and not _is_only_trimmed(sheet, cells):
+                raise ValueError("the row is cut short; a healthy photo's has empty box cells")
     boxes = [box for photo in photos.values() for box in photo.boxes]
     in_fractions = all(max(box.corners) <= _LARGEST_FRACTION for box in boxes)
     for name, photo in photos.items():
@@ -162,6 +164,17 @@ def _read_rows(path: Path, sheet: Sheet, reading: Reading) -> list[RawPhoto]:
         if len(marks.get(name, ())) == 1:
             photo.by_model = review.is_unchanged(*marks[name], photo.boxes)
     return list(photos.values())
+
+
+def _is_only_trimmed(sheet: Sheet, cells: Sequence[str]) -> bool:
+    """Whether a short row is a healthy photo's, whose last, empty cells a spreadsheet left out.
+
+    Excel does that to 16 rows at a time, so a lone short row after full ones was cut.
+    """
+    sides = [side for side in ("width", "height") if side in sheet.columns]
+    is_last = cells is sheet.rows[-1][1]
+    is_lone = len(sheet.short_lines) == 1 and len(sheet.rows) > 1
+    return all(row_text(sheet, cells, side) for side in sides) and not (is_last and is_lone)
 
 
 def _is_header(columns: Mapping[str, int]) -> bool:

@@ -110,7 +110,7 @@ class _ClassLists:
             for path in sorted(self._by_folder.get(above, []), key=lambda path: not _is_yaml(path))
         ]
         paths = [self._data_yaml, *paths] if self._data_yaml else paths
-        lists = ((path, names) for path in paths if (names := _class_names(path)) is not None)
+        lists = ((path, named) for path in paths if (named := _class_names(path)) is not None)
         if not (nearest := next(lists, None)):
             raise ValueError(
                 "YOLO labels have no class names. "

@@ -193,7 +193,7 @@ def check_text(result: Check) -> str:
             )
         )
     errors = sum(problem.severity == "error" for problem in result.problems)
-    lines = [f"{problem.severity}: {problem.message}" for problem in result.problems]
+    lines = [f"{problem.severity}: {as_typed(problem.message)}" for problem in result.problems]
     sections.append(
         "\n".join(
             [*lines, f"{counted(errors, 'error')}, {counted(len(lines) - errors, 'warning')}"]

@@ -83,7 +83,7 @@ def test_a_model_ranks_missed_and_mislabelled_boxes(leaves, model, tmp_path):
     )
     write(labels, "\n".join(rows))
     suspects = detect.check(labels, model, out=tmp_path / "out").suspects
-    assert {(own.kind, own.photo) for own in suspects[:2]} == expected
+    assert {(item.kind, item.photo) for item in suspects[:2]} == expected
 
 
 def test_evaluate_knows_turned_copies_of_training_photos(leaves, model, tmp_path):

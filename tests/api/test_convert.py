@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from PIL import Image
 
@@ -28,7 +28,7 @@ boxes = st.lists(st.tuples(st.sampled_from(NAMES), sides, sides, st.booleans()),
 names = st.sampled_from(["a.jpg", "b.png", "plot 1/a.jpg", "plot 2/a.jpg", "잎 é.JPG", "=x.y.jpg"])
 
 
-@pytest.mark.parametrize("format", ["voc", "csv", "yolo", "coco"])
+@pytest.mark.parametrize("format", ["voc", "csv", "yolo", "coco", "labelme"])
 @given(
     st.dictionaries(
         names,
@@ -39,30 +39,32 @@ names = st.sampled_from(["a.jpg", "b.png", "plot 1/a.jpg", "plot 2/a.jpg", "잎 
 )
 def test_write_then_read_gives_the_same_dataset(tmp_path_factory, format, records, with_splits):
     root, photos = tmp_path_factory.mktemp("round"), []
-    for name, (own, split, orientation) in records.items():
+    for name, (drawn, split, orientation) in records.items():
         path = photo(root / "in" / name, (100, 80), orientation)
         flags = {
             "difficult" if format == "voc" else "crowd": [
-                flag and format in ("voc", "coco") for *_, flag in own
+                flag and format in ("voc", "coco") for *_, flag in drawn
             ]
         }
         truth = Boxes(
-            [(xs[0], ys[0], xs[1], ys[1]) for _, xs, ys, _ in own],
-            [label for label, *_ in own],
+            [(xs[0], ys[0], xs[1], ys[1]) for _, xs, ys, _ in drawn],
+            [label for label, *_ in drawn],
             **flags,
         )
         photos.append(
             Photo(name, path, detect.read_photo(path)[1], truth, split if with_splits else None)
         )
-    data = Dataset(
-        root / "in", tuple(sorted({name for own in photos for name in own.classes})), tuple(photos)
-    )
+    classes = sorted({name for record in photos for name in record.boxes.labels})
+    data = Dataset(root / "in", tuple(classes), tuple(photos))
+    # A table whose boxes all lie in the photo's first pixel is read as fractions.
+    in_first_pixel = [(record.boxes.xyxy < 2).all() for record in photos if record.boxes]
+    assume(format != "csv" or not any(in_first_pixel))
     (root / "out").mkdir()
     assert not detect.convert(data, root / "out", format).notes
 
     back = detect.load_dataset(root / "out")
     assert (back.format, back.classes, len(back)) == (format, data.classes, len(data))
-    by_content = {own.path.read_bytes(): own for own in back.photos}
+    by_content = {item.path.read_bytes(): item for item in back.photos}
     for before in photos:
         after = by_content[before.path.read_bytes()]
         assert (after.name.endswith(before.name), after.size, after.split) == (
@@ -111,7 +113,7 @@ def test_pascal_voc_tools_reads_our_voc(data, tmp_path):
         100,
         80,
     )
-    assert [(own.name, own.bndbox.ymin, own.bndbox.xmax) for own in annotation.object] == [
+    assert [(item.name, item.bndbox.ymin, item.bndbox.xmax) for item in annotation.object] == [
         ("탄저병 & co", 20, 30),
         ("spot", 2, 30),
     ]
@@ -122,7 +124,9 @@ def test_pycocotools_reads_our_coco_and_losses_are_said(data, tmp_path):
 
     written = detect.convert(data, tmp_path / "out.json", "coco")
     coco = COCO(written.path)
-    assert [(coco.cats[own["category_id"]]["name"], own["bbox"]) for own in coco.imgToAnns[1]] == [
+    assert [
+        (coco.cats[item["category_id"]]["name"], item["bbox"]) for item in coco.imgToAnns[1]
+    ] == [
         ("탄저병 & co", [10, 20, 20, 20]),
         ("spot", [1.5, 2, 28.5, 38]),
     ]
@@ -172,9 +176,8 @@ def plots(tmp_path_factory):
     folder, rows = tmp_path_factory.mktemp("plots"), ["filename,class,xmin,ymin,xmax,ymax,plot"]
     for plot, number in np.ndindex(20, 3):
         photo(folder / (name := f"p{plot}/p{plot}_{number}.jpg"))
-        rows.append(
-            f"{name},{'spot,1,1,9,9' if plot < 12 else 'rust,1,1,9,9' if plot < 16 else ',,,,'},{plot}"
-        )
+        cells = "spot,1,1,9,9" if plot < 12 else "rust,1,1,9,9" if plot < 16 else ",,,,"
+        rows.append(f"{name},{cells},{plot}")
     write(folder / "labels.csv", "\n".join(rows))
     write(
         folder / "leaves.csv",

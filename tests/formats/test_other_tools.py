@@ -46,7 +46,8 @@ def test_labelme_shapes(read):
 def test_cvat_shapes(read):
     text = """<annotations><image name="a.jpg" width="100" height="80">
         <box label="spot" xtl="10" ytl="20" xbr="30" ybr="40"/><tag label="sunny"/>
-        <polygon label="spot" points="10,30;20,20;30,40"/><mask label="spot" left="10" top="20" width="20" height="20"/>
+        <polygon label="spot" points="10,30;20,20;30,40"/>
+        <mask label="spot" left="10" top="20" width="20" height="20"/>
         <box label="turned" xtl="10" ytl="25" xbr="30" ybr="35" rotation="90"/>
         <ellipse label="turned" cx="20" cy="30" rx="10" ry="5" rotation="90"/>
         </image><image name="b.jpg" width="100" height="80"/></annotations>"""

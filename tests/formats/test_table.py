@@ -35,7 +35,8 @@ def folder(tmp_path):
         "Trial 2026,,,\n\n" + CLEAN.replace("\n", "\n,,,,,,,\n"),
         "sep=;\n" + CLEAN.replace(",", ";"),
         CLEAN + HEADER,
-        "Note,YMax,XMax,YMin,X Min,Class,File Name\nx,40,30,20,10.5,brûlure précoce,a.jpg\nx,,,,,,b.jpg",
+        "Note,YMax,XMax,YMin,X Min,Class,File Name\n"
+        "x,40,30,20,10.5,brûlure précoce,a.jpg\nx,,,,,,b.jpg",
         "a.jpg,10.5,20,30,40,brûlure précoce\nb.jpg,,,,,\n",
     ],
 )
