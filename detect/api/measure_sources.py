@@ -79,7 +79,7 @@ class _FromModel:
         )
 
     def trained_on(self, paths: Sequence[Path]) -> list[Path]:
-        known = self._model.info.photos.get("train")
+        known = self._model.info.trained_on
         if not (known and paths):
             return []
         photos = tuple(Photo(str(path), path, (0, 0), Boxes()) for path in paths)

@@ -51,7 +51,7 @@ class LeafFinder:
         long, short = (math.ceil(side * zoom / 32) * 32 for side in shape)
         if views.size[0] >= views.size[1]:
             return self._run(views.whole((long, short))).rescaled((long, short), views.size)
-        lying = np.asarray(cv2.transpose(views.whole((short, long))))
+        lying = np.asarray(cv2.transpose(views.whole((short, long))), np.uint8)
         upright = self._run(lying).transformed([[0, 1], [1, 0]])
         return upright.rescaled((short, long), views.size)
 
@@ -65,7 +65,7 @@ class LeafFinder:
         step = (shown[2:] - shown[:2]) / size_of(view)
         found = self._run(view).transformed(np.diag(step), shown[:2])
         overlaps = geometry.iou(found.xyxy, box)
-        return found[overlaps.argmax()] if overlaps.max(initial=0) > _SAME_LEAF_IOU else leaf
+        return found[int(overlaps.argmax())] if overlaps.max(initial=0) > _SAME_LEAF_IOU else leaf
 
     def _run(self, pixels: Pixels) -> Detections:
         found: Detections = self.runtime.run([pixels], self.threshold)[0]

@@ -156,7 +156,7 @@ class LeafSearch:
         zooms = np.minimum(self.scale.typical / sizes, _MOST_ENLARGED)
         if not is_usual.all():
             self.views.copy(zooms[~is_usual].max())  # one decoding for all
-        parts = [self._on_leaf(row, zooms[row]) for row in np.flatnonzero(~is_usual)]
+        parts = [self._on_leaf(row, zooms[row]) for row in np.flatnonzero(~is_usual).tolist()]
         if is_usual.any() or not self.scale.only_on_leaves:
             found = plain_pass()
             if is_usual.all() and not self.scale.only_on_leaves:
@@ -213,7 +213,7 @@ def _laid_on(backdrop: Colour, crop: Pixels, leaf: Outline) -> Pixels:
 def _detect_padded(detect: Callable[[Pixels], Detections], crop: Pixels) -> Detections:
     """Detections in the crop's pixels. It runs lying down, and padded to one of a few shapes."""
     if crop.shape[0] > crop.shape[1]:
-        lying = np.asarray(cv2.transpose(crop))
+        lying = np.asarray(cv2.transpose(crop), np.uint8)
         return _detect_padded(detect, lying).transformed([[0, 1], [1, 0]])
     width, height = size = size_of(crop)
     wanted = _input_shape(size)
@@ -221,7 +221,8 @@ def _detect_padded(detect: Callable[[Pixels], Detections], crop: Pixels) -> Dete
         crop, 0, wanted[1] - height, 0, wanted[0] - width, cv2.BORDER_REPLICATE
     )
     found = detect(np.asarray(padded))
-    return found[(geometry.centres(found.xyxy) < size).all(axis=1)].clipped(size)
+    x, y = geometry.centres(found.xyxy).T
+    return found[(x < width) & (y < height)].clipped(size)
 
 
 def _input_shape(size: Size) -> Size:

@@ -46,7 +46,8 @@ def measure_with(
 ) -> Measurement:
     """Measure what `model` finds. `found` are its rows for the photo, if those are at hand."""
     if found is None:
-        found = model.predict(photo, min_score=min_score, tile=tile).detections
+        task = model.task.with_min_score(min_score)
+        found = task.kept(model.run([photo], tile=tile, outlines_from=task.threshold)[0])
     info = model.info
     if not info.counts_lesions or (info.classes and not model.task.counted_classes):
         return unmeasured(photo, NOT_LESIONS)
@@ -96,7 +97,7 @@ def unmeasured(photo: Source, reason: str) -> Measurement:
 
 def require_learnt(model: Model) -> None:
     """Refuse a model that found nothing in validation: it would call every leaf healthy."""
-    if model.info.training.get("val_ap50") == 0:
+    if model.info.found_nothing:
         raise LesionError(
             f"{model.path or 'This model'}: found no lesion on its validation photos (AP50 0), "
             "so it would call every leaf healthy; train it for longer, or on more photos"

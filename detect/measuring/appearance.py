@@ -60,8 +60,8 @@ def summarised(examples: Sequence[Floats]) -> tuple[float, ...]:
         _distance(row, *_fitted(np.delete(table, number, axis=0)))
         for number, row in enumerate(table if len(table) > 1 else ())
     ]
-    radius = _LEEWAY * np.quantile(distances or [0], _SHARE_WITHIN)
-    radius = max(float(radius), np.sqrt(len(mean)))
+    usual = float(np.quantile(distances or [0], _SHARE_WITHIN))
+    radius = max(_LEEWAY * usual, len(mean) ** 0.5)
     return tuple(np.concatenate([mean, whitening.ravel() / radius]).round(5).tolist())
 
 

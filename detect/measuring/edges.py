@@ -40,7 +40,7 @@ def snapped(pixels: Pixels, size: Size, leaves: Sequence[Outline]) -> list[Outli
         extent = geometry.rescaled(np.array(window, float), size_of(pixels), size)
         step = (extent[2:] - extent[:2]) / size_of(crop)
         to_crop = np.diag(1 / step), -extent[:2] / step
-        near = np.flatnonzero(geometry.intersection(extent, boxes) > 0)
+        near = np.flatnonzero(geometry.intersection(extent, boxes) > 0).tolist()
         others = (leaves[other].transformed(*to_crop) for other in near if other != row)
         whole = (0, 0, *size_of(crop))
         coarse = masks.filled(leaf.transformed(*to_crop).mask(whole))
@@ -99,7 +99,7 @@ def _holes(crop: Pixels, blade: Flags, ring: Flags) -> Flags:
     # Glare fades into the tissue, so little of it has the background's very colour.
     is_hole = (middle_areas > 0.3 * areas) & (areas > _LEAST_HOLE * blade.sum())
     is_hole[0] = False
-    return np.asarray(is_hole[numbers])
+    return np.asarray(is_hole[np.asarray(numbers, np.int32)])
 
 
 def _depth(mask: Flags) -> Values:

@@ -69,7 +69,7 @@ def reasons_to_leave_out(pixels: Pixels, size: Size, leaves: Sequence[Outline]) 
 
 def _inspected(pixels: Pixels, leaf: Outline, covered: geometry.Flags) -> tuple[float, float]:
     """How sharp a leaf is, and the share of its edge at which another leaf begins."""
-    gap = 2 + round(0.03 * np.sqrt(geometry.area(leaf.bounds)))
+    gap = 2 + round(0.03 * float(geometry.area(leaf.bounds)) ** 0.5)
     window = geometry.window_around(leaf.bounds, size_of(pixels), margin=gap)
     mask = masks.filled(leaf.mask(window))
     distance = cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, 3)

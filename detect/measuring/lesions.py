@@ -77,7 +77,7 @@ def _evidence(pixels: Pixels, boxes: Floats, off_leaf: Flags) -> tuple[masks.Val
         colours = masks.colour_bins(pixels[inside])
         middles.append(colours[_radii(colours.shape) <= 1])
     for box in boxes:
-        around = region(_window(box, size, margin=2 + 0.3 * np.sqrt(geometry.area(box))))
+        around = region(_window(box, size, margin=2 + 0.3 * float(geometry.area(box)) ** 0.5))
         colours = masks.colour_bins(pixels[around])
         tissue.append(colours[~boxed[around] & ~off_leaf[around]])
         background.append(colours[~boxed[around] & off_leaf[around]])

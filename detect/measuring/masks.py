@@ -53,8 +53,8 @@ def filled(mask: Flags) -> Flags:
 
 def colour_bins(pixels: Pixels) -> Bins:
     """Each pixel's cell in a histogram of CIELAB colours."""
-    lab = cv2.cvtColor(pixels, cv2.COLOR_RGB2LAB)
-    lightness, a, b = cv2.split(lab)
+    lab = np.asarray(cv2.cvtColor(pixels, cv2.COLOR_RGB2LAB), np.uint8)
+    lightness, a, b = np.moveaxis(lab, 2, 0)
     chroma_bin = ((np.arange(256, dtype=np.int32) - 80) // 2).clip(0, _BINS[1] - 1)
     coarse = (lightness // 16).astype(np.int32) * _BINS[1] + chroma_bin.take(a)
     return np.asarray(coarse * _BINS[2] + chroma_bin.take(b), np.int32)

@@ -75,7 +75,7 @@ def _coloured(pixels: Pixels) -> Flags:
     """The pixels whose tint differs from that of the photo's rim."""
     lightness, tint = tints(np.asarray(cv2.GaussianBlur(pixels, (0, 0), 1)))
     rim = np.ones(lightness.shape, bool)
-    down, across = (max(1, round(side * _RIM)) for side in rim.shape)
+    down, across = (max(1, round(side * _RIM)) for side in pixels.shape[:2])
     rim[down:-down, across:-across] = False
     background = np.median(tint[rim], axis=0)
     if background[0] < -0.06 and background[1] > 0.1:
