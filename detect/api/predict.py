@@ -56,7 +56,7 @@ def predict(
         tile: for photos that show far more than the training photos did: the side, in pixels, of
             a square that shows about as much as one of those.
         masks: also write `masks/NAME.png`, a 16-bit map of each detection's row among its photo's.
-        labels: `voc`, `yolo`, `coco`, `labelme` or `masks`, to write pre-labels into `labels/`.
+        labels: `voc`, `yolo`, `coco`, `csv`, `labelme` or `masks`, for pre-labels in `labels/`.
         seconds: how much of a video or camera to take.
         keep: hold each photo's `Prediction` in the result. Turn it off for very many photos.
     """

@@ -31,7 +31,7 @@ def predict(
         bool, Option("--masks", help="Also write a map of each photo's detections, into DIR/masks.")
     ] = False,
     labels: Annotated[
-        Literal["voc", "yolo", "coco", "labelme", "masks"] | None,
+        Literal["voc", "yolo", "coco", "csv", "labelme", "masks"] | None,
         Option(help="Also write pre-labels, into DIR/labels."),
     ] = None,
     seconds: Annotated[
