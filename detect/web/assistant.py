@@ -1,178 +1,211 @@
-"""The annotator's model: suggestions, how unsure it is of each photo, and training it anew in the background."""
+"""The annotator's model: its suggestions, its doubts, its answer to a click, and training it anew."""
 
-import os
-import subprocess
-import sys
+import secrets
 import threading
-import time
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import psutil
 
+from detect.config import Config
 from detect.core.errors import LesionError
-from detect.core.folders import make_output_folder
+from detect.core.geometry import Floats
 from detect.core.instances import Detections
+from detect.core.outline import Outline
 from detect.core.paths import first_free_path
-from detect.core.text import read_text
-from detect.formats.sheet import write_sheet
-from detect.images import UnreadablePhotoError
+from detect.formats.voc_editing import rings_of
+from detect.web.background import Training
+from detect.web.records import Trained
 from detect.web.workspace import Workspace
 
 if TYPE_CHECKING:
+    from detect.inference.loading import ModelLike
+    from detect.inference.picking import Picker
     from detect.inference.predictor import Model
 
+SHIPPED = "lesions"
 _LOWEST_SCORE, _MOST_SUGGESTIONS = 0.03, 2000
 _FEWEST_PHOTOS = 3
-_LOW_PRIORITY = getattr(
-    psutil, "BELOW_NORMAL_PRIORITY_CLASS", 10
-)  # Windows' name, or a POSIX niceness
+_MOST_DOUBTS = 5  # of a photo's boxes count towards its doubt
 
 
 class Assistant:
-    """`generation` counts the models that it has had. `message` is the latest news for the page."""
+    """`worker` is the module that trains, and `config` what it fits if it isn't to go on from a model.
 
-    def __init__(self, workspace: Workspace, config: str, tile: int | None, device: str) -> None:
-        self.workspace, self.config, self.tile, self.device = workspace, config, tile, device
+    `message` is the latest news for the page.
+    """
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        worker: str,
+        config: Config | None = None,
+        tile: int | None = None,
+        device: str = "auto",
+    ) -> None:
+        self._workspace, self._worker, self._config = workspace, worker, config
+        self._base: str | Path = SHIPPED
+        self._tile, self._device = tile, device
+        self._trained = workspace.records / "model.json"
         self.model: Model | None = None
-        self.generation, self.message = 0, ""
-        self.doubts: dict[int, float] = {}
+        self.doubts: dict[str, float] = {}
+        self.message, self.failed = "", False
+        self._name, self._id = "", ""
+        self._training: Training | None = None
         self._candidates = lru_cache(64)(self._detect)
-        self._ranked_generation = 0
-        self._training: subprocess.Popen[bytes] | None = None
-        self._span = 0.0, 1.0  # when training began, and its seconds
-        self._starting, self._closed = threading.Lock(), threading.Event()
+        self._pickers = lru_cache(2)(self._new_picker)
+        self._loaded, self._closed = threading.Event(), threading.Event()
+        self._starting, self._picking, self._ranking = (threading.Lock() for _ in range(3))
 
-    def load(self, model: Any) -> None:
-        from detect.inference.loading import (
-            as_detector,
-        )  # without a model, the page needn't wait for the runtimes
+    def load(self, model: "ModelLike") -> "Model":
+        from detect.inference.loading import as_detector  # the page needn't wait for the runtimes
 
-        self.model, self.doubts = as_detector(model, self.device), {}
-        self.generation += 1
+        opened = as_detector(model, self._device)
+        is_named = isinstance(model, str | Path)
+        self._name = str(model) if is_named else opened.name
+        self.model, self.doubts, self._id = opened, {}, secrets.token_hex(8)
+        self._loaded.set()
+        return opened
+
+    def load_given(self, model: "ModelLike") -> "Model":
+        """The user's choice. Training goes on from it, if it is a network of ours."""
+        opened = self.load(model)
+        if opened.path and opened.path.suffix == ".safetensors" and opened.info.has_network:
+            self._base = opened.path.absolute()
+        return opened
+
+    def load_default(self) -> None:
+        """The model that was last trained for this folder, else the shipped one."""
+        try:
+            if run := Trained.load(self._trained).run:
+                self.load(Path(run))
+        except LesionError as error:
+            self._tell(f"The model that was trained here can't be used. {error}", failed=True)
+        try:
+            if self.model is None:
+                self.load(SHIPPED)
+        except LesionError as error:
+            self._tell(str(error), failed=True)
+        finally:
+            self._loaded.set()
 
     def status(self) -> dict[str, Any]:
+        model, training = self.model, self._training
+        lesion_classes = set(model.classes) - set(model.info.organs) if model else set()
         return {
-            "generation": self.generation,
-            "classes": self.model.classes if self.model else (),
-            "threshold": self.model.score_threshold if self.model else None,
-            "training": self._training
-            and min((time.monotonic() - self._span[0]) / self._span[1], 0.99),
-            "ranked": len(self.doubts),
+            "id": self._id,
+            "name": self._name,
+            "loading": not self._loaded.is_set(),
+            "threshold": model.score_threshold if model else 0.5,
+            "tells_classes": len(lesion_classes) != 1,
+            "training": training and training.status(),
             "message": self.message,
+            "failed": self.failed,
         }
 
-    def suggestions(self, number: int) -> list[dict[str, Any]]:
+    def suggestions(self, key: str) -> list[dict[str, Any]]:
         if self.model is None:
             return []
-        path = self.workspace.photos[number]
-        found = self._candidates(self.model, path, path.exists() and path.stat().st_mtime_ns)
-        rows = zip(
-            found.xyxy.round().tolist(), found.labels, found.scores.round(3).tolist(), strict=True
-        )
-        return [{"corners": box, "label": label, "score": score} for box, label, score in rows][
-            :_MOST_SUGGESTIONS
+        found = self._candidates(self.model, *self._photo(key))[:_MOST_SUGGESTIONS]
+        scores = found.scores.round(3).tolist()
+        return [
+            _for_page(found.xyxy[row], found.outlines[row]) | {"label": label, "score": score}
+            for row, (label, score) in enumerate(zip(found.labels, scores, strict=True))
         ]
 
+    def picker(self, key: str) -> "Picker":
+        """It takes a while to make, so the page asks for it as soon as it opens a photo."""
+        self._loaded.wait()
+        with self._picking:
+            return self._pickers(self.model, *self._photo(key))
+
+    def pick(self, key: str, x: float, y: float, *, organ: bool) -> dict[str, Any] | None:
+        """The lesion or the organ at a point. `organ` is the class of one, or None for a lesion."""
+        picker = self.picker(key)
+        found = picker.organ_at(x, y) if organ else picker.at(x, y)
+        if not found:
+            return None
+        name = found.labels[0] if found.labels[0] in picker.organ_classes else None
+        return _for_page(found.xyxy[0], found.outlines[0]) | {"organ": name}
+
     def start_ranking(self) -> None:
-        with self._starting:
-            if self.model and self._ranked_generation != self.generation:
-                self._ranked_generation = self.generation
-                threading.Thread(
-                    target=self._rank, args=(self.model, self.doubts), daemon=True
-                ).start()
+        if self.model and self._ranking.acquire(blocking=False):
+            threading.Thread(target=self._rank, args=(self.model, self.doubts), daemon=True).start()
 
     def start_training(self, minutes: float) -> None:
-        """In a process of its own, at low priority, so that the page stays quick and survives whatever happens."""
         with self._starting:
             if self._training:
                 raise LesionError("A model is being trained already")
+            dataset = self._workspace.dataset()
+            if sum(bool(photo.boxes) for photo in dataset.photos) < _FEWEST_PHOTOS:
+                raise LesionError(f"Box the lesions on at least {_FEWEST_PHOTOS} photos first")
             folder = first_free_path(Path("runs/annotate").absolute())
-            self._write_labels(folder / "labels.csv")
-            arguments = (
-                folder / "labels.csv",
-                "--config",
-                self.config,
-                "--minutes",
-                minutes,
-                "--device",
-                self.device,
-            )
-            command = [
-                sys.executable,
-                "-P",  # or a detect.py in the current folder would run in our place
-                "-m",
-                "detect",
-                "train",
-                *map(str, arguments),
-                "--out",
-                str(folder / "run"),
-            ]
-            with open(folder / "log.txt", "wb") as log:
-                self._training = subprocess.Popen(
-                    command, stdout=log, stderr=log, env=os.environ | {"PYTHONUTF8": "1"}
-                )
-            with suppress(psutil.Error):
-                psutil.Process(self._training.pid).nice(_LOW_PRIORITY)
-            self._span, self.message = (time.monotonic(), 60 * minutes), ""
-            threading.Thread(
-                target=self._await_training, args=(self._training, folder), daemon=True
-            ).start()
+            arguments = {"data": dataset, "minutes": minutes, "out": folder, "device": self._device}
+            self._training = training = Training(self._worker, folder, 60 * minutes)
+            self._tell("")
+            start = {"config": self._config} if self._config else {"from_model": self._base}
+            job = training, {**arguments, **start}
+            threading.Thread(target=self._train, args=job, daemon=True).start()
+
+    def stop_training(self) -> None:
+        if training := self._training:
+            training.stop()
 
     def close(self) -> None:
         self._closed.set()
-        if self._training:
-            self._training.terminate()
+        self.stop_training()
 
-    def _detect(self, model: "Model", path: Path, _changed: object) -> Detections:
-        return model.predict(path, min_score=_LOWEST_SCORE, tile=self.tile).detections
+    def _tell(self, message: str, *, failed: bool = False) -> None:
+        self.message, self.failed = message, failed
 
-    def _rank(self, model: "Model", doubts: dict[int, float]) -> None:
-        """A photo's doubt is the sum over its five most doubtful boxes, each 1 at the threshold and 0 far from it."""
-        for number, path in enumerate(self.workspace.photos):
-            if model is not self.model or self._closed.is_set():
-                return
-            doubts[number] = 0
-            with suppress(LesionError):
-                scores = self._detect(model, path, None).scores
-                doubt = np.interp(scores, [0, model.score_threshold, 1], [0, 1, 0])
-                doubts[number] = round(float(np.sort(doubt)[-5:].sum()), 3)
+    def _photo(self, key: str) -> tuple[Path, int]:
+        """With the time of its last change, so that nothing stale comes from a cache."""
+        path = self._workspace.photos[key]
+        return path, path.stat().st_mtime_ns if path.exists() else 0
 
-    def _write_labels(self, path: Path) -> None:
-        """What people have labelled, as it is now. A model's unverified labels would only teach it its own mistakes."""
-        rows: list[tuple[Any, ...]] = []
-        boxed = 0
-        for number, state in enumerate(self.workspace.states()):
-            if state in ("boxed", "healthy", "verified"):
-                with suppress(UnreadablePhotoError):
-                    boxes, photo = (
-                        self.workspace.read(number).boxes,
-                        str(self.workspace.photos[number]),
-                    )
-                    rows += [(photo, "train", box.label, *box.corners) for box in boxes] or [
-                        (photo, "train")
-                    ]
-                    boxed += bool(boxes)
-        if boxed < _FEWEST_PHOTOS:
-            raise LesionError(f"Box the lesions on at least {_FEWEST_PHOTOS} photos first")
-        make_output_folder(path.parent)
-        with write_sheet(
-            path, ("filename", "split", "class", "xmin", "ymin", "xmax", "ymax")
-        ) as add_rows:
-            add_rows(rows)
+    def _detect(self, model: "Model", path: Path, _changed: int) -> Detections:
+        from detect.inference.picking import suggested
 
-    def _await_training(self, process: subprocess.Popen[bytes], folder: Path) -> None:
+        return suggested(model, path, min_score=_LOWEST_SCORE, tile=self._tile)
+
+    def _new_picker(self, model: "Model | None", path: Path, _changed: int) -> "Picker":
+        from detect.inference.picking import Picker
+
+        return Picker(path, model, tile=self._tile)
+
+    def _rank(self, model: "Model", doubts: dict[str, float]) -> None:
+        """A box's doubt is 1 at the threshold, and falls to 0 at the scores 0 and 1."""
         try:
-            if process.wait() not in (0, 3):  # 3: done, without some damaged photos
-                raise LesionError(
-                    (read_text(folder / "log.txt").strip().splitlines() or ["it was stopped"])[-1]
-                )
-            self.load(folder / "run")
-            self.message = f"Suggestions now come from {folder / 'run'}"
+            for key, path in self._workspace.photos.items():
+                if model is not self.model or self._closed.is_set():
+                    return
+                if key in doubts:
+                    continue
+                scores = np.zeros(0)
+                with suppress(LesionError):
+                    scores = model.run([path], tile=self._tile)[0].scores
+                doubt = np.interp(scores, [0, model.score_threshold, 1], [0, 1, 0])
+                doubts[key] = round(float(np.sort(doubt)[-_MOST_DOUBTS:].sum()), 3)
+        finally:
+            self._ranking.release()
+
+    def _train(self, training: Training, arguments: Mapping[str, Any]) -> None:
+        try:
+            training.run(arguments)
+            self.load(training.folder)
+            Trained(run=str(training.folder)).save(self._trained)
+            self._tell(f"Suggestions now come from {training.folder}")
         except LesionError as error:
-            self.message = f"Training failed. {error}"
+            if training.stopped:
+                self._tell("Training was stopped. The model is the same as before.")
+            else:
+                self._tell(f"Training failed. {error}", failed=True)
         finally:
             self._training = None
+
+
+def _for_page(corners: Floats, outline: Outline | None) -> dict[str, Any]:
+    return {"corners": corners.tolist(), "outline": rings_of(outline)}

@@ -1,243 +1,189 @@
-// The annotator: which photo is open, the classes, the buttons and the keys.
+// The annotator: which photo is open, and keeping the panels in step with it and with the server.
 
+import { ClassPanel } from "./class-panel.js";
+import { bindCommands, TOOLS } from "./commands.js";
+import { Editor } from "./editor.js";
 import { ModelPanel } from "./model-panel.js";
+import { say } from "./notice.js";
+import { Outbox } from "./outbox.js";
+import { caption } from "./painter.js";
 import { PhotoList } from "./photo-list.js";
-import { $, element, json, pause } from "./shared.js";
+import { listenToPointers } from "./pointers.js";
+import { Severity } from "./severity.js";
+import { $, json, pause } from "./shared.js";
 import { Sheet } from "./sheets.js";
-import { Stage } from "./stage.js";
+import { Store } from "./storage.js";
+
+const POLL_MS = 700;
+const PRE_LABEL = "A model made these labels. Correct them, then press Space to verify.";
+const MERGED = "Another tab or tool changed this photo too. Its changes and yours are both kept.";
 
 const project = await json("/api/project");
+const settings = new Store("sessionStorage", `${project.key} `);
+const places = new Store("localStorage", "place ");
 const sheets = new Map();
-const classes = [];
-let sheet = null; // the open one, once it has loaded
-let activeClass = null;
+const unsaved = () => [...sheets.values()].filter((sheet) => sheet.unsaved);
+let stamp = 0; // of the server's latest news
+let rankedModel = null;
+let offline = false;
 
-const classKey = (name) => name.normalize("NFC").trim().toLowerCase().replace(/\s+/g, " ");
-const classNumbers = new Map();
-const colour = (label) => project.colours[classNumbers.get(classKey(label)) % project.colours.length] ?? "white";
-const unsaved = () => [...sheets.values()].filter((own) => own.unsaved);
-
-const list = new PhotoList(project.photos, open);
-const stage = new Stage($("stage"), $("photo"), $("boxes"), {
-  colour,
-  selected: render,
-  moved: (box, corners) => replace(box, { corners }),
-  accepted: (suggestion) => accept([suggestion]),
-  drew(corners) {
-    if (activeClass !== null) return add([{ corners, label: activeClass }]);
-    stage.unnamed = corners;
-    say("Type this lesion's class, then press Enter.");
-    $("new-class").focus();
-  },
-});
-const model = new ModelPanel(project.photos.length, {
+const list = new PhotoList(settings, open);
+const classes = new ClassPanel(project, settings, {
   changed: render,
-  classes: addClasses,
-  failed: (error) => say(error.message),
-  doubts(doubts) {
-    list.doubts = doubts;
-    list.arrange();
-  },
-  async beforeTraining() {
-    while (unsaved().some((own) => !own.failure)) await pause(50);
-  },
+  chose: choose,
+  labelsSaved,
+  relabelled: () => editor.sheet?.refresh(),
 });
+const model = new ModelPanel(classes, settings, { changed: render, labelsSaved });
+const severity = new Severity(classes, render);
+const editor = new Editor(classes, model, render);
+const { stage } = editor;
 
-function say(text) {
-  Object.assign($("notice"), { textContent: text, hidden: !text });
+function sheetOf(key) {
+  if (!sheets.has(key)) sheets.set(key, new Sheet(key, sheetChanged));
+  return sheets.get(key);
 }
 
-function sheetOf(number) {
-  if (!sheets.has(number)) sheets.set(number, new Sheet(number, `/api/photos/${project.session}/${number}`, changed));
-  return sheets.get(number);
-}
-
-function changed(own, event) {
-  const { boxes, healthy, verified } = own.state;
-  const state = verified ? "verified" : boxes.length ? "boxed" : healthy ? "healthy" : "unlabelled";
-  list.states[own.number] = own.byModel && state !== "unlabelled" && !verified ? "model" : state;
-  list.render();
-  addClasses(boxes.map((box) => box.label));
+function sheetChanged(sheet, merged) {
+  if (sheet.labels) list.showSummaries({ [sheet.key]: summary(sheet.labels) });
+  if (merged && sheet === editor.sheet) say(MERGED);
   render();
-  if (event !== "conflict") return;
-  (own === sheet ? Promise.resolve() : open(own.number)).then(() =>
-    say("Another tab or tool changed this photo's labels, so your last change wasn't saved. You now see that version; Undo puts yours in its place."),
-  );
 }
 
-async function open(number) {
-  if (number === undefined) return say("No more photos that way.");
-  const wanted = sheetOf(number);
-  list.goTo(number);
-  history.replaceState(null, "", `#${encodeURIComponent(project.photos[number])}`);
-  localStorage.setItem(project.folder, location.hash);
-  sheet = stage.picture = stage.unnamed = null; // nothing may be edited until the photo is the one on the screen
-  const [picture, labels] = await Promise.allSettled([wanted.picture(), wanted.refresh()]);
-  if (list.current !== number) return;
-  const fault = picture.reason ?? (wanted.unsaved ? null : labels.reason);
-  sheet = fault ? null : wanted;
-  say(fault?.message ?? (wanted.byModel ? "A model made these boxes. Correct them, then press Space to verify." : ""));
-  stage.show(fault ? null : picture.value, wanted.size ?? [1, 1]);
-  $("name").textContent = $("name").title = project.photos[number];
-  render();
+function summary({ boxes, healthy, verified, by_model: byModel }) {
+  const drawn = boxes.length ? "boxed" : healthy ? "healthy" : "unlabelled";
+  const state = verified ? "verified" : byModel ? "model" : drawn;
+  return { state, classes: [...new Set(boxes.map((box) => box.label))] };
+}
 
-  const near = [0, 1, -1, 2].map((step) => (step ? list.neighbour(step) : number)).filter((own) => own !== undefined);
-  for (const own of sheets.values()) if (!near.includes(own.number)) own.forgetPicture();
-  for (const own of near.map(sheetOf)) {
-    own.picture().catch(() => {});
-    model.prepare(own);
+async function labelsSaved() {
+  while (unsaved().length) {
+    const failure = unsaved().find((sheet) => sheet.failure)?.failure;
+    if (failure) throw new Error(`some labels aren't saved yet (${failure})`);
+    await pause(20);
   }
-}
-
-function render() {
-  const { boxes = [], healthy = false, verified = false } = sheet?.state ?? {};
-  if (!boxes.includes(stage.selected)) stage.selected = null;
-  Object.assign(stage, { boxes, suggestions: sheet ? model.suggestions(sheet) : [] }).redraw();
-  const pending = unsaved();
-  const failed = pending.find((own) => own.failure);
-  $("saved").textContent = failed ? "Not saved" : pending.length ? "Saving…" : sheet?.version ? "Saved" : "";
-  $("failure").hidden = !failed;
-  if (failed) $("failure").textContent = `${project.photos[failed.number]} is not saved: ${failed.failure}. Keep this page open; it keeps trying.`;
-  $("undo").disabled = !sheet?.done.length;
-  $("redo").disabled = !sheet?.undone.length;
-  $("difficult").disabled = $("remove").disabled = !stage.selected;
-  $("healthy").ariaPressed = healthy;
-  $("verified").ariaPressed = verified;
-  $("difficult").ariaPressed = Boolean(stage.selected?.difficult);
-  const counts = Map.groupBy(boxes, (box) => classKey(box.label));
-  classes.forEach((name, number) => {
-    const button = $("classes").children[number];
-    button.ariaPressed = classKey(name) === classKey(stage.selected?.label ?? activeClass);
-    button.lastChild.textContent = counts.get(classKey(name))?.length ?? "";
-  });
-}
-
-function addClasses(names) {
-  for (const name of names) {
-    if (!classKey(name) || classNumbers.has(classKey(name))) continue;
-    classNumbers.set(classKey(name), classes.push(name.trim()) - 1);
-    const key = element("kbd", {}, classes.length <= 10 ? classes.length % 10 : "");
-    key.style.background = colour(name);
-    $("classes").append(element("button", { onclick: () => choose(name.trim()) }, key, element("span", {}, name), element("b")));
-  }
-  activeClass ??= classes[0] ?? null;
 }
 
 /** The class of the next box, and of the selected one. */
 function choose(label) {
-  if (label === undefined) return;
-  activeClass = label;
-  stage.selected && stage.selected.label !== label ? replace(stage.selected, { label }) : render();
+  if (editor.sheet) editor.relabelSelected(label);
+  classes.choose(label);
 }
 
-function add(boxes) {
-  const made = boxes.map(({ corners, label }) => ({ corners, label, difficult: false }));
-  stage.selected = made.length === 1 ? made[0] : null;
-  if (made.length) sheet.edit({ boxes: [...sheet.state.boxes, ...made] });
-}
-
-function accept(suggestions) {
-  add(suggestions.map(({ corners, label }) => ({ corners, label: classes[classNumbers.get(classKey(label))] ?? label })));
-}
-
-function replace(box, changes) {
-  const edited = (stage.selected = changes && { ...box, ...changes });
-  sheet.edit({ boxes: sheet.state.boxes.flatMap((own) => (own !== box ? [own] : edited ? [edited] : [])) });
-}
-
-const onSheet = (action) => () => sheet && action(sheet.state);
-const onBox = (action) => () => sheet && stage.selected && action(stage.selected);
-const nudge = (dx, dy) => onBox((box) => replace(box, { corners: stage.shifted(box.corners, dx, dy) }));
-const actions = {
-  previous: () => open(list.neighbour(-1)),
-  next: () => open(list.neighbour(1)),
-  undo: onSheet(() => (say(""), sheet.undo())),
-  redo: onSheet(() => sheet.redo()),
-  healthy: onSheet(({ boxes, healthy }) =>
-    boxes.length ? say("This photo has boxes. Delete them first if it is healthy.") : sheet.edit({ healthy: !healthy }),
-  ),
-  // As in labelImg, verifying a photo without boxes says that it is healthy.
-  verified: onSheet(({ boxes, healthy, verified }) => {
-    if (!boxes.length && stage.suggestions.length) return say("Nothing is boxed yet. Enter accepts the suggestions; H says healthy.");
-    say("");
-    sheet.edit({ verified: !verified, healthy: healthy || !verified });
-  }),
-  difficult: onBox((box) => replace(box, { difficult: !box.difficult })),
-  remove: onBox((box) => replace(box, null)),
-  accept: onSheet(() => accept(stage.suggestions)),
-  fit: () => stage.fit(),
-};
-function rejectOrRemove() {
-  if (!stage.hoveredSuggestion) return actions.remove();
-  stage.hoveredSuggestion.rejected = true;
+async function open(key) {
+  if (key === undefined) return say("No more photos that way.");
+  const [sheet, name] = [sheetOf(key), list.names.get(key)];
+  list.goTo(key);
+  history.replaceState(null, "", `#${encodeURIComponent(name)}`);
+  places.set(project.key, location.hash);
+  editor.sheet = stage.picture = null; // nothing may be edited until the photo is on the screen
+  stage.cancel();
+  const [picture, labels] = await Promise.allSettled([sheet.picture(), sheet.refresh()]);
+  if (list.current !== key) return;
+  const carriesOn = sheet.labels && (sheet.unsaved || labels.reason?.status === 0);
+  const fault = picture.reason ?? (carriesOn ? null : labels.reason);
+  editor.sheet = fault ? null : sheet;
+  say(fault?.message ?? (summary(sheet.labels).state === "model" ? PRE_LABEL : ""));
+  stage.show(fault ? null : picture.value, sheet.labels?.size);
+  $("name").textContent = $("name").title = name;
   render();
+
+  const near = [key, ...[1, -1, 2].map((step) => list.neighbour(step))].filter(Boolean);
+  for (const other of sheets.values()) if (!near.includes(other.key)) other.forgetPicture();
+  for (const other of near.map(sheetOf)) {
+    other.picture().catch(() => {});
+    if (other !== sheet) other.refresh().catch(() => {});
+    model.prepare(other);
+  }
+  if (!fault) json(`${sheet.address}/pick`, { method: "PUT" }).catch(() => {});
 }
 
-const keys = {
-  a: actions.previous,
-  d: actions.next,
-  h: actions.healthy,
-  " ": actions.verified,
-  x: actions.difficult,
-  f: actions.fit,
-  delete: rejectOrRemove,
-  backspace: rejectOrRemove,
-  enter: actions.accept,
-  "ctrl+z": actions.undo,
-  "ctrl+y": actions.redo,
-  "ctrl+shift+z": actions.redo,
-  "ctrl+s": () => {}, // everything is saved already
-  w: () => ((stage.armed = true), stage.redraw()),
-  v: () => ((stage.hidden = true), stage.redraw()),
-  escape: () => ((stage.selected = null), stage.cancel(), say(""), render()),
-  "+": () => stage.zoom(1.5),
-  "=": () => stage.zoom(1.5),
-  "-": () => stage.zoom(1 / 1.5),
-  arrowleft: nudge(-1, 0),
-  arrowright: nudge(1, 0),
-  arrowup: nudge(0, -1),
-  arrowdown: nudge(0, 1),
-};
+function render() {
+  const { sheet } = editor;
+  classes.render(sheet?.labels.boxes ?? [], stage.selected);
+  editor.update();
+  classes.render(stage.boxes, stage.selected);
+  model.render(sheet, stage.suggestions);
+  severity.render(sheet);
+  renderSaving();
+  const { healthy, verified, by_model: byModel } = sheet?.labels ?? {};
+  $("undo").disabled = !sheet?.history.undo.length && !classes.changedAt;
+  $("redo").disabled = !sheet?.history.redo.length;
+  $("difficult").disabled = $("remove").disabled = !stage.selected;
+  $("healthy").ariaPressed = Boolean(healthy && (verified || !byModel));
+  $("verified").ariaPressed = Boolean(verified);
+  $("difficult").ariaPressed = Boolean(stage.selected?.difficult);
+  for (const tool of TOOLS) $(`${tool}-tool`).ariaPressed = stage.tool === tool;
+  $("selection").textContent = stage.selected ? caption(stage.selected) : "";
+}
 
-for (const [id, action] of Object.entries(actions)) $(id).onclick = action;
-addEventListener("keydown", (event) => {
-  if (event.target.matches("input:not([type=range])") || event.altKey) return;
-  const digit = event.code.match(/^(?:Digit|Numpad)(\d)$/)?.[1];
-  // By its place on the keyboard where the layout has no Latin letters.
-  const key = /^[ -~]+$/.test(event.key) ? event.key.toLowerCase() : event.code.replace("Key", "").toLowerCase();
-  const control = event.ctrlKey || event.metaKey ? (event.shiftKey ? "ctrl+shift+" : "ctrl+") : "";
-  const action = keys[control + key] ?? (digit && !control && (() => choose(classes[(Number(digit) + 9) % 10])));
-  if (!action) return;
-  event.preventDefault();
-  action();
-});
-addEventListener("keyup", () => ((stage.hidden = false), stage.redraw()));
-addEventListener("click", (event) => event.target.closest("button")?.blur()); // or Space would press it again
-addEventListener("change", (event) => event.target.matches("select, [type=range]") && event.target.blur());
-addEventListener("focus", () => sheet?.refresh().catch(() => {}));
-addEventListener("beforeunload", (event) => unsaved().length && event.preventDefault());
-$("notice").onclick = () => say("");
-$("brightness").oninput = $("contrast").oninput = () => {
-  $("photo").style.filter = `brightness(${$("brightness").value}) contrast(${$("contrast").value})`;
-};
-$("class-form").onsubmit = (event) => {
-  event.preventDefault();
-  const name = $("new-class").value;
-  if (!classKey(name)) return;
-  addClasses([name]);
-  choose(classes[classNumbers.get(classKey(name))]);
-  if (stage.unnamed && sheet) add([{ corners: stage.unnamed, label: activeClass }]);
-  stage.unnamed = null;
-  say("");
-  Object.assign($("new-class"), { value: "" }).blur();
-};
+function renderSaving() {
+  const failed = unsaved().find((sheet) => sheet.failure);
+  const isBusy = unsaved().length || classes.unsaved || editor.picking;
+  const idle = editor.sheet?.labels.version ? "Saved" : "";
+  $("saved").textContent = failed || (offline && isBusy) ? "Not saved" : isBusy ? "Saving…" : idle;
+  const name = failed && (list.names.get(failed.key) ?? "A photo that is gone");
+  $("failure").hidden = !failed && !offline;
+  $("failure").textContent = failed
+    ? `${name} is not saved: ${failed.failure}. This browser keeps the changes, and keeps trying.`
+    : "The server can't be reached. Start lesion annotate again.";
+}
+
+/** Take in what other tabs, other tools and the model have done. */
+async function catchUp() {
+  const news = await json(`/api/news?since=${stamp}`);
+  if (news.folder !== project.key) return unsaved().length || location.reload();
+  stamp = news.stamp;
+  if (news.photos) list.showPhotos(news.photos);
+  const changed = Object.keys(news.summaries);
+  for (const { key } of unsaved()) delete news.summaries[key];
+  if (changed.length) list.showSummaries(news.summaries);
+  if (changed.includes(editor.sheet?.key)) await editor.sheet.refresh().catch(showFault);
+  if (!classes.unsaved) classes.show(news.classes);
+  list.showClasses(classes.list.map(({ name }) => name));
+  model.show(news.model);
+  classes.sendNew();
+  if (offline) reconnect();
+  if (list.byDoubt && news.model.id && rankedModel !== news.model.id) await rank(news.model.id);
+}
+
+function showFault(error) {
+  if (error.status) say(error.message);
+}
+
+function reconnect() {
+  severity.retry();
+  editor.sheet ? model.prepare(editor.sheet) : open(list.current);
+}
+
+async function rank(modelId) {
+  const doubts = await json("/api/doubts", { method: "POST" });
+  const [ranked, all] = [Object.keys(doubts).length, list.names.size];
+  list.showDoubts(doubts);
+  $("ranking").textContent = ranked < all ? `Ranked ${ranked} of ${all}…` : "";
+  if (ranked >= all) rankedModel = modelId;
+}
 
 document.title = `Annotate ${project.folder}`;
-addClasses(project.classes);
-const lastOpen = location.hash || localStorage.getItem(project.folder) || "";
-await open(Math.max(project.photos.map(encodeURIComponent).indexOf(lastOpen.slice(1)), 0));
-const stored = await json("/api/states");
-list.states = stored.states.map((state, number) => list.states[number] ?? state);
-list.arrange();
-addClasses(stored.classes);
-render();
+$("folder-notes").textContent = project.notes.join("\n");
+listenToPointers(stage);
+bindCommands(editor, classes, { step: (by) => open(list.neighbour(by)), choose, render });
+addEventListener("focus", () => editor.sheet?.refresh().catch(showFault));
+addEventListener("beforeunload", (event) => unsaved().length && event.preventDefault());
+list.showPhotos(project.photos);
+model.show(project.model);
+for (const key of Outbox.waiting()) if (list.names.has(key)) sheetOf(key);
+const lastOpen = (location.hash || places.get(project.key) || "").slice(1);
+const keys = [...list.names.keys()];
+$("stage").focus();
+await open(keys.find((key) => encodeURIComponent(list.names.get(key)) === lastOpen) ?? keys[0]);
+for (; ; await pause(POLL_MS)) {
+  try {
+    await catchUp();
+    offline = false;
+  } catch (error) {
+    if (error.status === undefined) reportError(error);
+    offline = error.status === 0;
+  }
+  render();
+}

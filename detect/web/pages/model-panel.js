@@ -1,86 +1,111 @@
-// The model: its suggestions, its doubts, and training it.
+// The model: its suggestions, and training it.
 
-import { $, json, pause } from "./shared.js";
+import { area, iou } from "./geometry.js";
+import { say } from "./notice.js";
+import { $, json } from "./shared.js";
 
-const area = ([left, top, right, bottom]) => Math.max(right - left, 0) * Math.max(bottom - top, 0);
-
-function overlap(first, second) {
-  const shared = area(first.map((own, side) => (side < 2 ? Math.max : Math.min)(own, second[side])));
-  return shared / (area(first) + area(second) - shared);
-}
+const COVERED_IOU = 0.3; // with a box or a rejection
+const DUPLICATE_IOU = 0.7;
 
 export class ModelPanel {
-  #generation = 0;
-  #candidates = new WeakMap(); // by sheet
-  #ranked = 0;
+  status = null; // the server's
+  #answers = new WeakMap(); // by sheet: `found` or `failure`, or neither while it is awaited
+  #shown = { inputs: [], suggestions: [] };
 
-  /** `on` has changed(), classes(names), doubts(byNumber or null), beforeTraining() and failed(error). */
-  constructor(photos, on) {
-    Object.assign(this, { photos, on });
-    $("score").oninput = on.changed;
-    $("order").onchange = () => {
-      this.#ranked = 0;
-      if ($("order").value === "name") on.doubts(null);
+  /** `on` has changed() and labelsSaved(). */
+  constructor(classes, settings, on) {
+    Object.assign(this, { classes, settings, on });
+    $("score").oninput = () => {
+      settings.set("score", { model: this.status.id, value: $("score").value });
+      on.changed();
     };
-    $("train").onclick = async () => {
-      await on.beforeTraining();
-      json(`/api/train?minutes=${$("minutes").value}`, { method: "POST" }).then((status) => this.#show(status), on.failed);
-    };
-    this.#watch();
+    $("train").onclick = () => this.#ask(`/api/training?minutes=${$("minutes").value}`, "POST");
+    $("stop").onclick = () => this.#ask("/api/training", "DELETE");
   }
 
+  /** Fetch a photo's suggestions; those that failed, again. */
   prepare(sheet) {
-    if (!this.#generation || this.#candidates.has(sheet)) return;
-    const candidates = this.#candidates;
-    candidates.set(sheet, []);
-    json(`${sheet.address}/suggestions`).then(
-      (found) => (candidates.set(sheet, found), this.on.changed()),
-      () => candidates.delete(sheet),
-    );
+    const [answers, earlier] = [this.#answers, this.#answers.get(sheet)];
+    if (!this.status?.id || (earlier && !earlier.failure)) return;
+    answers.set(sheet, {});
+    json(`${sheet.address}/suggestions`)
+      .then((found) => answers.set(sheet, { found }))
+      .catch((error) => answers.set(sheet, { failure: error.message }))
+      .then(this.on.changed);
   }
 
-  /** Those above the slider, best first, that neither a box nor a better suggestion covers. */
+  hasAnswered(sheet) {
+    if (!this.status || this.status.loading) return false;
+    return !this.status.id || Boolean(this.#answers.get(sheet)?.found);
+  }
+
+  /** Those above the slider, best first, where the user has neither boxed nor rejected one. */
   suggestions(sheet) {
-    this.prepare(sheet);
-    const kept = [];
-    const { boxes, healthy, verified } = sheet.state;
-    for (const own of healthy || verified ? [] : (this.#candidates.get(sheet) ?? [])) {
-      const covers = (limit) => (box) => overlap(box.corners, own.corners) > limit;
-      if (own.score < $("score").valueAsNumber) break;
-      if (area(own.corners) && !own.rejected && !boxes.some(covers(0.3)) && !kept.some(covers(0.7))) kept.push(own);
+    if (!this.#answers.has(sheet)) this.prepare(sheet);
+    const { found } = this.#answers.get(sheet) ?? {};
+    const inputs = [found, sheet.labels, $("score").value, this.classes.list, this.classes.active];
+    if (inputs.some((input, index) => input !== this.#shown.inputs[index])) {
+      this.#shown = { inputs, suggestions: this.#open(found ?? [], sheet.labels) };
     }
+    return this.#shown.suggestions;
+  }
+
+  render(sheet, suggestions) {
+    const { failure } = (sheet && this.#answers.get(sheet)) ?? {};
+    const waiting = sheet && !failure && !this.hasAnswered(sheet);
+    const accept = suggestions.length ? `Accept all ${suggestions.length} (Enter)` : "";
+    const none = failure ? "Suggestions failed" : waiting ? "Looking…" : "No suggestions";
+    Object.assign($("accept"), { textContent: accept || none, disabled: !accept });
+    Object.assign($("model-failure"), { textContent: failure ?? "", hidden: !failure });
     $("score-text").value = $("score").valueAsNumber.toFixed(2);
-    $("accept").textContent = `Accept all ${kept.length} (Enter)`;
-    $("accept").disabled = !kept.length;
+  }
+
+  show(status) {
+    const before = this.status;
+    const { id, name, threshold, loading, training, message, failed } = (this.status = status);
+    $("model-name").textContent = loading
+      ? "Loading…"
+      : name || "None; box a few photos and train.";
+    $("model-text").textContent = training ? timeLeft(training.seconds_left) : message;
+    $("model-text").className = failed ? "problem" : "faint";
+    if (training && document.activeElement === $("train")) setTimeout(() => $("stop").focus());
+    $("train").hidden = Boolean(training);
+    $("stop").hidden = $("training").hidden = !training;
+    $("training").value = training?.progress ?? 0;
+    $("suggesting").hidden = !id && !loading;
+    if (id === before?.id && loading === before.loading) return;
+    const chosen = this.settings.get("score");
+    $("score").value = chosen?.model === id ? chosen.value : threshold;
+    this.#answers = new WeakMap();
+    this.on.changed();
+  }
+
+  #open(found, { boxes, rejected, healthy, verified }) {
+    const kept = [];
+    const taken = [...boxes.map((box) => box.corners), ...rejected];
+    for (const candidate of healthy || verified ? [] : found) {
+      if (candidate.score < $("score").valueAsNumber) break;
+      const label = this.classes.forSuggestion(candidate.label, this.status.tells_classes);
+      const isCovered =
+        taken.some((corners) => iou(corners, candidate.corners) > COVERED_IOU) ||
+        kept.some(({ corners }) => iou(corners, candidate.corners) > DUPLICATE_IOU);
+      if (label && area(candidate.corners) && !isCovered) kept.push({ ...candidate, label });
+    }
     return kept;
   }
 
-  async #watch() {
-    for (; ; await pause(700)) {
-      try {
-        this.#show(await json("/api/model"));
-        if ($("order").value === "doubt" && this.#ranked < this.photos) {
-          const doubts = await json("/api/doubts", { method: "POST" });
-          this.#ranked = Object.keys(doubts).length;
-          this.on.doubts(doubts);
-        }
-      } catch {
-        // A save will say so if the server is gone.
-      }
+  async #ask(address, method) {
+    try {
+      if (method === "POST") await this.on.labelsSaved();
+      this.show(await json(address, { method }));
+    } catch (error) {
+      say(error.message);
     }
   }
+}
 
-  #show({ generation, classes, threshold, training, ranked, message }) {
-    const ranking = $("order").value === "doubt" && ranked < this.photos;
-    const idle = generation ? "" : "Box a few photos, then train for suggestions.";
-    $("model-text").textContent = ranking ? `Ranked ${ranked} of ${this.photos}…` : training === null ? message || idle : "Training; carry on meanwhile.";
-    $("train").disabled = training !== null;
-    Object.assign($("training"), { hidden: training === null, value: training ?? 0 });
-    if (generation === this.#generation) return;
-    [this.#generation, this.#candidates, this.#ranked] = [generation, new WeakMap(), 0];
-    $("suggesting").hidden = $("order").hidden = !generation;
-    $("score").value = threshold;
-    this.on.classes(classes);
-    this.on.changed();
-  }
+function timeLeft(seconds) {
+  if (seconds <= 0) return "Training is finishing…";
+  const time = seconds < 90 ? `${Math.ceil(seconds)} s` : `${Math.round(seconds / 60)} min`;
+  return `Training: about ${time} left. Carry on meanwhile.`;
 }

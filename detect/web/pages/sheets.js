@@ -1,25 +1,39 @@
-// One photo's labels, with their history and their saving.
+// One photo's labels: the server's version, with our unsaved changes laid over it.
 
+import { applied, stillFitting } from "./changes.js";
+import { Outbox } from "./outbox.js";
 import { json, pause, request } from "./shared.js";
+import { Store } from "./storage.js";
 
-const content = ({ boxes, healthy, verified }) => ({ boxes, healthy, verified });
+const histories = new Store("sessionStorage", "history ");
+const STEPS_KEPT_OVER_RELOAD = 50;
+const RETRY_MS = 1000;
+
+export const sendJson = (address, method, content) =>
+  json(address, {
+    method,
+    headers: { "content-type": "application/json" },
+    body: JSON.stringify(content),
+  });
 
 export class Sheet {
-  state = null; // never changed in place, so the history is a list of earlier states
-  undone = [];
-  done = [];
+  labels = null; // never changed in place
   failure = ""; // why the latest save failed
-  #saved = null;
+  #stored = null;
   #saving = false;
   #picture = null;
+  #outbox;
 
-  /** `changed(sheet, event)` hears of every change; the event is "conflict" if another version replaced ours. */
-  constructor(number, address, changed) {
-    Object.assign(this, { number, address, changed });
+  /** `changed(sheet, merged)` hears of every change; `merged` if ours met another tool's. */
+  constructor(key, changed) {
+    Object.assign(this, { key, changed, address: `/api/photos/${key}` });
+    this.history = histories.get(key) ?? { undo: [], redo: [] };
+    this.#outbox = new Outbox(key);
+    if (this.unsaved) this.#save();
   }
 
   get unsaved() {
-    return this.state !== this.#saved;
+    return this.#outbox.items.length > 0;
   }
 
   picture() {
@@ -34,51 +48,55 @@ export class Sheet {
   }
 
   forgetPicture() {
-    this.#picture?.then((bitmap) => bitmap.close(), () => {});
+    this.#picture?.then((bitmap) => bitmap.close()).catch(() => {});
     this.#picture = null;
   }
 
-  /** Take in what another tab or tool has saved, unless a change of ours is under way: its save will notice. */
+  /** Take in what another tab or tool has saved. A save that is under way notices by itself. */
   async refresh() {
-    const before = this.version;
+    const before = this.#stored;
     const stored = await json(`${this.address}/labels`);
-    if (!this.unsaved && !this.#saving && this.version === before && stored.version !== before) {
-      this.done = [];
-      this.#adopt(stored);
-      this.changed(this);
-    }
+    const overtaken = this.#stored !== before || (before && this.#saving);
+    if (overtaken || stored.version === before?.version) return;
+    this.#rebase(stored);
+    this.changed(this);
   }
 
-  edit(changes) {
-    const state = { ...this.state, ...changes };
-    if (state.boxes.length) state.healthy = false;
-    else if (!state.healthy) state.verified = false;
-    this.done.push(this.state);
-    this.undone = [];
-    this.#become(state);
+  edit(change) {
+    this.history.redo = [];
+    this.#perform(change, this.history.undo);
   }
 
   undo() {
-    if (!this.done.length) return;
-    this.undone.push(this.state);
-    this.#become(this.done.pop());
+    const step = this.history.undo.pop();
+    if (step) this.#perform(stillFitting(this.labels, step), this.history.redo);
   }
 
   redo() {
-    if (!this.undone.length) return;
-    this.done.push(this.state);
-    this.#become(this.undone.pop());
+    const step = this.history.redo.pop();
+    if (step) this.#perform(stillFitting(this.labels, step), this.history.undo);
   }
 
-  #adopt(stored) {
-    Object.assign(this, { size: stored.size, version: stored.version, byModel: stored.by_model, undone: [] });
-    this.state = this.#saved = content(stored);
-  }
-
-  #become(state) {
-    this.state = { ...state };
+  #perform(change, steps) {
+    const { labels, inverse } = applied(this.labels, change);
+    this.labels = labels;
+    this.#outbox.add(change);
+    steps.push({ ...inverse, time: Date.now() });
+    const [undo, redo] = [this.history.undo, this.history.redo].map((all) =>
+      all.slice(-STEPS_KEPT_OVER_RELOAD),
+    );
+    if (!histories.set(this.key, { undo, redo })) {
+      for (const key of histories.names()) histories.delete(key); // full; make room for the next
+    }
     this.changed(this);
     this.#save();
+  }
+
+  #rebase(stored) {
+    this.#stored = stored;
+    this.#outbox.forgetSent();
+    const laidOver = (labels, change) => applied(labels, change).labels;
+    this.labels = this.#outbox.items.reduce(laidOver, stored);
   }
 
   async #save() {
@@ -86,31 +104,30 @@ export class Sheet {
     this.#saving = true;
     while (this.unsaved) {
       try {
-        await this.#send(this.state);
-        this.failure = "";
+        await this.#send();
       } catch (error) {
-        this.failure = error.status === 404 ? "the server now shows other photos; reload the page" : error.message;
+        this.failure = error.message;
         this.changed(this);
-        await pause(1500);
+        await pause(RETRY_MS);
       }
     }
-    this.#saving = false;
+    Object.assign(this, { failure: "" }).#saving = false;
     this.changed(this);
   }
 
-  async #send(state) {
-    const body = JSON.stringify({ ...state, version: this.version });
-    const options = { method: "PUT", headers: { "content-type": "application/json" }, body };
+  async #send() {
+    const address = `${this.address}/labels`;
+    if (!this.#stored) return this.#rebase(await json(address));
+    const [labels, count] = [this.labels, this.#outbox.items.length];
     try {
-      this.version = (await json(`${this.address}/labels`, options)).version;
-      this.#saved = state;
-      if (state.verified) this.byModel = false;
+      const { version } = await sendJson(address, "PUT", labels);
+      this.#outbox.confirm(count);
+      this.#stored = { ...labels, version };
+      this.labels = { ...this.labels, version };
     } catch (error) {
       if (error.status !== 409) throw error;
-      const stored = await json(`${this.address}/labels`);
-      this.done.push(this.state);
-      this.#adopt(stored);
-      this.changed(this, "conflict");
+      this.#rebase(await json(address));
+      this.changed(this, true);
     }
   }
 }

@@ -1,0 +1,168 @@
+// The edits of the open photo. Each is one change of its sheet, and so one step of Undo.
+
+import { counterpart } from "./changes.js";
+import * as geometry from "./geometry.js";
+import { say } from "./notice.js";
+import { $, json } from "./shared.js";
+import { Stage } from "./stage.js";
+
+const { iou, withCorners, withOutline } = geometry;
+const SAME_LESION_IOU = 0.5;
+const SMALLEST_OUTLINE = 16; // square screen pixels
+
+export class Editor {
+  sheet = null; // the open one, once it has loaded
+  picking = 0; // clicks that await the server's answer
+
+  constructor(classes, model, changed) {
+    Object.assign(this, { classes, model, changed });
+    this.stage = new Stage($("stage"), this, classes);
+  }
+
+  get labels() {
+    return this.sheet.labels;
+  }
+
+  /** What Delete and the like act on. */
+  get target() {
+    return this.stage.selected ?? this.stage.hovered;
+  }
+
+  /** Put the sheet's boxes and suggestions on the stage, and keep the selection. */
+  update() {
+    const { stage, sheet } = this;
+    const boxes = sheet?.labels.boxes ?? [];
+    const suggestions = sheet ? this.model.suggestions(sheet) : [];
+    const among = stage.selected?.score === undefined ? boxes : suggestions;
+    const selected = (stage.selected && counterpart(among, stage.selected)) ?? null;
+    Object.assign(stage, { boxes, suggestions, selected }).redraw();
+  }
+
+  select(box) {
+    this.stage.selected = box;
+    this.changed();
+  }
+
+  /** The next or the previous box or suggestion, from top to bottom. */
+  selectNeighbour(step) {
+    const { boxes, suggestions, selected, view } = this.stage;
+    const all = [...boxes, ...suggestions].sort((a, b) => a.corners[1] - b.corners[1]);
+    const place = selected ? all.indexOf(selected) + step : Math.min(step, 0);
+    this.select(all.at(place % all.length) ?? null);
+    if (all.length) view.reveal(geometry.centre(this.stage.selected.corners));
+  }
+
+  /** A new box isn't selected, so that choosing the class of the next one leaves it alone. */
+  add({ corners, outline = null, label = this.classes.forNewBox() }, sheet = this.sheet) {
+    this.stage.selected = null;
+    sheet.edit({ boxes: [[null, { corners, label, outline, difficult: false }]] });
+  }
+
+  accept(suggestions) {
+    const pairs = suggestions.map(({ corners, label, outline }) => [
+      null,
+      { corners, label, outline, difficult: false },
+    ]);
+    if (pairs.length) this.sheet.edit({ boxes: pairs });
+  }
+
+  /** Add the lesion or the leaf at a point. */
+  async pick([x, y]) {
+    const { sheet, classes } = this;
+    const wanted = classes.active;
+    const query = new URLSearchParams({ x, y, organ: classes.isOrgan(wanted ?? "") });
+    this.picking++;
+    this.changed();
+    try {
+      const found = await json(`${sheet.address}/pick?${query}`);
+      const isKnown = (box) => iou(box.corners, found.corners) > SAME_LESION_IOU;
+      if (!found) say("Nothing stands out there. Drag a box around the lesion.");
+      else if (sheet.labels.boxes.some(isKnown)) say("That is labelled already.");
+      else this.add({ ...found, label: classes.forPicked(found.organ, wanted) }, sheet);
+    } catch (error) {
+      say(`A click found nothing: ${error.message}. Drag a box instead.`);
+    }
+    this.picking--;
+    this.changed();
+  }
+
+  /** A drawn path corrects the selected outline, or outlines the box it follows, or is new. */
+  outlined(path) {
+    const { selected, view } = this.stage;
+    const isBox = this.labels.boxes.includes(selected);
+    const corrected = isBox && selected.outline && geometry.corrected(selected.outline, path);
+    if (corrected) return this.reshape(selected, withOutline(corrected));
+    if (geometry.ringArea(path) * view.scale ** 2 < SMALLEST_OUTLINE) return;
+    const shape = withOutline([path]);
+    const followed = this.labels.boxes.find(
+      (box) => iou(box.corners, shape.corners) > (box === selected ? 0.2 : SAME_LESION_IOU),
+    );
+    followed ? this.reshape(followed, shape) : this.add(shape);
+  }
+
+  reshape(box, shape) {
+    const isSame = JSON.stringify({ ...box, ...shape }) === JSON.stringify(box);
+    if (isSame || !geometry.area(shape.corners)) return;
+    if (box === this.stage.selected) this.stage.selected = { ...box, ...shape };
+    const leftItsPlace = iou(box.corners, shape.corners) < SAME_LESION_IOU;
+    this.#change(box, shape, { reject: leftItsPlace ? [box.corners] : [] });
+  }
+
+  nudge(by) {
+    const box = this.stage.selected;
+    this.reshape(box, withCorners(box, geometry.shifted(box.corners, by, this.labels.size)));
+  }
+
+  stretch(by) {
+    const box = this.stage.selected;
+    const corner = this.stage.view.within(box.corners.slice(2).map((at, axis) => at + by[axis]));
+    this.reshape(box, withCorners(box, [...box.corners.slice(0, 2), ...corner]));
+  }
+
+  relabelSelected(label) {
+    const box = this.stage.selected;
+    if (box && box.label !== label) this.#change(box, { label });
+  }
+
+  toggleDifficult() {
+    if (this.target) this.#change(this.target, { difficult: !this.target.difficult });
+  }
+
+  /** Delete a box, or reject a suggestion. Neither is suggested again. */
+  remove(box = this.target) {
+    if (!box) return;
+    const boxes = box.score === undefined ? [[box, null]] : [];
+    this.sheet.edit({ boxes, reject: [box.corners] });
+  }
+
+  toggleHealthy() {
+    const { boxes, healthy, by_model: byModel, verified } = this.labels;
+    if (boxes.length) return say("This photo has boxes. Delete them first if it is healthy.");
+    const flags = { healthy: !healthy || (byModel && !verified), by_model: false };
+    this.sheet.edit({ flags: { ...flags, healthy_by_verifying: false } });
+  }
+
+  /** As in labelImg, verifying a photo without boxes says that it is healthy. */
+  toggleVerified() {
+    const { boxes, healthy, verified, healthy_by_verifying: implied } = this.labels;
+    if (boxes.length || healthy) {
+      return this.sheet.edit({
+        flags: { verified: !verified, ...(implied && { healthy: false }) },
+      });
+    }
+    if (this.stage.suggestions.length) {
+      return say("Nothing is boxed yet. Enter accepts the suggestions; H says healthy.");
+    }
+    if (!this.model.hasAnswered(this.sheet)) {
+      return say("The model has no answer for this photo yet. H says that it is healthy.");
+    }
+    this.sheet.edit({ flags: { verified: true, healthy: true, healthy_by_verifying: true } });
+  }
+
+  /** Changing a suggestion accepts it. */
+  #change(box, fields, more = {}) {
+    const { score, ...plain } = box;
+    if (score === undefined) this.sheet.edit({ boxes: [[box, { ...box, ...fields }]], ...more });
+    else this.sheet.edit({ boxes: [[null, { difficult: false, ...plain, ...fields }]] });
+  }
+}

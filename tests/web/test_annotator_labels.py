@@ -1,0 +1,355 @@
+"""In the browser: no label changes or vanishes unless the user says so."""
+
+import random
+
+import pytest
+from lxml import etree
+from PIL import Image
+
+import detect
+from detect.formats.voc import MODEL_MARK
+from tests.support import needs_posix, photo, voc, write
+from tests.web.annotating import Editor, Spots, on_disk
+
+RICH = """<annotation><filename>a.jpg</filename><plot>7</plot><!-- by the gate -->
+<size><width>100</width><height>80</height></size>
+<object id="9"><name>spot</name><rater>Ré</rater>
+<bndbox><xmin>10</xmin><ymin>20</ymin><xmax>30</xmax><ymax>40</ymax></bndbox>
+</object></annotation>"""
+FIRST, SECOND, THIRD = (10, 20, 30, 40), (50, 20, 70, 40), (40, 50, 60, 70)
+
+
+def second_tab(editor):
+    page = editor.page.context.new_page()
+    page.goto(editor.server.link)
+    return Editor(page, editor.folder)
+
+
+def test_drawing_editing_and_reloading_to_the_pixel(folder, annotate):
+    editor = annotate()
+    editor.add_class("<b>Rußtau"), editor.drag(*FIRST)
+    editor.drag(20, 30, 25, 33), editor.drag(35, 43, 60, 70)
+    assert editor.saved() == [("<b>Rußtau", 15, 23, 60, 70)]
+    editor.press("w"), editor.drag(40, 50, 30, 44), editor.click(35, 47)
+    editor.press("1", "ArrowLeft", "x")
+    assert editor.saved() == [("<b>Rußtau", 15, 23, 60, 70), ("rust", 29, 44, 39, 50)]
+    editor.press("2", "Delete")
+    assert len(editor.saved()) == 1
+    editor.reload()
+    editor.press("Control+z", "Control+z", "Control+z", "Control+Shift+z", " ")
+    editor.go("d", "b.jpg"), editor.press("h")
+    assert editor.saved("b.jpg") == []
+    editor.sees("#progress-text", "2 of 2 labelled")
+
+    editor.reload(), editor.go("a", "a.jpg")
+    editor.drag(34, 47, 104, 47), editor.settle()  # it stops at the photo's edge
+    reader = pytest.importorskip("libs.pascal_voc_io").PascalVocReader(str(folder / "a.xml"))
+    shapes = [(name, at[0], at[2], difficult) for name, at, _, _, difficult in reader.get_shapes()]
+    assert shapes == [("<b>Rußtau", (15, 23), (60, 70), False), ("rust", (90, 44), (100, 50), True)]
+    assert reader.verified
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png"])
+def test_a_small_spot_on_a_large_turned_photo(suffix, folder, annotate, tmp_path):
+    image = Image.new("RGB", (4000, 3000), "green")
+    image.paste("red", (1000, 500, 1006, 506))
+    (exif := Image.Exif())[0x0112] = 6
+    image.save(folder / f"0.{suffix}", exif=exif, subsampling=0, quality=95, compress_level=1)
+    editor = annotate()
+    editor.hover(2497, 1003), editor.press(*["+"] * 9)
+    editor.drag(2497, 1003, 2477, 993, button="right")
+    x, y = editor.at(2497, 1003)
+    clip = {"x": x + 5, "y": y + 5, "width": 1, "height": 1}
+    editor.page.screenshot(clip=clip, path=tmp_path / "spot.png")
+    assert Image.open(tmp_path / "spot.png").getpixel((0, 0))[0] > 200
+    editor.drag(2494, 1000, 2500, 1006)
+    assert editor.saved(f"0.{suffix}") == [("rust", 2494, 1000, 2500, 1006)]
+
+
+@needs_posix
+def test_opening_changes_nothing_and_editing_keeps_links_and_unknown_fields(
+    folder, annotate, tmp_path
+):
+    (folder / "a.xml").symlink_to(linked := write(tmp_path / "a.xml", RICH))
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    editor = annotate()
+    editor.click(20, 30), editor.sees("#severity", "1 lesion")
+    assert before == {path: path.read_bytes() for path in folder.iterdir()}
+    editor.press("Delete")
+    assert editor.saved() is None  # unlabelled, and not healthy
+    editor.press("Control+z"), editor.drag(20, 30, 22, 30)
+    assert editor.saved() == [("spot", 12, 20, 32, 40)]
+    assert (folder / "a.xml").is_symlink() and "by the gate" in linked.read_text()
+    root = etree.parse(linked)
+    kept = [root.findtext(field) for field in ("plot", "object/rater", "object/bndbox/xmin")]
+    assert kept == ["7", "Ré", "12"] and root.find("object").get("id") == "9"
+
+
+def test_the_first_class_names_all_earlier_boxes_and_later_ones_rename_none(folder, annotate):
+    (folder / "classes.txt").unlink()
+    editor = annotate()
+    for corners in (FIRST, SECOND, THIRD):
+        editor.drag(*corners)
+    assert len(editor.saved()) == 3
+    editor.page.keyboard.type("rust\n")
+    editor.drag(80, 60, 90, 70), editor.add_class("miner"), editor.press("1", "2")
+    editor.click(20, 30), editor.add_class("mite")
+    assert [box[0] for box in editor.saved()] == ["rust"] * 4
+    assert [name for name, _ in editor.classes()] == ["rust", "miner", "mite"]
+
+
+def test_digits_and_colours_outlast_a_reload_and_a_restart(folder, annotate):
+    (folder / "classes.txt").unlink()
+    editor = annotate()
+    for name in ("zebra", "unused", "apple"):
+        editor.add_class(name)
+    editor.drag(*FIRST), editor.go("d", "b.jpg"), editor.press("1"), editor.drag(*FIRST)
+    editor.settle()
+    before = editor.classes()
+    editor.server.restart(), editor.reload()
+    assert editor.classes() == before and len({colour for _, colour in before}) == 3
+    editor.press("3"), editor.drag(*SECOND)
+    assert editor.saved("b.jpg") == [("zebra", *FIRST), ("apple", *SECOND)]
+
+
+def test_controls_keep_their_own_keys(annotate):
+    editor = annotate(Spots(FIRST))
+    page = editor.page
+    editor.sees("#accept", "Accept all 1")
+    page.focus("#search"), editor.press("Tab", "ArrowDown", " ", "Enter")
+    assert page.input_value("#filter") == "unlabelled model"
+    page.focus("#brightness"), editor.press("ArrowRight", "Enter", " ")
+    assert page.input_value("#brightness") == "1.05"
+    page.focus("#next"), editor.go("Enter", "b.jpg")
+    page.focus("#previous"), editor.go(" ", "a.jpg")
+    page.focus("#list"), editor.go("ArrowDown", "b.jpg")
+    assert editor.saved() is None and editor.saved("b.jpg") is None
+    page.click("#previous"), editor.sees("#name", "a.jpg"), editor.sees("#accept", "all 1")
+    editor.press("Enter")  # after a click, the keys are the photo's again
+    assert editor.saved() == [("rust", *FIRST)]
+
+
+def test_space_twice_undoes_itself(annotate):
+    editor = annotate()
+    editor.sees("#accept", "No suggestions"), editor.press(" ")
+    assert editor.saved() == []
+    editor.reload(), editor.press(" ")
+    assert editor.saved() is None
+    editor.press("h", " ", " ")
+    assert editor.saved() == []
+
+
+def test_a_slip_saves_and_moves_nothing(folder, annotate):
+    voc(folder / "a.xml")
+    editor = annotate()
+    mouse = editor.page.mouse
+    for x, y in (editor.at(70, 60), editor.at(20, 30), editor.at(30, 40)):
+        mouse.move(x, y), mouse.down(), mouse.move(x + 3, y + 3), mouse.up()
+    editor.drag(50, 70, 90, 70.1)
+    assert editor.saved() == [("spot", *FIRST)] and editor.page.is_disabled("#undo")
+
+
+def test_two_windows_keep_both_sets_and_undo_only_their_own(annotate):
+    editor = annotate()
+    other = second_tab(editor)
+    editor.page.route("**/news*", lambda route: route.abort())  # it doesn't learn of the other
+    other.drag(*FIRST), other.settle()
+    editor.drag(*SECOND)
+    assert editor.saved() == [("rust", *FIRST), ("rust", *SECOND)]
+    other.sees("#severity", "2 lesions")
+    other.drag(*THIRD), other.settle()
+    editor.press("Control+z")
+    assert editor.saved() == [("rust", *FIRST), ("rust", *THIRD)]
+
+
+def test_boxes_drawn_while_the_server_is_down_outlast_the_tab_and_a_new_photo(folder, annotate):
+    editor = annotate()
+    editor.server.stop(), editor.drag(*FIRST), editor.sees("#failure", "a.jpg is not saved")
+    photo(folder / "0.jpg"), editor.server.start()
+    assert editor.saved() == [("rust", *FIRST)]
+    editor.sees("#progress-text", "1 of 3 labelled")
+
+    editor.server.stop(), editor.add_class("mite"), editor.drag(*SECOND)
+    editor.page.close(), editor.server.start()
+    assert second_tab(editor).saved() == [("rust", *FIRST), ("mite", *SECOND)]
+
+
+def test_rejections_are_stored_and_undone_one_by_one(annotate):
+    editor = annotate(Spots(FIRST, SECOND, THIRD))
+    editor.sees("#accept", "Accept all 3")
+    editor.click(20, 30), editor.hover(60, 30), editor.press("Delete", "Control+z")
+    editor.sees("#accept", "Accept all 2")
+    assert editor.saved() == [("rust", *FIRST)]
+    editor.press("Delete"), editor.click(20, 30), editor.press("Delete")
+    assert editor.saved() is None
+    editor.server.restart(), editor.reload(), editor.sees("#accept", "Accept all 1")
+    editor.press("Enter")
+    assert editor.saved() == [("rust", *THIRD)]
+
+
+def test_pending_and_failed_suggestions_don_t_look_like_none(annotate):
+    (model := Spots()).gate.clear()
+    editor = annotate(model)
+    editor.sees("#accept", "Looking"), editor.press(" ")
+    model.fault = "the model broke"
+    model.gate.set(), editor.sees("#model-failure", "the model broke"), editor.press(" ")
+    assert editor.saved() is None and editor.page.text_content("#accept") == "Suggestions failed"
+
+
+def test_a_pre_label_keeps_its_mark_until_it_is_verified(folder, annotate):
+    source = f"<source><database>{MODEL_MARK}</database></source>"
+    write(folder / "a.xml", RICH.replace("<plot>", f"{source}<plot>"))
+    editor = annotate()
+    editor.page.select_option("#filter", label="Not verified")
+    assert editor.listed() == ["a.jpg"]
+    editor.page.focus("#stage"), editor.press(" ")
+    assert editor.saved() == [("spot", *FIRST)] and editor.listed() == []
+    for undone in (["Control+z"], ["n", "Delete", "Control+z"]):
+        editor.press(*undone), editor.settle(), editor.reload()
+        assert editor.page.get_attribute("#rows div", "class") == "model"
+
+
+def test_the_list_follows_other_tools_and_lists_by_class(folder, annotate):
+    editor = annotate()
+    editor.page.select_option("#filter", label="To do"), editor.page.focus("#stage")
+    editor.drag(*FIRST)
+    assert editor.listed() == ["b.jpg"]
+    editor.go("d", "b.jpg"), editor.go("a", "a.jpg")
+    voc(folder / "b.xml"), photo(folder / "c.jpg")
+    editor.sees("#progress-text", "2 of 3 labelled; 1 listed")
+    editor.page.select_option("#filter", ""), editor.page.select_option("#class-filter", "spot")
+    assert editor.listed() == ["b.jpg"]
+
+
+def test_classes_are_renamed_merged_and_removed_with_undo(folder, annotate):
+    voc(folder / "a.xml", [("Rust", *FIRST), ("miner", *SECOND)])
+    voc(folder / "b.xml", [("rust", *FIRST)])
+    editor = annotate()
+    page, before = editor.page, editor.classes()
+
+    def labels():
+        return [[box[0] for box in editor.saved(name) or ()] for name in ("a.jpg", "b.jpg")]
+
+    def change(name):
+        editor.press("1"), page.click("#edit-class")
+        page.click("#remove-class") if name is None else page.keyboard.type(f"{name}\n")
+        editor.sees("#notice", "Done on every photo")
+        editor.press("Escape")
+
+    change("blight")
+    assert labels() == [["blight", "miner"], ["blight"]]
+    assert editor.classes() == [["blight", before[0][1]], before[1]]
+    change("Miner")
+    assert labels() == [["miner", "miner"], ["miner"]] and editor.classes() == [before[1]]
+    change(None)
+    assert editor.saved() is None and editor.saved("b.jpg") is None  # and not healthy
+    editor.press("Control+z")
+    assert labels() == [["miner", "miner"], ["miner"]]
+    editor.drag(20, 30, 22, 30), editor.settle()
+    editor.server.restart(), editor.reload(), page.click("#undo-class")
+    assert labels() == [["blight", "miner"], ["blight"]]
+    page.click("#undo-class")
+    assert labels() == [["rust", "miner"], ["rust"]] and editor.classes() == before
+
+
+@pytest.mark.parametrize("format", ["yolo", "coco", "labelme", "csv"])
+def test_other_formats_show_and_are_never_rewritten(format, folder, annotate):
+    if format == "yolo":
+        write(folder / "a.txt", "1 0.2 0.375 0.2 0.25"), write(folder / "b.txt", "0 .5 .5 .2 .2")
+    elif format == "labelme":
+        for stem in "ab":
+            shape = '{"label": "miner", "shape_type": "rectangle", "points": [[10,20],[30,40]]}'
+            write(folder / f"{stem}.json", f'{{"imagePath": "{stem}.jpg", "shapes": [{shape}]}}')
+    elif format == "coco":
+        text = """{"categories": [{"id": 1, "name": "miner"}],
+        "images": [{"id": 1, "file_name": "a.jpg"}, {"id": 2, "file_name": "b.jpg"}],
+        "annotations": [{"id": 1, "image_id": 1, "category_id": 1, "bbox": [10, 20, 20, 20]},
+        {"id": 2, "image_id": 2, "category_id": 1, "bbox": [10, 20, 20, 20]}]}"""
+        write(folder / "coco.json", text)
+    else:
+        rows = "a.jpg,miner,10,20,30,40\nb.jpg,miner,10,20,30,40"
+        write(folder / "labels.csv", f"filename,class,xmin,ymin,xmax,ymax\n{rows}")
+    originals = {path: path.read_bytes() for path in folder.iterdir()}
+    editor = annotate()
+    editor.sees("#progress-text", "2 of 2 labelled"), editor.drag(*SECOND)
+    assert editor.saved() == [("miner", *FIRST), ("rust", *SECOND)]
+    assert len(editor.saved("b.jpg")) == 1
+    editor.go("d", "b.jpg"), editor.press("n", "Delete")
+    assert editor.saved("b.jpg") is None
+    editor.server.restart(), editor.reload(), editor.sees("#progress-text", "1 of 2 labelled")
+    assert all(path.read_bytes() == data for path, data in originals.items())
+    assert len(detect.load_dataset(folder)) == 1
+
+
+class Walker:
+    """A tab, and what its Undo should take back: (photo, box, whether it was added)."""
+
+    def __init__(self, editor):
+        self.editor, self.name, self.steps = editor, "a.jpg", {"a.jpg": [], "b.jpg": []}
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_random_walk_loses_no_box_and_makes_none_up(seed, folder, annotate):
+    rng = random.Random(seed)
+    cells = [(x, y, x + 10, y + 10) for x in range(5, 90, 16) for y in range(10, 70, 16)]
+    suggested, drawable = cells[:6], cells[6:]
+    first = annotate(Spots(*suggested))
+    server, walkers = first.server, [Walker(first), Walker(second_tab(first))]
+    expected = {"a.jpg": set(), "b.jpg": set()}
+    used = {"a.jpg": set(), "b.jpg": set()}  # so that no two edits meet in one place
+    known = {(walker, name): set() for walker in walkers for name in expected}
+    is_up = True
+
+    def check():
+        for walker in walkers:
+            walker.editor.settle()
+        for name, boxes in expected.items():
+            assert sorted(box[1:] for box in on_disk(folder, name) or ()) == sorted(boxes)
+
+    def record(walker, box, added):
+        for boxes in (expected[walker.name], known[walker, walker.name]):
+            boxes.add(box) if added else boxes.discard(box)
+        used[walker.name].add(box)
+
+    def take_free(cells, name):
+        return rng.choice([cell for cell in cells if cell not in used[name]] or [None])
+
+    for _ in range(45):
+        walker = rng.choice(walkers)
+        editor, name, steps = walker.editor, walker.name, walker.steps[walker.name]
+        mine = sorted(known[walker, name])
+        moves = ["draw", "draw", "move", "delete", "undo", "server"]
+        move = rng.choice(moves + ["accept", "reject", "turn", "reload"] * is_up)
+        editor.press("Escape")
+        if move == "draw" and (box := take_free(drawable, name)):
+            editor.drag(*box), record(walker, box, True), steps.append([(box, True)])
+        elif move == "move" and mine and (target := take_free(drawable, name)):
+            box = rng.choice(mine)
+            editor.drag(box[0] + 5, box[1] + 5, target[0] + 5, target[1] + 5)
+            record(walker, box, False), record(walker, target, True)
+            steps.append([(box, False), (target, True)])
+        elif move == "delete" and mine:
+            box = rng.choice(mine)
+            editor.click(box[0] + 5, box[1] + 5), editor.press("Delete")
+            record(walker, box, False), steps.append([(box, False)])
+        elif move in ("accept", "reject") and (box := take_free(suggested, name)):
+            editor.sees("#accept", "Accept all"), editor.hover(box[0] + 5, box[1] + 5)
+            editor.press("c" if move == "accept" else "Delete")
+            record(walker, box, move == "accept")
+            steps.append([(box, True)] * (move == "accept"))
+        elif move == "undo" and steps:
+            editor.press("Control+z")
+            for box, added in steps.pop():
+                record(walker, box, not added)
+        elif move == "turn":
+            walker.name = "b.jpg" if name == "a.jpg" else "a.jpg"
+            editor.go("d" if name == "a.jpg" else "a", walker.name)
+        elif move == "reload":
+            editor.reload()
+        elif move == "server":
+            server.stop() if is_up else (server.start(), check())
+            is_up = not is_up
+    if not is_up:
+        server.start()
+    check()
+    assert all(used.values())
