@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from detect.web.server import Server
+from detect.web.server import Server, as_text
 
 if TYPE_CHECKING:
     from detect.inference.loading import ModelLike
@@ -29,12 +29,14 @@ def serve(
         port: by default the first free one from 8000; 0 for any.
     """
     from detect.inference.loading import as_model
+    from detect.web.answers import Answerer
     from detect.web.serving import serving_app
 
     opened = as_model(model, device)
     name = Path(model).absolute().name if isinstance(model, str | os.PathLike) else opened.name
-    app = serving_app(opened, name, min_score, tile)
+    answerer = Answerer(opened, as_text(name), min_score, tile)
     server = Server(host, port, usual_port=8000)
+    app = serving_app(answerer, offline=server.token is not None)
     server.print_link()
     log.info("Serving %s; the API is described at /docs. Ctrl-C stops", name)
     server.run(app)

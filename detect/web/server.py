@@ -26,8 +26,10 @@ PAGES = Path(__file__).with_name("pages")
 TOKEN_VARIABLE = "LESION_TOKEN"
 _STALL_SECONDS = 20
 _FREE_PORTS_TRIED = 20
-# Over plain HTTP there are no service workers, so the browser's cache has to do.
-_OFFLINE_HEADERS = {"cache-control": "private, max-age=0, stale-while-revalidate=2592000"}
+# Over plain HTTP there are no service workers, so the browser's cache has to do. Browsers refresh
+# scripts in the background, but not pages: an offline page must fetch itself again.
+_OFFLINE_PAGE = {"cache-control": "private, max-age=2592000"}
+_OFFLINE_FILES = {"cache-control": "private, max-age=0, stale-while-revalidate=2592000"}
 
 
 class _PageFiles(StaticFiles):
@@ -49,8 +51,8 @@ def new_app(title: str, page: str, description: str = "", *, offline: bool = Fal
     )
     # Windows' registry may say otherwise, and modules then don't load.
     mimetypes.add_type("text/javascript", ".js")
-    headers = _OFFLINE_HEADERS if offline else {}
-    app.mount("/pages", _PageFiles(headers))
+    app.mount("/pages", _PageFiles(_OFFLINE_FILES if offline else {}))
+    headers = _OFFLINE_PAGE if offline else {}
     app.add_api_route(
         "/", lambda: FileResponse(PAGES / page, headers=headers), include_in_schema=False
     )

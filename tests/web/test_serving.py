@@ -4,19 +4,24 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from urllib.parse import urlsplit
 
+import pandas as pd
 import pytest
 from PIL import Image
 
 import detect
+from detect.core.outline import Outline
 from detect.web.server import Server
 from detect.web.serving import MAX_WAITING
 from tests.support import call, lesion, serving
+from tests.web.phone import colour_server, leaf_file
+
+MODEL = "coffee-lesions"
 
 
 @pytest.fixture(scope="module")
-def link(run, tmp_path_factory):
+def link(tmp_path_factory):
     folder = tmp_path_factory.mktemp("server")
-    with serving("serve", run, cwd=folder, env={"TMPDIR": str(folder)}) as server:
+    with serving("serve", MODEL, cwd=folder, env={"TMPDIR": str(folder)}) as server:
         yield server.link
         assert not list(folder.iterdir())  # no upload was kept
 
@@ -27,9 +32,9 @@ def leaf(leaves):
 
 
 def test_clients_get_the_boxes_of_the_command_line_while_others_send_rubbish(
-    link, leaves, run, tmp_path
+    link, leaves, tmp_path
 ):
-    table = detect.predict(run, leaves / "test", tmp_path, draw=False).table().dropna()
+    table = detect.predict(MODEL, leaves / "test", tmp_path, draw=False).table().dropna()
     Image.new("1", (9000, 9000)).save(huge := io.BytesIO(), "PNG")
     paths = sorted((leaves / "test").glob("*.jpg"))
     rubbish = {
@@ -49,8 +54,8 @@ def test_clients_get_the_boxes_of_the_command_line_while_others_send_rubbish(
         )
     for path in paths:
         rows = [
-            [own["label"], own["score"], *own["box"]]
-            for own in answers[path.read_bytes()][1]["detections"]
+            [row["label"], row["score"], *row["box"]]
+            for row in answers[path.read_bytes()][1]["detections"]
         ]
         assert rows == table[table["filename"] == path.name].iloc[:, 1:].values.tolist()
     for body, status in rubbish.items():
@@ -103,8 +108,8 @@ def test_other_sites_are_refused(link):
     assert call(f"{link}api/model", origin=link.rstrip("/"))[0] == 200
 
 
-def test_a_port_in_use_is_a_clear_error(link, run):
-    result = lesion("serve", run, "--port", urlsplit(link).port)
+def test_a_port_in_use_is_a_clear_error(link):
+    result = lesion("serve", MODEL, "--port", urlsplit(link).port)
     assert result.returncode == 1 and "choose another --port" in result.stderr
 
 
@@ -135,30 +140,34 @@ def test_a_token_guards_all_but_the_health_check(classifier, class_folders, new_
         assert page.text_content("article h2") == "rust" and page.url == base
 
 
-def test_the_page_on_a_phone(link, leaf, model, new_page):
-    page = new_page(link, viewport={"width": 375, "height": 700}, is_mobile=True, has_touch=True)
-    page.wait_for_selector("text=knows")
-    files = {"=<b>leaf.jpg": leaf.read_bytes(), "notes.jpg": b"text"}
-    page.set_input_files(
-        "#files",
-        [{"name": name, "mimeType": "image/jpeg", "buffer": own} for name, own in files.items()],
+def test_the_figures_are_those_of_measure(link, leaf, tmp_path):
+    detect.measure(MODEL, leaf, tmp_path, draw=False)
+    query = f"filename={leaf.name}&measure=true&report=true"
+    _, answer = call(f"{link}api/predict?{query}", leaf.read_bytes())
+    assert set(answer["pictures"]) == {"drawn", "areas"}
+    for name in ("photos.csv", "leaves.csv", "lesions.csv"):
+        served = pd.read_csv(io.StringIO("".join(answer["tables"][name])))
+        pd.testing.assert_frame_equal(served, pd.read_csv(tmp_path / name), atol=1e-3)
+
+
+def test_outlines_are_given_and_organs_are_not_counted():
+    Image.new("RGB", (9, 9)).save(
+        pages := io.BytesIO(),
+        "TIFF",
+        append_images=[Image.new("RGB", (9, 9), "red")],
+        save_all=True,
     )
-    assert "not a photo" in page.text_content("article .problem")
-    count = len(model.predict(leaf).detections)
-    assert page.text_content("article h2").startswith(
-        f"{count} lesions, "
-    ) and "=<b>leaf.jpg" in page.text_content("article")
-    boxes = page.get_attribute("article img", "src")
-    page.tap("text=Show measured areas")
-    assert page.get_attribute("article img", "src") != boxes
-    assert page.evaluate("document.documentElement.scrollWidth") <= 375
-    with page.expect_download() as download:
-        page.tap("text=Save photos.csv")
-    assert (
-        download.value.path()
-        .read_text("utf-8-sig")
-        .splitlines()[1]
-        .startswith(f"'=<b>leaf.jpg,{count},")
-    )
-    page.goto(f"{link}docs")
+    with colour_server() as server:
+        _, answer = call(f"{server.link}api/predict?measure=true", leaf_file(2)["buffer"])
+        status, refusal = call(f"{server.link}api/predict", pages.getvalue())
+    assert status == 422 and "holds 2 photos" in refusal["detail"]
+    assert answer["counts"] == {"rust": 2} and answer["severity"]["lesions"] == 2
+    assert [row.get("organ", False) for row in answer["detections"]] == [True, False, False]
+    for row in answer["detections"]:
+        assert Outline(row["outline"]).bounds.tolist() == row["box"]
+
+
+def test_the_api_is_described(link, new_page):
+    page = new_page(f"{link}docs")
     page.wait_for_selector("text=POST /api/predict")
+    assert "outline" in page.inner_text("#reference")

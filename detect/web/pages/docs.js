@@ -19,14 +19,14 @@ $("example").textContent = `curl -F photo=@leaf.jpg '${location.origin}/api/pred
 for (const [path, methods] of Object.entries(paths)) {
   for (const [method, { description, parameters = [], responses }] of Object.entries(methods)) {
     section(`${method.toUpperCase()} ${path}`, description, [
-      ...parameters.map((own) => [`?${own.name}`, `${typeOf(own.schema)}. ${own.description}`]),
-      ...Object.entries(responses).map(([status, own]) => {
-        const schema = own.content?.["application/json"].schema;
-        return [status, schema ? typeOf(schema) : own.description];
+      ...parameters.map(({ name, schema, description }) => [`?${name}`, `${typeOf(schema)}. ${description}`]),
+      ...Object.entries(responses).map(([status, response]) => {
+        const schema = response.content?.["application/json"].schema;
+        return [status, schema ? typeOf(schema) : response.description];
       }),
     ]);
   }
 }
 for (const [name, { description, properties }] of Object.entries(components.schemas)) {
-  section(name, description, Object.entries(properties).map(([key, own]) => [key, typeOf(own)]));
+  section(name, description, Object.entries(properties).map(([key, field]) => [key, `${typeOf(field)}. ${field.description ?? ""}`]));
 }

@@ -1,90 +1,101 @@
-import { $, element, json, pause } from "./shared.js";
+// The phone page: taking photos, and saying where the survey stands.
 
-const about = await json("/api/model");
-const tables = new Map(); // file name → its CSV so far
-const totals = { photos: 0, lesions: 0, percents: [] };
-let queue = Promise.resolve();
+import { agrees, counted, originals, showCards, sum } from "./serve-cards.js";
+import { download } from "./serve-download.js";
+import { Queue, stateOf } from "./serve-queue.js";
+import { addPhotos, allEntries, onChange, remove } from "./serve-store.js";
+import { $ } from "./shared.js";
 
-const counted = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
+const OBSTACLES = {
+  connection: "The server can't be reached. Go on: photos are kept here, and sent when it is back.",
+  token: "The server has a new link. Scan its QR code again; the survey is kept.",
+  storage: "This browser can't store results. Free some space on the device.",
+};
+const queue = new Queue(show);
+let storing = 0;
 
-async function answerFor(file) {
-  if (file.size > about.max_upload_bytes) throw new Error(`larger than ${about.max_upload_bytes / 1e6} MB`);
-  const query = new URLSearchParams({ filename: file.name, measure: true, report: true });
-  for (;;) {
-    try {
-      return await json(`/api/predict?${query}`, { method: "POST", body: file });
-    } catch (error) {
-      if (error.status !== 429) throw error;
-      await pause(1000);
-    }
-  }
+/** The figures that belong in means, by the rule of `assessed_photos` in measuring/plots.py. */
+function assessed(results) {
+  const withCount = results.map(({ severity }) => severity).filter((severity) => Number.isInteger(severity?.lesions));
+  const unfamiliar = withCount.filter((severity) => severity.unfamiliar);
+  if (2 * unfamiliar.length > withCount.length && unfamiliar.some(({ lesions }) => lesions)) return withCount;
+  return withCount.filter((severity) => severity.lesions || !severity.unfamiliar);
 }
 
-function lesions(answer, picture) {
-  const { percent_leaf_area: percent, note } = answer.severity;
-  totals.lesions += answer.detections.length;
-  if (percent !== null) totals.percents.push(percent);
-  const share = percent === null ? "" : `, ${percent.toFixed(1)}% of leaf area`;
-  const toggle = element("button", { ariaPressed: "false" }, "Show measured areas");
-  toggle.onclick = () => {
-    toggle.ariaPressed = String(toggle.ariaPressed !== "true");
-    picture.src = answer.pictures[toggle.ariaPressed === "true" ? "areas" : "drawn"];
-  };
-  const counts = about.classes.length > 1 ? Object.entries(answer.counts).filter(([, count]) => count) : [];
-  return [
-    element("h2", {}, counted(answer.detections.length, "lesion") + share),
-    ...counts.map(([name, count]) => element("p", {}, `${name}: ${count}`)),
-    element("p", { className: "faint" }, note),
-    toggle,
+function summary(entries, done) {
+  const figures = assessed(done.map(({ result }) => result));
+  const percents = figures.map((severity) => severity.percent_leaf_area).filter((percent) => percent !== null);
+  const parts = [counted(entries.length, "photo")];
+  if (figures.length) parts.push(counted(sum(figures.map(({ lesions }) => lesions)), "lesion"));
+  if (percents.length) {
+    const mean = sum(percents) / percents.length;
+    parts.push(`mean severity ${mean.toFixed(1)}% (of ${counted(percents.length, "photo")})`);
+  }
+  return entries.length ? parts.join(", ") : "";
+}
+
+function say(id, text) {
+  $(id).hidden = !text;
+  if ($(id).textContent !== text) $(id).textContent = text;
+}
+
+function show() {
+  const { entries, about, obstacle } = queue;
+  const inState = (state) => entries.filter((entry) => stateOf(entry, about) === state);
+  const [waiting, failed, repeats] = [inState("waiting"), inState("failed").length, originals(entries).size];
+  if (about) {
+    const finds = about.score_threshold === null ? "names the class of a whole photo" : "finds whole leaves or fruit";
+    say("purpose", about.purpose || `This model ${about.counts_lesions ? "counts lesions on leaves" : finds}.`);
+    say("about", about.classes.length ? `${about.name} knows: ${about.classes.join(", ")}` : about.name);
+  }
+  say("summary", summary(entries, inState("done")));
+  const remarks = [
+    waiting.length && `${counted(waiting.length, "photo")} unsent.`,
+    waiting.some(({ fingerprint }) => fingerprint) && "The model has changed, so the survey is measured again.",
+    failed && `${counted(failed, "photo")} failed.`,
+    repeats && `${counted(repeats, "photo")} added twice.`,
+    OBSTACLES[obstacle],
   ];
+  say("unsent", remarks.filter(Boolean).join(" "));
+  $("finish").hidden = !entries.length;
+  showCards(entries, about);
 }
 
-function diagnosis(answer) {
-  const likeliest = Object.entries(answer.probabilities).sort((first, second) => second[1] - first[1]);
-  const lines = likeliest.slice(0, 3).map(([name, share]) => element("p", {}, `${name}: ${(100 * share).toFixed(0)}%`));
-  return [element("h2", {}, answer.label), ...lines];
+async function refresh() {
+  queue.entries = await allEntries();
+  show();
+  queue.wake(false);
 }
 
-function download(name) {
-  const content = new Blob(["\ufeff", tables.get(name)], { type: "text/csv" }); // the mark makes Excel read UTF-8
-  const link = element("a", { href: URL.createObjectURL(content), download: name });
-  link.click();
-  setTimeout(() => URL.revokeObjectURL(link.href), 60000);
-}
-
-function addToTotals(answer) {
-  for (const [name, [header, rows]] of Object.entries(answer.tables)) {
-    if (!tables.has(name)) $("downloads").append(element("button", { onclick: () => download(name) }, `Save ${name}`));
-    tables.set(name, (tables.get(name) ?? header) + rows);
+async function add(files) {
+  const place = { plot: $("plot").value.trim(), treatment: $("treatment").value.trim() };
+  storing++;
+  try {
+    await addPhotos(files, place);
+    say("notice", "");
+    navigator.storage?.persist();
+  } catch (error) {
+    const advice = "Download the survey, start a new one, and try again.";
+    say("notice", `${counted(files.length, "photo")} NOT added: this browser has no room (${error?.name}). ${advice}`);
+  } finally {
+    storing--;
   }
-  const { percents } = totals;
-  const mean = percents.reduce((sum, own) => sum + own, 0) / percents.length;
-  $("summary").textContent = [
-    counted(++totals.photos, "photo"),
-    ...(answer.detections ? [counted(totals.lesions, "lesion")] : []),
-    ...(percents.length ? [`mean severity ${mean.toFixed(1)}% (of ${percents.length})`] : []),
-  ].join(", ");
 }
 
-function add(files) {
-  const cards = files.map((file) => element("article", {}, element("p", {}, `${file.name}: waiting…`)));
-  $("results").prepend(...cards);
-  files.forEach((file, number) => {
-    queue = queue.then(async () => {
-      const name = element("p", { className: "faint" }, file.name);
-      try {
-        const answer = await answerFor(file);
-        const picture = element("img", { src: answer.pictures.drawn, alt: file.name });
-        cards[number].replaceChildren(picture, ...(answer.detections ? lesions(answer, picture) : diagnosis(answer)), name);
-        addToTotals(answer);
-      } catch (error) {
-        const again = element("button", { onclick: () => (cards[number].remove(), add([file])) }, "Try again");
-        cards[number].replaceChildren(element("p", { className: "problem" }, error.message), name, again);
-      }
-    });
-  });
+function rememberPlace() {
+  for (const id of ["plot", "treatment"]) localStorage.setItem(id, $(id).value);
 }
 
+for (const id of ["plot", "treatment"]) $(id).value = localStorage.getItem(id) ?? "";
+$("treatment").oninput = rememberPlace;
+$("plot").oninput = () => {
+  // The last plot's treatment would be wrong for most others.
+  const plot = $("plot").value.trim().toLowerCase();
+  const visited = queue.entries.findLast((entry) => entry.plot.toLowerCase() === plot);
+  const isUsed = queue.entries.some((entry) => entry.treatment === $("treatment").value.trim());
+  if (visited || isUsed) $("treatment").value = visited?.treatment ?? "";
+  rememberPlace();
+};
 for (const input of [$("camera"), $("files")]) {
   input.onchange = () => {
     add([...input.files]);
@@ -98,5 +109,25 @@ for (const type of ["dragover", "dragleave", "drop"]) {
     if (type === "drop") add([...event.dataTransfer.files]);
   });
 }
-$("about").textContent = `${about.name} knows: ${about.classes.join(", ")}`;
-if (about.score_threshold === null) $("hint").textContent = "Or drop photos here. Photos are not kept.";
+addEventListener("beforeunload", (event) => storing && event.preventDefault());
+
+$("download").onclick = async () => {
+  $("download").disabled = true;
+  try {
+    await download(queue.entries, queue.about, $("with-photos").checked);
+  } catch (error) {
+    say("notice", `The download failed (${error.message}). The survey is kept.`);
+  } finally {
+    $("download").disabled = false;
+  }
+};
+$("clear").onclick = async () => {
+  const ids = queue.entries.map(({ id }) => id);
+  const question = `Delete ${counted(ids.length, "photo")} and all results from this browser? Download them first.`;
+  if (await agrees(question)) await remove(ids);
+};
+
+// The browser may have opened its copy of this page; the next one should be the server's.
+fetch("/", { cache: "no-cache" }).catch(() => {});
+onChange(refresh);
+await refresh().catch(() => say("notice", "This browser can't keep a survey. Leave private browsing, or use another one."));
