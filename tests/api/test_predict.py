@@ -4,6 +4,8 @@ import pytest
 from PIL import Image
 
 import detect
+from detect.formats.prelabels import FORMATS
+from tests.inference.fakes import ColourDetector, spotted_leaf
 from tests.support import photo, write
 
 
@@ -58,40 +60,25 @@ def test_the_csv_scores_like_the_model(leaves, model, tmp_path):
     )
 
 
-@pytest.mark.parametrize("format", ["voc", "yolo"])
-def test_prelabels_load_are_marked_and_replace_nothing(format, leaves, model, tmp_path):
-    (photos := tmp_path / "images").mkdir()
-    for name, number in (("a.jpg", 0), ("a.png", 1), ("healthy.jpg", 7), ("done.jpg", 2)):
-        shutil.copy(leaves / f"test/synthetic-leaf-{number:03}.jpg", photos / name)
-    theirs = write(photos / "done.xml", "theirs")
-    table = (
-        detect.predict(model, photos, tmp_path / "out", labels=format, draw=False).table().dropna()
-    )
-    theirs.unlink()
-    data = detect.load_dataset(shutil.copytree(tmp_path / "out/labels", photos, dirs_exist_ok=True))
-    assert [photo.name for photo in data.photos] == ["a.jpg", "a.png", "healthy.jpg"]
+@pytest.mark.parametrize("format", FORMATS)
+def test_prelabels_are_the_tables_boxes_and_count_as_unreviewed(format, tmp_path):
+    for name, spots in {"a.png": [("rust", 100, 100, 25)], "a.bmp": [("rust", 90, 80, 9)]}.items():
+        Image.fromarray(spotted_leaf(spots=spots)).save(write(tmp_path / "images" / name, ""))
+    out = tmp_path / "out"
+    table = detect.predict(ColourDetector(), tmp_path / "images", out, labels=format).table()
+    data = detect.load_dataset(out / "labels", unreviewed=True)
+    assert sorted(labelled.path.name for labelled in data.photos) == ["a.bmp", "a.png"]
     for labelled in data.photos:
-        rows = table[table["filename"] == labelled.name]
-        assert labelled.boxes.xyxy == pytest.approx(
+        rows = table[(table["filename"] == labelled.path.name) & (table["class"] == "rust")]
+        assert labelled.by_model and labelled.path.parent.samefile(tmp_path / "images")
+        assert labelled.boxes.of_classes(["rust"]).xyxy == pytest.approx(
             rows[["xmin", "ymin", "xmax", "ymax"]].to_numpy(), abs=0.51
         )
-    assert (photos / "MODEL-LABELLED.md").exists() and (
-        format == "yolo" or "nobody has verified" in str(data.notes)
-    )
-    if format == "voc":
-        assert "nobody has verified" in str(
-            detect.load_dataset(detect.split(data, tmp_path / "split").path).notes
-        )
-        assert "a model's labels on 3 photos" in str(
-            detect.convert(data, tmp_path / "labels.csv", "csv").notes
-        )
 
-    corrected = write(next((tmp_path / "out/labels").glob("healthy.*")), "corrected")
-    detect.predict(
-        model,
-        shutil.copy(photos / "healthy.jpg", tmp_path),
-        tmp_path / "out",
-        labels=format,
-        draw=False,
-    )
+
+def test_prelabels_replace_no_corrected_label(tmp_path):
+    Image.fromarray(spotted_leaf()).save(leaf := tmp_path / "a.png")
+    detect.predict(ColourDetector(), leaf, tmp_path / "out", labels="voc")
+    corrected = write(tmp_path / "out/labels/a.xml", "corrected")
+    detect.predict(ColourDetector(), leaf, tmp_path / "out", labels="voc")
     assert corrected.read_text() == "corrected"
