@@ -77,9 +77,10 @@ class Results:
             ledger.holds(path.name) or Ledger(path.parent).holds(path.name)
         ):
             why = "was changed after we wrote it" if path.name in ledger.entries else "may be yours"
+            place = "`out`" if self.kind else "name"
             raise LesionError(
                 f"{path}: would be overwritten by a result, but {why}; "
-                "choose another `out`, or move it away"
+                f"choose another {place}, or move it away"
             )
         self._claimed[path] = stamp
 
