@@ -53,6 +53,8 @@ def read_coco_results(path: Path, scored: Dataset) -> Listed:
     if isinstance(content, _WholeFile):
         names = {coco.id_text(image["id"]): str(image["file_name"]) for image in content.images}
         classes = coco.class_names({"categories": content.categories})
+        if nameless := [key for key, name in classes.items() if not name.strip()]:
+            raise ValueError(f"category {nameless[0]} has no name")
         photos = list(names.values())
         references = _looked_up(image_ids, names, "image id")
         labels = _looked_up(class_ids, classes, "category id")

@@ -22,7 +22,7 @@ from detect.formats.sheet import Row, Sheet, unguarded
 from detect.formats.table import box_columns, read_box_sheet
 
 COLUMNS = ("filename", "class", "score", "xmin", "ymin", "xmax", "ymax")
-_CLASS_SCORE = re.compile(r"\s*score\((.+)\)\s*", re.IGNORECASE | re.DOTALL)
+_CLASS_SCORE = re.compile(r"\s*score\s*[(（](.+)[)）]\s*", re.IGNORECASE | re.DOTALL)
 _MOST_FAULTS = 20
 
 
@@ -114,16 +114,18 @@ def _read_csv(path: Path, reading: Reading) -> Listed:
         for position, title in enumerate(sheet.header)
         if (named := _CLASS_SCORE.fullmatch(title))
     }
-    box_cells, by_corners = box_columns(sheet)
-    box_positions = box_cells(range(max(sheet.columns.values()) + 1))
-    numeric_cells = itemgetter(*box_positions, sheet.columns["score"], *class_columns.values())
+    _, by_corners = box_columns(sheet)
+    far_corner = ("xmax", "ymax") if by_corners else ("box_width", "box_height")
+    positions = [sheet.columns[name] for name in ("xmin", "ymin", *far_corner, "score")]
+    positions += class_columns.values()
+    numeric_cells = itemgetter(*positions)
     # A row with a score but no box is a fault, not a photo without detections.
     rows = [row for row in sheet.rows if "".join(numeric_cells(row[1])).strip()]
     labels, references = texts(rows, "class"), texts(rows, "filename")
     for what, cells in (("class", labels), ("photo's name", references)):
         lines = (line for (line, _), cell in zip(rows, cells, strict=True) if not cell)
         reading.faults += (f"line {line}: the {what} is missing" for line in lines)
-    values = _numbers(sheet, rows, numeric_cells, 5 + len(class_columns), reading)
+    values = _numbers(sheet, rows, numeric_cells, len(positions), reading)
     if not by_corners:
         values[:, 2:4] += values[:, :2]
     detections = Detections(

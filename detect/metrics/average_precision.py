@@ -117,7 +117,8 @@ def box_figures(overlaps: Overlaps, classes: int) -> dict[str, Floats]:
 
 def mask_figures(overlaps: Overlaps, classes: int) -> dict[str, Floats]:
     """`mask_ap` and `mask_ap50` for each class, with and without COCO's cap."""
-    rankings, figures = overlaps.rankings(), {}
+    rankings = overlaps.rankings()
+    figures: dict[str, Floats] = {}
     for name, cap in (("mask_ap", COCO_CAP), ("uncapped_mask_ap", None)):
         ap, _ = coco_ap_and_recall(rankings, classes, cap)
         figures |= {name: ap.mean(axis=1), f"{name}50": ap[:, 0]}

@@ -107,7 +107,7 @@ def resampled_figures(
     """The figures of `Scores.headline` on each resample; AP of the scores from `cut_at` up."""
     if isinstance(table, AnswerTable):
         return _of_diagnoses(table, resamples)
-    figures = {}
+    figures: dict[str, Floats] = {}
     for name, overlaps in (("ap", table.box_overlaps), ("mask_ap", table.mask_overlaps)):
         if overlaps is not None:
             ap = _mean_ap(overlaps if cut_at is None else overlaps.cut_at(cut_at), resamples)

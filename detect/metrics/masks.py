@@ -3,20 +3,18 @@
 import math
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from pycocotools import mask as coco_mask
 
 from detect.core.geometry import Flags, Floats, Ints, Size
 from detect.core.outline import Outline
+from detect.core.run_lengths import Rle, union, union_area
 from detect.metrics.average_precision import IOU_THRESHOLDS, Overlaps
 from detect.metrics.matching import Pairs, run_starts
 from detect.metrics.tables import DetectionTable, TruthTable
 
-Rle = dict[str, Any]
 _MOST_PIXELS = 2**31  # run lengths have 32 bits
-_MERGED_AT_ONCE = 16  # pycocotools merges one by one, which is quadratic in a long list
 
 
 class Masks:
@@ -69,12 +67,12 @@ class Masks:
         for photo in labelled.keys() | detected.keys():
             if np.isnan(dice[photo]):
                 continue
-            true = _union(self._rles(truth, labelled.get(photo, ())))
-            excused = _union(true + self._rles(truth, ignored.get(photo, ())))
-            predicted = _union(self._rles(found, detected.get(photo, ())))
-            shared = _area(true) + _area(predicted) - _area(true + predicted)
-            false = _area(excused + predicted) - _area(excused)
-            if total := _area(true) + shared + false:
+            true = union(self._rles(truth, labelled.get(photo, ())))
+            excused = union(true + self._rles(truth, ignored.get(photo, ())))
+            predicted = union(self._rles(found, detected.get(photo, ())))
+            shared = union_area(true) + union_area(predicted) - union_area(true + predicted)
+            false = union_area(excused + predicted) - union_area(excused)
+            if total := union_area(true) + shared + false:
                 dice[photo] = 2 * shared / total
         return dice
 
@@ -99,16 +97,3 @@ def _by_photo(rows: Ints, photo_of_row: Ints) -> dict[int, Ints]:
     rows = rows[np.argsort(photo_of_row[rows], kind="stable")]
     spans = pairwise([*run_starts(photo_of_row[rows]), len(rows)])
     return {int(photo_of_row[rows[start]]): rows[start:stop] for start, stop in spans}
-
-
-def _union(rles: list[Rle]) -> list[Rle]:
-    """As a list of one, or of none."""
-    while len(rles) > 1:
-        starts = range(0, len(rles), _MERGED_AT_ONCE)
-        rles = [coco_mask.merge(rles[start : start + _MERGED_AT_ONCE]) for start in starts]
-    return rles
-
-
-def _area(rles: list[Rle]) -> int:
-    """Of their union."""
-    return sum(int(coco_mask.area(rle)) for rle in _union(rles))

@@ -26,7 +26,7 @@ from detect.report.pages import data_address
 _WORST_PHOTOS = 6
 # These bound the page's size and the time that it takes to write, however many photos are scored.
 _LISTED_PHOTOS, _CROPS_A_LIST = 50, 12
-_MOST_DECODED, _MOST_CROPS = 150, 600
+_MOST_LISTINGS, _MOST_DECODED, _MOST_CROPS = 4000, 150, 600
 _DECODED_SIDE, _CROP_SIDE = 1600, 144
 _LABELLED_COLOUR, _PREDICTED_COLOUR = "#39ff14", "#ff4fd8"
 
@@ -69,6 +69,13 @@ def photo_lists(comparison: Comparison, folder: Path) -> dict[str, PhotoList]:
         for anchor, title, rows in _selections(entry)
         if rows.any()
     }
+    lengths = np.array([len(listed.listings) for listed in lists.values()])
+    fitting = (
+        n for n in range(_LISTED_PHOTOS, 1, -1) if lengths.clip(max=n).sum() <= _MOST_LISTINGS
+    )
+    longest = next(fitting, 1)
+    for listed in lists.values():
+        del listed.listings[longest:]
     _add_crops(list(lists.values()))
     return lists
 

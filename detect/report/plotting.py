@@ -69,7 +69,7 @@ def add_legend(figure: Figure, handles: Sequence[Any], names: Sequence[str]) -> 
         legend = figure.legend(
             handles, labels, loc="outside lower center", ncols=columns, frameon=False
         )
-        width, height = legend.get_window_extent().size / figure.dpi
+        width, height = (side / figure.dpi for side in legend.get_window_extent().size)
         if columns == 1 or width < figure.get_figwidth() - 0.2:
             break
         legend.remove()
