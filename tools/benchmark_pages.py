@@ -1,10 +1,11 @@
-"""The served API beside the command line; the annotator on many photos; and video.
+"""The served API beside the command line; the annotator and a trial's page on many photos; and video.
 
     python tools/benchmark_pages.py serve MODEL PHOTOS [--seconds 60]
     python tools/benchmark_pages.py annotate [--photos 10000]
+    python tools/benchmark_pages.py trial MODEL PHOTOS [--count 5000]
     python tools/benchmark_pages.py video MODEL PHOTOS
 
-PHOTOS is a folder that holds photos only. `annotate` needs Chromium and playwright.
+PHOTOS is a folder that holds photos only. `annotate` and `trial` need Chromium and playwright.
 """
 
 import argparse
@@ -36,7 +37,8 @@ CLIENTS = 16
 # Milliseconds from a key to the painted frame that shows the next photo.
 NEXT_PHOTO = """() => new Promise((done) => {
   const started = performance.now();
-  const painted = () => requestAnimationFrame(() => setTimeout(() => done(performance.now() - started)));
+  const finish = () => done(performance.now() - started);
+  const painted = () => requestAnimationFrame(() => setTimeout(finish));
   new MutationObserver(painted).observe(document.getElementById("name"), { childList: true });
   document.body.dispatchEvent(new KeyboardEvent("keydown", { key: "d", bubbles: true }));
 })"""
@@ -44,7 +46,7 @@ NEXT_PHOTO = """() => new Promise((done) => {
 DRAG = """([x, y]) => new Promise((done) => {
   const times = [];
   requestAnimationFrame(function frame(time) {
-    if (times.push(time) > 120) return done(times.slice(1).map((own, index) => own - times[index]));
+    if (times.push(time) > 120) return done(times.slice(1).map((end, at) => end - times[at]));
     const move = new PointerEvent("pointermove", { clientX: x + times.length, clientY: y });
     document.getElementById("boxes").dispatchEvent(move);
     requestAnimationFrame(frame);
@@ -78,7 +80,7 @@ def serve(options: argparse.Namespace, folder: Path) -> None:
             while time.perf_counter() < until:
                 name, body = next(bodies)
                 connection.request("POST", "/api/predict", body)
-                boxes = [own["box"] for own in json.load(connection.getresponse())["detections"]]
+                boxes = [row["box"] for row in json.load(connection.getresponse())["detections"]]
                 same.append(boxes == expected.get(name, []))
             return same
 
@@ -88,7 +90,8 @@ def serve(options: argparse.Namespace, folder: Path) -> None:
         rate, after = len(same) / (time.perf_counter() - started), server.memory_info().rss
     print(f"predict {direct:.0f} photos/s; {CLIENTS} clients {rate:.0f}, or {rate / direct:.0%}")
     print(
-        f"{sum(same):,} of {len(same):,} answers had the same boxes; memory {before / 1e6:.0f} to {after / 1e6:.0f} MB"
+        f"{sum(same):,} of {len(same):,} answers had the same boxes; "
+        f"memory {before / 1e6:.0f} to {after / 1e6:.0f} MB"
     )
 
 
@@ -126,16 +129,40 @@ def annotate(options: argparse.Namespace, folder: Path) -> None:
                 page.wait_for_timeout(1000)
                 waits.append(page.evaluate(NEXT_PHOTO))
             print(
-                f"next photo, after a second: median {statistics.median(waits):.0f} ms, worst {max(waits):.0f} ms"
+                f"next photo, after a second: median {statistics.median(waits):.0f} ms, "
+                f"worst {max(waits):.0f} ms"
             )
             page.wait_for_timeout(1000)
             stage = page.locator("#stage").bounding_box()
             middle = stage["x"] + stage["width"] / 2, stage["y"] + stage["height"] / 2
             page.mouse.move(*middle)
             page.mouse.down()
-            print(
-                f"dragging among 500 boxes: {1000 / statistics.mean(page.evaluate(DRAG, middle)):.0f} frames/s"
-            )
+            frame_time = statistics.mean(page.evaluate(DRAG, middle))
+            print(f"dragging among 500 boxes: {1000 / frame_time:.0f} frames/s")
+
+
+def trial(options: argparse.Namespace, folder: Path) -> None:
+    from playwright.sync_api import sync_playwright
+
+    (folder / "photos").mkdir()
+    rows = ["filename,plot,treatment,dai"]
+    for number, path in zip(range(options.count), itertools.cycle(options.photos.iterdir())):
+        shutil.copy(path, folder / f"photos/{number}{path.suffix}")
+        rows.append(f"{number}{path.suffix},{number % 40},T{number % 10},{7 * (number // 40 % 5)}")
+    (folder / "plots.csv").write_text("\n".join(rows))
+    report = detect.measure(
+        options.model, folder / "photos", folder / "out", plots=folder / "plots.csv"
+    ).page
+    with sync_playwright() as driver:
+        browser = driver.chromium.launch(
+            executable_path=shutil.which("chromium"), args=["--disable-gpu"]
+        )
+        page, started = browser.new_page(), time.perf_counter()
+        page.goto(report.as_uri())
+        page.evaluate("() => new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
+        seconds = time.perf_counter() - started
+    megabytes = report.stat().st_size / 1e6
+    print(f"the page of {options.count:,} photos: {megabytes:.1f} MB, open in {seconds:.2f} s")
 
 
 def video(options: argparse.Namespace, folder: Path) -> None:
@@ -160,12 +187,13 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     verbs = parser.add_subparsers(required=True)
-    for run in (serve, video):
+    for run in (serve, trial, video):
         verb = verbs.add_parser(run.__name__)
         verb.set_defaults(run=run)
         verb.add_argument("model")
         verb.add_argument("photos", type=Path)
     verbs.choices["serve"].add_argument("--seconds", type=float, default=60)
+    verbs.choices["trial"].add_argument("--count", type=int, default=5000)
     verb = verbs.add_parser("annotate")
     verb.set_defaults(run=annotate)
     verb.add_argument("--photos", type=int, default=10_000)

@@ -14,11 +14,14 @@ from detect.report.plotting import (
     figure_style,
     line_style,
     new_axes,
+    rows_height,
     save_figure,
-    short,
+    wrapped,
 )
 
 _MOST_TICKS = 8
+_MOST_INCHES = 40
+_DODGE = 0.03  # of the span, over which treatments are spread so that none hides another
 
 
 @figure_style()
@@ -27,9 +30,12 @@ def write_progress_figure(
 ) -> bytes:
     """Each treatment's mean and standard error over time, from its rows of `treatment_rows`."""
     figure, axes = new_axes()
+    times = sorted({row[time_column] for rows in means.values() for row in rows})
+    position = {time: dates.date2num(time) if isinstance(time, date) else time for time in times}
+    step = _DODGE * (position[times[-1]] - position[times[0]]) / len(means)
     handles = [
         axes.errorbar(
-            [row[time_column] for row in rows],
+            [position[row[time_column]] + step * (number - (len(means) - 1) / 2) for row in rows],
             [row["mean"] for row in rows],
             yerr=[row["standard_error"] or 0 for row in rows],
             marker="o",
@@ -39,9 +45,8 @@ def write_progress_figure(
         )
         for number, rows in enumerate(means.values())
     ]
-    times = sorted({row[time_column] for rows in means.values() for row in rows})
     if len(times) <= _MOST_TICKS:
-        axes.set_xticks(times)
+        axes.set_xticks(list(position.values()))
     if isinstance(times[0], date):
         one_year = times[0].year == times[-1].year
         axes.xaxis.set_major_formatter(dates.DateFormatter("%d %b" if one_year else "%Y-%m-%d"))
@@ -63,14 +68,14 @@ def write_dot_figure(
     name: str,
 ) -> bytes:
     """A line for each treatment, with its plots as dots above its mean and standard error."""
-    figure, axes = new_axes(height=min(1 + 0.4 * len(means), 40))
+    figure, axes = new_axes(height=min(1 + 1.2 * rows_height(list(means)), _MOST_INCHES))
     for number, (treatment, row) in enumerate(means.items()):
         values = plots[treatment]
         colour = line_style(number)["color"]
         axes.scatter(values, np.full(len(values), number - 0.2), 14, color=colour, alpha=0.6)
         error = row["standard_error"] or 0
         axes.errorbar(row["mean"], number + 0.1, xerr=error, fmt="D", ms=4, capsize=3, c="black")
-    axes.set_yticks(range(len(means)), [short(treatment) for treatment in means])
+    axes.set_yticks(range(len(means)), [wrapped(treatment) for treatment in means])
     right = axes.get_xlim()[1]
     axes.set(xlabel=label, xlim=(-0.02 * right, right), ylim=(len(means) - 0.5, -0.6))
     return save_figure(figure, claim, name)

@@ -193,7 +193,7 @@ class Answerer:
             pictures = {"photo": Image.fromarray(pixels)}
             labels = {instance.label for instance in answer.detections or ()}
             answer.colours = {label: colour_of(label, classes) for label in labels}
-            if measurement and measurement.is_counted:
+            if measurement:
                 answer.areas = _areas(measurement)
         for picture in pictures.values():
             picture.thumbnail((_PICTURE_SIDE, _PICTURE_SIDE))

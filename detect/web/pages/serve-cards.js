@@ -82,7 +82,8 @@ function pictureOf({ id, result }) {
     withAnswer((answer) => enlarge(answer, showsAreas(), [(clientX - left) / width, (clientY - top) / height]));
   };
   frame.onkeyup = ({ key }) => key === "Enter" && withAnswer((answer) => enlarge(answer, showsAreas(), [0.5, 0.5]));
-  return { frame, buttons: Number.isInteger(result.severity?.lesions) ? [toggle] : [] };
+  const { lesions, leaves } = result.severity ?? {};
+  return { frame, buttons: lesions || leaves ? [toggle] : [] };
 }
 
 function fieldsOf(entry) {

@@ -5,7 +5,7 @@ import { $, element } from "./shared.js";
 const LEAF_COLOUR = "#4d8dff";
 const ORGAN_COLOUR = "#d9d9d9";
 const TAG_HEIGHT = 17;
-const MOST_TAGS = 200;
+const PIXELS_A_TAG = 10_000; // more tags would hide the leaf
 const ZOOM_STEP = 1.6;
 const ruler = Object.assign(document.createElement("canvas").getContext("2d"), { font: "13px system-ui, sans-serif" });
 
@@ -46,7 +46,7 @@ function tagsOf(shapes, answer, width) {
   const labelled = shapes.filter(({ texts }) => texts);
   const boxes = labelled.map(({ box }) => box.map((edge) => edge * scale));
   const occupied = [];
-  return labelled.slice(0, MOST_TAGS).flatMap(({ texts, colour }, index) => {
+  return labelled.slice(0, Math.ceil((width * height) / PIXELS_A_TAG)).flatMap(({ texts, colour }, index) => {
     const [left, top, , bottom] = boxes[index];
     const obstacles = [...boxes.filter((box) => !surrounds(box, boxes[index])), ...occupied];
     const rows = [top - TAG_HEIGHT, bottom, ...(bottom - top > 4 * TAG_HEIGHT ? [top] : [])];
