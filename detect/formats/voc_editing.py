@@ -15,7 +15,7 @@ from detect.core.geometry import Size
 from detect.core.instances import Boxes
 from detect.core.outline import Outline
 from detect.core.text import read_bytes
-from detect.formats import frames, voc, voc_outlines
+from detect.formats import frames, review, voc, voc_outlines
 from detect.formats.assemble import MAX_BOXES_A_PHOTO
 from detect.formats.documents import Element, parse_xml
 from detect.formats.raw import BoxFrame, Corners, Reading
@@ -155,11 +155,25 @@ def write_labels(photo: Path, path: Path, labels: Labels) -> None:
     else:
         root.attrib.pop("verified", None)
     etree.indent(root, "\t")
+    content = voc.serialised(root)
+    if voc.is_model_labelled(root):
+        _keep_unreviewed(path, content)
     # Outlines come first: after a crash between the two, the page's next try completes the save.
     voc_outlines.write_outlines(path, boxes, size)
-    write_bytes(target.resolve(), voc.serialised(root))
+    write_bytes(target.resolve(), content)
     if target == aside:
         os.replace(aside, path)
+
+
+def _keep_unreviewed(path: Path, content: bytes) -> None:
+    """Readers take a changed pre-label for reviewed, unless its manifest knows the new content."""
+    for folder in path.parents:
+        if (manifest := folder / review.MANIFEST).is_file():
+            entry = review.Entry(
+                path.relative_to(folder).as_posix(), digest=review.file_digest(content)
+            )
+            with open(manifest, "a", encoding="utf-8") as lines:
+                lines.write(entry.line())
 
 
 def _updated(path: Path, stored: StoredObject, new: Element, corners: Corners) -> Element:

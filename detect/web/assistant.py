@@ -1,4 +1,4 @@
-"""The annotator's model: its suggestions, its doubts, its answer to a click, and training it anew."""
+"""The annotator's model: its suggestions, its doubts, its answer to a click, and its training."""
 
 import secrets
 import threading
@@ -33,7 +33,7 @@ _MOST_DOUBTS = 5  # of a photo's boxes count towards its doubt
 
 
 class Assistant:
-    """`worker` is the module that trains, and `config` what it fits if it isn't to go on from a model.
+    """`worker` is the module that trains, and `config` what it fits from scratch, if anything.
 
     `message` is the latest news for the page.
     """

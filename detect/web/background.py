@@ -1,4 +1,4 @@
-"""A training in a process of its own, so that the page stays quick and survives whatever it does."""
+"""A training in a process of its own, so that the page stays quick and survives its faults."""
 
 import os
 import pickle

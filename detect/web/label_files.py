@@ -8,29 +8,29 @@ from functools import cache
 from pathlib import Path
 
 from detect.core.errors import LesionError
-from detect.core.ledger import Ledger
 from detect.formats.documents import load_xml
 from detect.formats.layout import sidecar_name
 from detect.formats.pairing import AmbiguousPhotoError, PhotoIndex, masks_among
-from detect.images import is_photo
+from detect.images import is_our_picture
+
+_is_our_picture = cache(is_our_picture)  # the folder is listed anew with each new label file
 
 
 class LabelFiles:
-    """`files` lie below `root`. `xml_files` lie there too, or in labelImg's save `folder`.
+    """`pictures` lie below `root`. `xml_files` lie there too, or in labelImg's save `folder`.
 
     Without such a folder, new label files go where the others are.
     """
 
     def __init__(
-        self, root: Path, files: Sequence[Path], folder: Path | None, xml_files: Sequence[Path]
+        self, root: Path, pictures: Sequence[Path], folder: Path | None, xml_files: Sequence[Path]
     ) -> None:
         self._root, self._folder = root, folder
-        pictures, ledger = list(filter(is_photo, files)), cache(Ledger)
         self.masks = masks_among(pictures)
         self.names = {
             path: "/".join(path.parts[len(root.parts) :])
             for path in pictures
-            if path not in self.masks and not ledger(path.parent).holds(path.name)
+            if path not in self.masks and not _is_our_picture(path)
         }
         self._stems = Counter(map(self._stem, self.names))
         self._paired = self._pair(xml_files)

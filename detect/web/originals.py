@@ -24,7 +24,7 @@ class Originals:
         if folder is None:
             return
         try:
-            dataset = load_dataset(folder, strict=False)
+            dataset = load_dataset(folder, strict=False, unreviewed=True)
         except LesionError:  # its tables and texts are no labels
             return
         if dataset.format == "voc" or dataset.has_diagnoses:

@@ -8,6 +8,7 @@ from http.client import HTTPException
 import pytest
 
 import detect
+from detect.web.class_list import ClassList
 from detect.web.workspace import Workspace
 from tests.support import call, content, photo, serving, voc, write
 from tests.web.annotating import Annotator, Spots, address
@@ -111,3 +112,17 @@ def test_any_photo_folder_of_a_yolo_set_shows_its_labels_and_edits_train(start, 
     for data in (tmp_path, tmp_path / "data.yaml"):
         read = [(*photo.boxes.labels, photo.split) for photo in detect.load_dataset(data).photos]
         assert sorted(read) == [("miner", "train"), ("rust", "train"), ("rust", "val")]
+
+
+def test_written_pre_labels_stay_unreviewed_until_they_are_verified(folder, tmp_path):
+    detect.predict(Spots((10, 20, 30, 40)), folder, tmp_path / "out", labels="voc")
+    workspace = Workspace(folder, labels := tmp_path / "out/labels")
+    key = next(iter(workspace.photos))
+
+    def unreviewed_after(verified):
+        workspace.write(key, workspace.read(key).model_copy(update={"verified": verified}))
+        return len(detect.load_dataset(labels, strict=False).unreviewed)
+
+    assert (unreviewed_after(True), unreviewed_after(False)) == (1, 2)
+    ClassList(workspace).replace("lesion", "rust")
+    assert unreviewed_after(False) == 2 and workspace.read(key).boxes[0].label == "rust"

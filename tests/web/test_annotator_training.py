@@ -55,7 +55,7 @@ def test_a_new_model_keeps_the_user_s_place_and_outlasts_a_restart(folder, annot
     page.select_option("#order", "doubt"), page.focus("#stage"), editor.go("d", "b.jpg")
     train(editor, SUCCEEDS), editor.sees("#model-text", "Suggestions now come from")
     wait_until(lambda: len(editor.server.assistant.doubts) == 7)
-    editor.server.assistant.doubts |= dict.fromkeys(page.eval_on_selector_all("#rows div:text('d.jpg')", "rows => rows.map(row => row.dataset.key)"), 9)
+    editor.server.assistant.doubts[page.get_attribute("#rows div:text('d.jpg')", "data-key")] = 9
     editor.reload(), editor.sees("#rows div:nth-child(3)", "d.jpg")
     assert editor.listed()[:4] == ["a.jpg", "b.jpg", "d.jpg", "c.jpg"]
     editor.go("d", "d.jpg")

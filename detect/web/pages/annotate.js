@@ -121,7 +121,8 @@ function renderSaving() {
   const failed = unsaved().find((sheet) => sheet.failure);
   const isBusy = unsaved().length || classes.unsaved || editor.picking;
   const idle = editor.sheet?.labels.version ? "Saved" : "";
-  $("saved").textContent = failed || (offline && isBusy) ? "Not saved" : isBusy ? "Saving…" : idle;
+  const busy = failed || offline ? "Not saved" : "Saving…";
+  $("saved").textContent = isBusy ? busy : idle;
   const name = failed && (list.names.get(failed.key) ?? "A photo that is gone");
   $("failure").hidden = !failed && !offline;
   $("failure").textContent = failed

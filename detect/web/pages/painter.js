@@ -72,7 +72,7 @@ class Pen {
   line(points, colour, dashes = []) {
     this.context.beginPath();
     for (const point of points) this.context.lineTo(...this.view.onScreen(point));
-    this.#stroke(colour, 1.5, dashes);
+    this.#stroke(colour, 2, dashes);
   }
 
   dots(points) {
@@ -112,7 +112,7 @@ class Pen {
   #stroke(colour, width, dashes) {
     this.context.setLineDash(dashes);
     for (const [strokeStyle, lineWidth] of [
-      ["#000a", width + 2],
+      ["#0006", width + 2],
       [colour, width],
     ]) {
       Object.assign(this.context, { strokeStyle, lineWidth, lineJoin: "round" }).stroke();

@@ -89,7 +89,7 @@ export class PhotoList {
     if (top >= 0) list.scrollTop = Math.min(Math.max(list.scrollTop, lowest), top - ROW);
   }
 
-  /** By doubt, the photos that were visited stay ahead, so that new doubts keep the user's place. */
+  /** By doubt, the photos that were visited stay ahead, so new doubts keep the user's place. */
   #sort() {
     this.#ordered = [...this.names.keys()];
     if (this.byDoubt) {
@@ -133,7 +133,8 @@ export class PhotoList {
     keys.forEach((key, place) => {
       const row = rows.children[place] ?? rows.appendChild(element("div", { role: "option" }));
       const [name, state] = [this.names.get(key), this.summaries.get(key)?.state ?? ""];
-      const textContent = name.length > 24 ? `…${name.slice(-22)}` : name; // names differ at the end
+      // Names differ at their ends.
+      const textContent = name.length > 24 ? `…${name.slice(-22)}` : name;
       Object.assign(row, { textContent, className: state, title: `${name}: ${state}` });
       row.ariaSelected = key === this.current;
       row.dataset.key = key;

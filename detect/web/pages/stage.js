@@ -7,7 +7,7 @@ import { Viewport } from "./viewport.js";
 
 const { area, bounds, contains, distance, withCorners, withOutline } = geometry;
 
-// In screen pixels: the reach of a handle, and the movements that are still a click, or no drag yet.
+// In screen pixels: a handle's reach, and the movements that are still a click, or no drag yet.
 const MOUSE = { grip: 6, click: 2.5, slip: 6 };
 const FINGER = { grip: 14, click: 10, slip: 12 };
 const THINNEST_BOX = 3;
