@@ -1,4 +1,4 @@
-"""Asking the worker."""
+"""Running the worker, and reading its answer."""
 
 import importlib.util
 import json
@@ -16,8 +16,8 @@ from detect.model_file import ModelFile
 def require_ultralytics() -> None:
     if importlib.util.find_spec("ultralytics") is None:
         raise LesionError(
-            'YOLO models need Ultralytics, which is under the AGPL-3.0: pip install "lesion-detect[yolo]"'
-            ' (in a clone: pip install ".[yolo]")'
+            "YOLO models need Ultralytics, which is under the AGPL-3.0: "
+            'pip install "lesion-detect[yolo]" (in a clone: pip install ".[yolo]")'
         )
 
 
@@ -48,5 +48,5 @@ def ask(verb: str, **arguments: Any) -> ModelFile:
 
 
 def converted(checkpoint: Path) -> ModelFile:
-    """A user's own trained Ultralytics detector, as one of our models."""
+    """A user's own Ultralytics model, of boxes or of outlines, as one of our models."""
     return ask("convert", checkpoint=checkpoint.resolve())

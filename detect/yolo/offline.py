@@ -1,4 +1,4 @@
-"""Importing Ultralytics so that it reports nothing, installs nothing, and leaves the user's own settings alone."""
+"""Importing Ultralytics so that it reports and installs nothing, and spares the user's settings."""
 
 import os
 import shutil
@@ -10,23 +10,23 @@ from detect.core.machine import usable_cores
 
 
 def import_yolo(scratch: Path) -> Any:
-    """Its `YOLO` class. This changes the process's threads and patches torch: call it in a worker only."""
+    """Its `YOLO` class. This changes the process's threads and patches torch: for workers only."""
     (settings_folder := scratch / "settings").mkdir(exist_ok=True)
     os.environ |= {
         "YOLO_OFFLINE": "true",
         "YOLO_AUTOINSTALL": "false",
         "YOLO_VERBOSE": "false",
         "YOLO_CONFIG_DIR": str(settings_folder),
-        "ULTRALYTICS_SAFE_LOAD": "true",  # a .pt file is a pickle; this loads nothing but known layers from it
+        "ULTRALYTICS_SAFE_LOAD": "true",  # a .pt file is a pickle: load only known layers from it
         "OMP_NUM_THREADS": str(usable_cores()),
     }
-    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # OpenVINO then uses a silent stub
+    # OpenVINO then uses a silent stub.
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     from matplotlib import font_manager
     from ultralytics import YOLO, settings, utils
 
-    settings.update(
-        {name: False for name, value in settings.items() if value is True}
-    )  # analytics, and all loggers
+    analytics_and_loggers = [name for name, value in settings.items() if value is True]
+    settings.update(dict.fromkeys(analytics_and_loggers, False))
     for font in ("Arial.ttf", "Arial.Unicode.ttf"):  # or it would download them
         shutil.copy(font_manager.findfont("DejaVu Sans"), utils.USER_CONFIG_DIR / font)
     return YOLO
