@@ -32,7 +32,6 @@ class Assembler:
     photo_files: Sequence[Path]
     format: str
     reading: Reading
-    masks: Collection[Path] = ()
     unlabelled_healthy: bool = False
     unreviewed: bool = False
     box_frame: BoxFrame | None = None
@@ -44,9 +43,12 @@ class Assembler:
     _spellings: dict[str, str] = field(default_factory=dict)
 
     def dataset(self) -> Dataset:
-        paired = self._pair()
-        bare = [path for path in self.photo_files if path not in paired and path not in self.masks]
-        splits = assigned_splits(self.reading, paired, bare, self._name)
+        index = PhotoIndex(self.photo_files)
+        paired = self._pair(index)
+        bare = [path for path in self.photo_files if path not in paired]
+        if self.reading.split_lists and len(paired) + len(bare) > len(self.photo_files):
+            index = PhotoIndex([*paired, *bare])  # some photos lie elsewhere, or are absent
+        splits = assigned_splits(self.reading, paired, bare, index, self._name)
         unreviewed = [path for path, raw in paired.items() if raw.by_model and not self.unreviewed]
         unlabelled = self._not_known_healthy(paired)
         left_out = {*unreviewed, *unlabelled}
@@ -115,8 +117,7 @@ class Assembler:
             return self._embedded_names[path]
         return str(path).removeprefix(str(self.root).rstrip(os.sep) + os.sep).replace(os.sep, "/")
 
-    def _pair(self) -> dict[Path, RawPhoto]:
-        index = PhotoIndex(self.photo_files)
+    def _pair(self, index: PhotoIndex) -> dict[Path, RawPhoto]:
         named = {folder_named_by(raw.reference) for raw in self.reading.photos if not raw.sidecar}
         paired: dict[Path, RawPhoto] = {}
         for raw in self.reading.photos:
@@ -276,21 +277,25 @@ class Assembler:
         if "" in labels:
             raise ValueError(f"the box at {raw.boxes[labels.index('')].place} has no class")
         boxes = frames.upright_boxes(raw, frame, drawn_in, labels)
-        corners = geometry.clipped(boxes.xyxy, frame.size)
-        areas = geometry.area(corners)
-        if not areas.all() or (corners != boxes.xyxy).any():
-            self._note_boxes_off_photo(raw, areas / geometry.area(boxes.xyxy).clip(1e-9))
-            areas_stated = [bool(box.area) for box in raw.boxes]
-            boxes = boxes.replace(xyxy=corners, areas=np.where(areas_stated, boxes.areas, areas))
-            boxes = boxes if areas.all() else boxes[areas > 0]
+        width, height = frame.size
+        if not all(
+            0 <= left < right <= width and 0 <= top < bottom <= height
+            for left, top, right, bottom in boxes.xyxy.tolist()
+        ):
+            boxes = self._cut_to_photo(raw, boxes, frame)
         return self._with_ignored_regions(boxes) if IGNORED in labels else boxes
 
-    def _note_boxes_off_photo(self, raw: RawPhoto, shares: np.ndarray) -> None:
+    def _cut_to_photo(self, raw: RawPhoto, boxes: Boxes, frame: Frame) -> Boxes:
+        corners = geometry.clipped(boxes.xyxy, frame.size)
+        areas = geometry.area(corners)
+        shares = areas / geometry.area(boxes.xyxy).clip(1e-9)
         for row in np.flatnonzero(shares < _MIN_SHARE_ON_PHOTO):
             trouble = "has no area on the photo, and is left out"
             if shares[row]:
                 trouble = f"lies mostly off the photo ({1 - shares[row]:.0%}), and is cut to it"
             self._notes.append(f"{raw.source}, {raw.boxes[row].place}: the box {trouble}")
+        is_stated = [bool(box.area) for box in raw.boxes]
+        return boxes.replace(xyxy=corners, areas=np.where(is_stated, boxes.areas, areas))[areas > 0]
 
     def _with_ignored_regions(self, boxes: Boxes) -> Boxes:
         """An ignored region becomes a crowd of each class, on which no detection counts."""

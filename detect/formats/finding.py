@@ -2,6 +2,9 @@
 
 import os
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress, filterfalse
+from operator import not_
 from pathlib import Path
 
 from detect.core.folders import walk_files
@@ -34,6 +37,10 @@ class DatasetFiles:
     manifests: review.Manifests
     data_yaml: Path | None
 
+    @cached_property
+    def photos(self) -> list[Path]:
+        return [image for image in self.images if image not in self.masks]
+
 
 def find_files(target: Path) -> DatasetFiles:
     is_folder = target.is_dir()
@@ -43,13 +50,14 @@ def find_files(target: Path) -> DatasetFiles:
     for folder in (output / "labels" for output in outputs):
         if is_folder and (folder / review.NOTICE).exists():
             files += walk_files(folder)
-    images = [file for file in files if is_photo(file) and not is_our_picture(file)]
-    files = [file for file in files if not is_photo(file)]
-    manifest_files = [file for file in files if file.name == review.MANIFEST]
-    manifest_files += _manifests_above(root)
-    manifests = review.Manifests(manifest_files)
+    are_images = list(map(is_photo, files))
+    images = list(filterfalse(is_our_picture, compress(files, are_images)))
+    files = list(compress(files, map(not_, are_images)))
+    ours = [file for file in files if file.name in (review.MANIFEST, review.NOTICE)]
+    manifest_files = [file for file in ours if file.name == review.MANIFEST]
+    manifests = review.Manifests([*manifest_files, *_manifests_above(root)])
 
-    prelabel_folders = [file.parent for file in files if file.name == review.NOTICE]
+    prelabel_folders = [file.parent for file in ours if file.name == review.NOTICE]
     if all(map(is_mask, images)) and not manifests.photos and (beside := _photos_beside(root)):
         images, root = images + beside, root.parent
     if outside := [photo for photo in manifests.photos if not photo.is_relative_to(root)]:

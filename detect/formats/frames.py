@@ -10,6 +10,8 @@ from detect.core.instances import Boxes
 from detect.formats.raw import BoxFrame, RawPhoto
 from detect.images import Frame
 
+_NO_BOXES = Boxes()
+
 
 def is_sideways(raw: RawPhoto, frame: Frame) -> bool:
     """Whether the label states the stored size of a photo that EXIF turns by a quarter."""
@@ -63,15 +65,20 @@ def upright_boxes(
     raw: RawPhoto, frame: Frame, drawn_in: BoxFrame, labels: Sequence[str] | None = None
 ) -> Boxes:
     """The boxes of `raw` in pixels of the upright photo, ordered but not clipped."""
-    corners = geometry.ordered(_corners(raw))
-    areas = geometry.area(corners).tolist()
+    if not raw.boxes:
+        return _NO_BOXES
+    stated, names, _, difficult, crowd, stated_areas, outlines = zip(*raw.boxes, strict=True)
+    corners = geometry.ordered(np.array(stated, np.float64))
+    areas = geometry.area(corners)
+    if any(stated_areas):
+        areas = np.array([given or area for given, area in zip(stated_areas, areas, strict=True)])
     boxes = Boxes(
         corners,
-        [box.label for box in raw.boxes] if labels is None else labels,
-        difficult=[box.difficult for box in raw.boxes],
-        crowd=[box.crowd for box in raw.boxes],
-        areas=[box.area or area for box, area in zip(raw.boxes, areas, strict=True)],
-        outlines=[box.outline for box in raw.boxes],
+        labels or names,
+        difficult=difficult,
+        crowd=crowd,
+        areas=areas,
+        outlines=outlines if any(outlines) else None,
     )
     affine = upright_map(raw, frame, drawn_in)
     return boxes.transformed(*affine) if affine else boxes

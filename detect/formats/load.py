@@ -60,7 +60,6 @@ def load_dataset(
     assembler = partial(
         Assembler,
         root=files.root,
-        masks=files.masks,
         unlabelled_healthy=unlabelled_healthy,
         unreviewed=unreviewed,
         box_frame=box_frame,
@@ -135,16 +134,15 @@ class _Loader:
         return self._outlined(dataset) if needs_outlines else dataset
 
     def _assembled(self, name: str, reading: Reading) -> Dataset:
-        images = self.files.images
-        if name == "masks":
-            images = [image for image in images if image not in self.files.masks]
+        # Box labels may be of photos in a folder that is only named like one of masks.
+        images = self.files.photos or ([] if name == "masks" else self.files.images)
         return self.assembler(photo_files=images, format=name, reading=reading).dataset()
 
     def _read(self, files: Sequence[Path], only: str | None) -> dict[str, Reading]:
         return self._reviewed(read_formats(files, only, self.files.data_yaml))
 
     def _read_masks(self, files: Sequence[Path]) -> dict[str, Reading]:
-        reading = masks.read(files, self.mask_classes, self.organs)
+        reading = masks.read(files, self.files.masks, self.mask_classes, self.organs)
         reading.split_lists = voc.image_sets(files, for_masks=True) if reading.photos else []
         return self._reviewed({"masks": reading}) if reading.photos or reading.faults else {}
 
@@ -172,9 +170,8 @@ class _Loader:
 
     def _add_prelabels(self, reading: Reading, name: str | None) -> str | None:
         """Returns the format's name, which is the pre-labels' if there are no other labels."""
-        photos = [image for image in self.files.images if image not in self.files.masks]
         for files in self.files.prelabels:
-            found = self._read([*files, *photos], self.format) or self._read_masks(files)
+            found = self._read([*files, *self.files.photos], self.format) or self._read_masks(files)
             for other_name, other in found.items():
                 name = name or other_name
                 for raw in other.photos:
@@ -195,14 +192,9 @@ class _Loader:
 
     def _outlined(self, dataset: Dataset) -> Dataset:
         """`dataset` with outlines from the masks beside its boxes, if those can be understood."""
-        stems = {photo.path.stem.casefold() for photo in dataset.photos}
-        files = [
-            file
-            for file in dict.fromkeys([*self.files.labels, *self.files.images])
-            if file not in self.files.masks or masks.photo_stem(file).casefold() in stems
-        ]
+        files = self.files.labels if len(self.files.labels) > 1 else self.files.images
         try:
-            reading = masks.read(files, organs=self.organs, beside_boxes=True)
+            reading = masks.read(files, self.files.masks, organs=self.organs, beside_boxes=True)
         except masks.UnnamedValuesError:
             log.info("%s: for outlines, name its masks' values with `mask_classes`", dataset.root)
             return dataset

@@ -4,6 +4,7 @@ A second mask that numbers the instances, as VOC's `SegmentationObject` does, te
 that touch, and joins the parts of one.
 """
 
+import os
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -19,10 +20,10 @@ from detect.core.outline import Outline
 from detect.core.text import read_text
 from detect.formats import mask_pixels
 from detect.formats.mask_pixels import Values, value_of, value_text, values_in
-from detect.formats.pairing import MASK_SUFFIX, masks_among
+from detect.formats.pairing import MASK_SUFFIX
 from detect.formats.raw import IGNORED, RawBox, RawPhoto, Reading
 from detect.formats.shapes import Shape
-from detect.images import is_photo, read_mask
+from detect.images import read_mask
 
 LEGEND = "labelmap.txt"
 _ALL = ("all", "*")
@@ -47,6 +48,7 @@ class _MaskPair:
 
 def read(
     files: Sequence[Path],
+    masks: Mapping[Path, Path],
     classes: Mapping[str, str] | None = None,
     organs: Collection[str] = (),
     *,
@@ -55,6 +57,7 @@ def read(
     """Read the masks among `files`.
 
     Args:
+        masks: as `masks_among` gives them.
         classes: the class of each value (`2`), colour (`#ff0000`) or of `all` others but 0.
             Without it, a legend beside the masks names them, or else their one value is `lesion`.
         organs: classes besides `leaf` and `fruit` that take in the lesions on them.
@@ -62,7 +65,7 @@ def read(
             `UnnamedValuesError` comes at once, without a full list of the values.
     """
     reading = Reading()
-    if not (pairs := _pairs(files)):
+    if not (pairs := _pairs(files, masks)):
         return reading
     stated = dict(classes or {})
     others = next((stated.pop(key) for key in _ALL if key in stated), None)
@@ -212,13 +215,14 @@ def _listed(values: Sequence[int]) -> str:
     return ", ".join(texts)
 
 
-def _pairs(files: Sequence[Path]) -> list[_MaskPair]:
+def _pairs(files: Sequence[Path], masks: Mapping[Path, Path]) -> list[_MaskPair]:
     """Each mask of classes, with the mask that numbers its instances."""
-    found = masks_among(filter(is_photo, files))
     pairs: dict[object, _MaskPair] = {}
     numbering = []
-    for path, folder in found.items():
-        place = (folder.parent, path.relative_to(folder).with_suffix(""))
+    for path in filter(masks.__contains__, files):
+        folder = masks[path]
+        within = os.path.splitext(path)[0].removeprefix(str(folder))
+        place = (os.path.dirname(folder), within)
         if _NUMBERING_FOLDER.fullmatch(folder.name):
             numbering.append((place, path))
         else:

@@ -47,8 +47,10 @@ class PhotoIndex:
 
     def find(self, reference: str, near: Path | None = None) -> Path | None:
         """The photo that `reference` names; of namesakes, the closest to the label file `near`."""
+        if photo := self._best(reference, near):
+            return photo
         address = unquote(reference.partition("?d=")[2] or reference.partition("?")[0])
-        spellings = dict.fromkeys([reference, address, _UPLOAD_PREFIX.sub("", address)])
+        spellings = dict.fromkeys([address, _UPLOAD_PREFIX.sub("", address)])
         return next(filter(None, (self._best(text, near) for text in spellings)), None)
 
     def find_sidecar(self, label_file: Path, reference: str) -> Path | None:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -152,6 +153,15 @@ def number(value: object) -> float:
     return parsed
 
 
+def four_numbers(*texts: str, parse: Callable[[str], float] = number) -> Corners:
+    """A box's numbers. Most are whole, which is quickly seen and leaves nothing to check."""
+    first, second, third, fourth = texts
+    try:
+        return float(int(first)), float(int(second)), float(int(third)), float(int(fourth))
+    except (ValueError, TypeError, OverflowError):
+        return parse(first), parse(second), parse(third), parse(fourth)
+
+
 def label(value: object) -> str:
     """A class name from JSON, where it may be a number or null."""
     return "" if value is None else str(value)
@@ -189,12 +199,14 @@ def stated_size(width: object, height: object) -> tuple[float, float] | None:
     return size if min(size) > 0 else None
 
 
+@lru_cache(maxsize=1024)
 def split_in_name(name: str) -> str | None:
     """The one split that a name such as `train_labels` or `instances_val2017` speaks of."""
     found = {split_named(word) for word in re.findall(r"[A-Za-z]+", name)} - {None}
     return found.pop() if len(found) == 1 else None
 
 
+@lru_cache(maxsize=1024)
 def split_of_folder(name: str) -> str | None:
     """The split of a folder such as `valid`, `val2017` or `train_images`; not `test plot 3`."""
     kind = r"[-_ ]?(20\d\d|images?|imgs?|labels?|masks?|annotations?|set|data)[-_ ]?"

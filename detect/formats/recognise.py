@@ -1,7 +1,6 @@
 """Which formats some files hold."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -37,12 +36,7 @@ _DOCUMENT_FORMATS: dict[str, tuple[Callable[[Path], Any], dict[str, ModuleType]]
         },
     ),
 }
-_FILE_SET_FORMATS: dict[str, Callable[[Sequence[Path]], Reading]] = {
-    "yolo": yolo.read,
-    "csv": table.read,
-    "via-csv": via.read,
-    "keras-yolo": keras_yolo.read,
-}
+_FILE_SET_FORMATS = ("yolo", "csv", "via-csv", "keras-yolo")
 _FILE_SET_SUFFIXES = (".txt", ".csv", ".tsv")
 FORMATS = (
     *(name for _, modules in _DOCUMENT_FORMATS.values() for name in modules),
@@ -70,8 +64,15 @@ def read_formats(
     if "voc" in readings and readings["voc"].photos:
         readings["voc"].split_lists = voc.image_sets(by_suffix.get(".txt", []))
     if by_suffix.keys() & _FILE_SET_SUFFIXES:
-        readers = _FILE_SET_FORMATS | {"yolo": partial(yolo.read, data_yaml=data_yaml)}
-        readings |= {name: read(files) for name, read in readers.items() if format in (None, name)}
+        tables = [*by_suffix.get(".csv", []), *by_suffix.get(".tsv", [])]
+        texts = by_suffix.get(".txt", [])
+        readers: dict[str, Callable[[], Reading]] = {
+            "yolo": lambda: yolo.read(files, data_yaml) if texts else Reading(),
+            "csv": lambda: table.read(tables),
+            "via-csv": lambda: via.read(tables),
+            "keras-yolo": lambda: keras_yolo.read(texts),
+        }
+        readings |= {name: read() for name, read in readers.items() if format in (None, name)}
     return {name: reading for name, reading in readings.items() if reading.photos or reading.faults}
 
 

@@ -12,6 +12,7 @@ def assigned_splits(
     reading: Reading,
     labelled: Mapping[Path, RawPhoto],
     others: Sequence[Path],
+    index: PhotoIndex,
     name_of: Callable[[Path], str],
 ) -> dict[Path, str | None]:
     """Each photo's split: from a list, else from its labels, else from its folder."""
@@ -26,7 +27,7 @@ def assigned_splits(
     splits = {path: folder_split(path) for path in others}
     for path, raw in labelled.items():
         splits[path] = raw.split or folder_split(path) or folder_split(raw.source)
-    return splits | _listed_splits(reading, PhotoIndex(splits)) if reading.split_lists else splits
+    return splits | _listed_splits(reading, index)
 
 
 def _listed_splits(reading: Reading, index: PhotoIndex) -> dict[Path, str]:

@@ -18,6 +18,7 @@ from detect.formats.raw import (
     RawBox,
     RawPhoto,
     Reading,
+    four_numbers,
     is_set,
     means_healthy,
     split_in_name,
@@ -85,7 +86,7 @@ def _row_box(sheet: Sheet, values: Sequence[str], by_corners: bool) -> Corners |
     """The box in a row's box cells; None if they are empty."""
     if not "".join(values).strip():
         return None
-    left, top, third, fourth = (sheet.number(value) for value in values)
+    left, top, third, fourth = four_numbers(*values, parse=sheet.number)
     return (left, top, third, fourth) if by_corners else (left, top, left + third, top + fourth)
 
 
@@ -97,13 +98,12 @@ def row_text(sheet: Sheet, cells: Sequence[str], column: str) -> str:
 def read(files: Sequence[Path]) -> Reading:
     reading, sheets, undecoded = Reading(), {}, []
     for path in files:
-        if path.name.lower().endswith((".csv", ".tsv")):
-            with reading.collecting(path):
-                try:
-                    if sheet := read_box_sheet(path):
-                        sheets[path] = sheet
-                except UnknownCodePageError as error:
-                    undecoded.append((path, str(error)))
+        with reading.collecting(path):
+            try:
+                if sheet := read_box_sheet(path):
+                    sheets[path] = sheet
+            except UnknownCodePageError as error:
+                undecoded.append((path, str(error)))
     # A table about something else doesn't stop the labels from being read.
     reading.faults += (fault for path, fault in undecoded if _BOX_ROW.search(read_bytes(path)))
     is_scored = {path: _has_scores(sheet) for path, sheet in sheets.items()}

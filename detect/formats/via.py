@@ -47,10 +47,9 @@ def read_document(path: Path, content: Any, reading: Reading) -> None:
 def read(files: Sequence[Path]) -> Reading:
     reading = Reading()
     for path in files:
-        if path.name.lower().endswith(".csv"):
-            # `table.read` reports a table that can't be decoded.
-            with reading.collecting(path), suppress(UnknownCodePageError):
-                _read_table(path, reading)
+        # `table.read` reports a table that can't be decoded.
+        with reading.collecting(path), suppress(UnknownCodePageError):
+            _read_table(path, reading)
     return reading
 
 

@@ -21,6 +21,7 @@ from detect.formats.raw import (
     RawPhoto,
     Reading,
     SplitList,
+    four_numbers,
     is_set,
     number,
     stated_size,
@@ -73,18 +74,14 @@ def _box(element: Element, place: str) -> RawBox:
     if "attributes" in fields:  # CVAT's
         turn = fields["attributes"].findtext("attribute[name='rotation']/value")
         corners = shapes.around_turned(corners, number(turn or 0))
-    difficult = "difficult" in fields and is_set(fields["difficult"].text)
-    return RawBox(corners, fields["name"].text or "", place, difficult=difficult, outline=outline)
+    flag = fields["difficult"].text if "difficult" in fields else "0"
+    difficult = flag != "0" and is_set(flag)
+    return RawBox(corners, fields["name"].text or "", place, difficult, outline=outline)
 
 
 def _corners(bndbox: Element) -> Corners:
     edges = {child.tag: child.text for child in bndbox}
-    corners = (
-        number(edges["xmin"]),
-        number(edges["ymin"]),
-        number(edges["xmax"]),
-        number(edges["ymax"]),
-    )
+    corners = four_numbers(edges["xmin"], edges["ymin"], edges["xmax"], edges["ymax"])
     if stated := bndbox.get("exact"):
         exact = shapes.enclosing(stated.split())
         if tuple(map(round, exact)) == corners:  # or else the box was edited since

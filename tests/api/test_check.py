@@ -3,9 +3,12 @@ import shutil
 
 import numpy as np
 import pytest
+from lxml import html
 from PIL import Image
 
 import detect
+from detect.data.duplicates import training_copies
+from tests.inference.fakes import ColourDetector, spotted_leaf
 from tests.support import SHARED, lesion, needs_posix, needs_shared, photo, voc, write
 
 
@@ -107,3 +110,66 @@ def test_planted_copies_are_found_and_nothing_else(tmp_path, name):
         planted[train[row].name] = detect.Photo(path.name, path, image.size, detect.Boxes(), "test")
     groups = detect.check(data.with_photos([*data.photos, *planted.values()])).duplicates
     assert set(groups) == {(original, copy.name) for original, copy in planted.items()}
+
+
+def test_boxes_mostly_off_the_photo_are_named_and_like_problems_grouped(tmp_path):
+    for number in range(30):
+        photo(tmp_path / f"leaf {number}.jpg")
+        voc(tmp_path / f"leaf {number}.xml", [("spot", 96, 1, 196, 9), ("spot", -1, 1, 9, 9)])
+    (problem,) = detect.check(tmp_path).problems
+    assert problem.message.startswith("30 like these") and problem.message.count("\n") == 4
+    assert "leaf 0.xml, line 2: the box lies mostly off the photo (96%)" in problem.cases[0]
+    assert len(problem.cases) == 30
+
+
+def test_roboflows_variants_are_copies_only_across_splits(tmp_path):
+    names = ["train/1", "train/1", "train/2", "valid/2", "valid/3"]
+    for number, name in enumerate(names):
+        voc(photo(tmp_path / f"{name}_jpg.rf.{number:032}.jpg").with_suffix(".xml"))
+    shutil.copy(next(tmp_path.glob("train/1*.jpg")), write(tmp_path / "test/4.jpg", ""))
+    voc(tmp_path / "test/4.xml")
+    data = detect.load_dataset(tmp_path)
+    assert training_copies(data) == {f"valid/2_jpg.rf.{3:032}.jpg", "test/4.jpg"}
+    assert training_copies(data, among=data.split("test"), trained_on=[]) == set()
+    problems = detect.check(data).problems
+    assert [problem.severity for problem in problems] == ["error", "error"]
+    assert f"train/2_jpg.rf.{2:032}.jpg (train)" in problems[1].message
+
+
+def test_organs_make_no_photo_diseased(tmp_path):
+    photo(tmp_path / "a.jpg"), photo(tmp_path / "b.jpg")
+    voc(tmp_path / "a.xml", [("Leaf", 1, 1, 50, 50), ("stem", 60, 1, 70, 50)])
+    voc(tmp_path / "b.xml", [("Leaf", 1, 1, 50, 50), ("blight", 1, 1, 50, 50)])
+    result = detect.check(detect.load_dataset(tmp_path, organs=["stem"]))
+    assert (result.healthy, result.problems) == ({"unsplit": 1}, ())
+
+
+def test_a_users_detector_shows_a_class_list_swapped_in_one_split(tmp_path):
+    classes = ["rust", "<b>spot"]
+    for number in range(33):
+        split, x = ("test" if number < 3 else "train"), 60 + 3 * number
+        pixels = spotted_leaf(spots=[("rust", x, 100, 20), ("<b>spot", 220, 90, 10)])
+        Image.fromarray(pixels).save(write(tmp_path / f"in/{split}/{number}.png", ""))
+        first, second = classes[::-1] if split == "test" else classes
+        rows = [f"{x - 20},80,{x + 21},121,{first}", f"210,80,231,101,{second}"]
+        write(tmp_path / f"in/{split}/{number}.csv", "\n".join(f"{number}.png,{row}" for row in rows))
+    result = detect.check(tmp_path / "in", ColourDetector(), out=tmp_path / "out")
+    swaps = [problem for problem in result.problems if "swapped" in problem.message]
+    assert [problem.severity for problem in swaps] == ["error", "error"]
+    assert "in test: the model takes 3 of the 3 'rust' boxes" in swaps[1].message
+    assert {suspect.kind for suspect in result.suspects} == {"mislabelled"}
+    page = html.parse(tmp_path / "out/check.html")
+    for name in classes:
+        sheet = page.xpath("//h3[.=$name]/following::div[p='test'][1]//figcaption", name=name)
+        assert {caption.text_content() for caption in sheet} == {f"test/{n}.png" for n in range(3)}
+    assert len(page.xpath("//div[@class='bars'][.//svg/rect[@height='100.0%']]")) == 3
+
+
+def test_an_edited_page_is_not_replaced(tmp_path):
+    voc(photo(tmp_path / "in/a.jpg").with_suffix(".xml"))
+    detect.check(tmp_path / "in", out=tmp_path / "out")
+    detect.check(tmp_path / "in", out=tmp_path / "out")
+    page = write(tmp_path / "out/check.html", "my notes")
+    with pytest.raises(detect.LesionError, match="check.html"):
+        detect.check(tmp_path / "in", out=tmp_path / "out")
+    assert page.read_text() == "my notes"

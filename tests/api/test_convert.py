@@ -246,3 +246,35 @@ def test_tomato_leaves_stay_together(tmp_path):
         > 100
     )
     assert len(result.split("test")) / len(result) == pytest.approx(0.15, abs=0.03)
+
+
+@pytest.mark.parametrize(("name", "format"), [("raters.csv", "csv"), ("raters.json", "coco")])
+def test_convert_replaces_only_its_own_unchanged_file(tmp_path, name, format):
+    voc(photo(tmp_path / "in/a.jpg").with_suffix(".xml"))
+    out = tmp_path / name
+    detect.convert(tmp_path / "in", out, format), detect.convert(tmp_path / "in", out, format)
+    for users in (write(out, "mine"), photo(tmp_path / "leaf.jpg").rename(tmp_path / f"x{name}")):
+        before = users.read_bytes()
+        with pytest.raises(detect.LesionError, match="would be overwritten"):
+            detect.convert(tmp_path / "in", users, format)
+        assert users.read_bytes() == before
+
+
+@pytest.mark.parametrize("way", [{"group_column": "plot"}, {"group_pattern": r"(Plot.+)_"}])
+def test_spellings_of_a_group_stay_together(tmp_path, way):
+    rows = ["filename,class,xmin,ymin,xmax,ymax,plot"]
+    for letter in "ABCDEFGH":
+        for number, plot in enumerate([f"Plot {letter}", f"plot {letter}", f"PLOT  {letter}"]):
+            rows.append(f"{photo(tmp_path / f'in/{plot}_{number}.jpg').name},spot,1,1,9,9,{plot}")
+    written = detect.split(write(tmp_path / "in/l.csv", "\n".join(rows)), tmp_path / "out", **way)
+    assert len({(item.name[-7], item.split) for item in written.dataset.photos}) == 8
+
+
+def test_split_is_stratified_by_lesions_and_not_by_organs(tmp_path):
+    for number in range(20):
+        boxes = [("leaf" if number % 5 else "fruit", 1, 1, 90, 70), ("spot", 5, 5, 9, 9)]
+        voc(photo(tmp_path / f"in/{number}.jpg").with_suffix(".xml"), boxes[: 1 + (number < 10)])
+    for seed in range(4):
+        data = detect.split(tmp_path / "in", tmp_path / str(seed), val=0.2, test=0.2, seed=seed)
+        healthy = [len(data.dataset.split(name).healthy_photos) for name in data.dataset.splits]
+        assert healthy == [6, 2, 2]
