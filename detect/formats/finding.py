@@ -36,6 +36,7 @@ class DatasetFiles:
     edited_folders: list[Path]
     manifests: review.Manifests
     data_yaml: Path | None
+    is_one_file: bool
 
     @cached_property
     def photos(self) -> list[Path]:
@@ -85,6 +86,7 @@ def find_files(target: Path) -> DatasetFiles:
         edited_folders=[Path(name) for name in folders if Path(name, voc.EDITS_MARK).exists()],
         manifests=manifests,
         data_yaml=data_yaml,
+        is_one_file=not (is_folder or data_yaml),
     )
 
 

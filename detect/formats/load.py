@@ -108,10 +108,13 @@ class _Loader:
         labels = [file for file in files.labels if file not in edited] if edited else files.labels
         only = "yolo" if files.data_yaml else None if wants_masks else self.format
         found = self._read(labels, only)
+        tables = found.get("csv", Reading()).photos
+        if tables and tables[0].origin == Origin.DETECTIONS and not files.is_one_file:
+            del found["csv"]
         name = max(found, key=lambda name: completeness(found[name]), default=None)
         boxed = self._assembled(name, found[name]) if name and wants_masks else None
-        if wants_masks or not (found or self.format):
-            found = self._read_masks(labels if len(labels) > 1 else files.images)
+        if wants_masks or not (found or self.format or files.is_one_file):
+            found = self._read_masks(files.images if files.is_one_file else labels)
             name = next(iter(found), None)
         reading = found[name] if name else Reading()
         needs_outlines = name not in (None, "masks") and not self.format and bool(files.masks)
@@ -130,7 +133,7 @@ class _Loader:
             return None
         dataset = self._assembled(name, reading)
         if boxed:
-            return mask_outlines.with_splits(dataset, boxed, only_those=len(labels) == 1)
+            return mask_outlines.with_splits(dataset, boxed, only_those=files.is_one_file)
         return self._outlined(dataset) if needs_outlines else dataset
 
     def _assembled(self, name: str, reading: Reading) -> Dataset:
@@ -192,7 +195,7 @@ class _Loader:
 
     def _outlined(self, dataset: Dataset) -> Dataset:
         """`dataset` with outlines from the masks beside its boxes, if those can be understood."""
-        files = self.files.labels if len(self.files.labels) > 1 else self.files.images
+        files = self.files.images if self.files.is_one_file else self.files.labels
         try:
             reading = masks.read(files, self.files.masks, organs=self.organs, beside_boxes=True)
         except masks.UnnamedValuesError:

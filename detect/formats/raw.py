@@ -36,6 +36,7 @@ class RawBox(NamedTuple):
 class Origin(IntEnum):
     """Where a photo has labels of several origins, the highest counts."""
 
+    DETECTIONS = 0  # a table of `predict`, which counts only where the user names it
     PRELABELS = 1
     USER = 2
     EDITS = 3

@@ -15,6 +15,7 @@ from detect.formats import review
 from detect.formats.layout import copied_by_split, short_number
 from detect.formats.raw import (
     Corners,
+    Origin,
     RawBox,
     RawPhoto,
     Reading,
@@ -112,7 +113,7 @@ def read(files: Sequence[Path]) -> Reading:
             photos = _read_rows(path, sheet, reading)
             if is_scored[path] and Ledger(path.parent).holds(path.name):  # as `predict` wrote it
                 for photo in photos:
-                    photo.by_model = True
+                    photo.by_model, photo.origin = True, Origin.DETECTIONS
             reading.photos += photos
     return reading
 

@@ -152,7 +152,9 @@ def test_a_users_detector_shows_a_class_list_swapped_in_one_split(tmp_path):
         Image.fromarray(pixels).save(write(tmp_path / f"in/{split}/{number}.png", ""))
         first, second = classes[::-1] if split == "test" else classes
         rows = [f"{x - 20},80,{x + 21},121,{first}", f"210,80,231,101,{second}"]
-        write(tmp_path / f"in/{split}/{number}.csv", "\n".join(f"{number}.png,{row}" for row in rows))
+        write(
+            tmp_path / f"in/{split}/{number}.csv", "\n".join(f"{number}.png,{row}" for row in rows)
+        )
     result = detect.check(tmp_path / "in", ColourDetector(), out=tmp_path / "out")
     swaps = [problem for problem in result.problems if "swapped" in problem.message]
     assert [problem.severity for problem in swaps] == ["error", "error"]

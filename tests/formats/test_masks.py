@@ -38,7 +38,9 @@ def boxes_and_masks(tmp_path):
     for name, split in (("a", "train"), ("b", "val")):
         photo(tmp_path / f"images/{name}.jpg")
         mask(tmp_path / f"masks/{name}.png", (255, 10, 10, 30, 30), (0, 10, 10, 20, 20))
-        write(tmp_path / f"{split}.csv", f"{name}.jpg,10,10,30,30,rust\n{name}.jpg,50,50,60,60,miner")
+        write(
+            tmp_path / f"{split}.csv", f"{name}.jpg,10,10,30,30,rust\n{name}.jpg,50,50,60,60,miner"
+        )
     return tmp_path
 
 

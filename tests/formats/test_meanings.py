@@ -96,7 +96,9 @@ FOREIGN = [
 def test_a_declared_code_page_is_obeyed(folder, name, encoding):
     text = voc(folder / "a.xml", [(name, 1, 1, 9, 9)]).read_text(encoding="utf-8")
     for saved_as in (encoding, "utf-8"):  # an editor may leave the declaration
-        write(folder / "a.xml", f'<?xml version="1.0" encoding="{encoding}"?>{text}'.encode(saved_as))
+        write(
+            folder / "a.xml", f'<?xml version="1.0" encoding="{encoding}"?>{text}'.encode(saved_as)
+        )
         assert load_dataset(folder).classes == (name,)
 
 
@@ -152,7 +154,11 @@ def test_cvats_brush_masks_are_lesions_and_cocos_crowds_are_not(folder):
     document = json.loads(coco(compressed(TRIANGLE), iscrowd=1))
     (mask,) = document["annotations"]
     box = mask | {"iscrowd": 0, "bbox": [1, 1, 9, 9], "segmentation": []}
-    document["annotations"] += [mask | {"attributes": {"occluded": False}}, box, box | {"ignore": 1}]
+    document["annotations"] += [
+        mask | {"attributes": {"occluded": False}},
+        box,
+        box | {"ignore": 1},
+    ]
     write(folder / "a.json", json.dumps(document))
     assert load_dataset(folder).photos[0].boxes.crowd.tolist() == [True, False, False, True]
 
@@ -179,7 +185,10 @@ def test_labelmes_groups_and_ignored_regions(folder, tmp_path_factory):
 
 def test_cvats_grouped_polygons_are_one_lesion(folder):
     parts = ("10,10;20,10;20,30", "25,10;40,30;25,30")
-    write(folder / "a.xml", cvat("".join(f'<polygon label="x" group_id="1" points="{p}"/>' for p in parts)))
+    write(
+        folder / "a.xml",
+        cvat("".join(f'<polygon label="x" group_id="1" points="{p}"/>' for p in parts)),
+    )
     assert content(load_dataset(folder)) == {"a.jpg": [("x", 10, 10, 40, 30)]}
 
 
@@ -202,7 +211,7 @@ def test_cvats_tags_are_not_healthy_either(folder):
 
 def test_a_photo_that_is_only_inside_its_labelme_file(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    jpeg = photo(tmp_path / "a.jpg").read_bytes()
+    jpeg = photo(tmp_path / "gone/a.jpg").read_bytes()
     shape = {"label": "rust", "points": [(1, 1), (9, 9)]}
     for name in ("in/train/a.json", "in/val/a.json"):
         write(tmp_path / name, labelme(shape, imageData=base64.b64encode(jpeg).decode()))

@@ -186,7 +186,9 @@ def test_split_keeps_outlines_that_a_table_could_not(outlined, tmp_path):
 def test_pycocotools_fills_our_polygons_as_we_do(outlined, tmp_path):
     detect.convert(outlined, tmp_path / "a.json", "coco")
     written = COCO(tmp_path / "a.json")
-    for record, outline in zip(written.imgToAnns[1], outlined.photos[0].boxes.outlines, strict=True):
+    for record, outline in zip(
+        written.imgToAnns[1], outlined.photos[0].boxes.outlines, strict=True
+    ):
         assert (written.annToMask(record) == outline.mask(WHOLE)).all()
         assert record["area"] == outline.mask(WHOLE).sum()
 
