@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from detect.core.geometry import Flags, Floats, Ints
+from detect.core.geometry import Flags, Ints
 from detect.core.instances import Boxes, Detections, Instances
 from detect.metrics.scope import LEFT_OUT, Scope
 
@@ -56,10 +56,6 @@ class DetectionTable(_Pooled, Detections):
     def __init__(self, runner_up: ArrayLike | None = None, **columns: Any) -> None:
         super().__init__(**columns)
         self._freeze(self.xyxy, runner_up=runner_up)
-
-    @property
-    def score(self) -> Floats:
-        return self.scores
 
 
 def truth_table(per_photo: Sequence[Boxes], scope: Scope) -> TruthTable:

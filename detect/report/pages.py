@@ -8,7 +8,6 @@ from typing import Any
 from PIL import Image
 
 from detect.core.atomic import write_bytes
-from detect.core.folders import make_output_folder
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:
@@ -18,7 +17,6 @@ def write_page(path: Path, template: str, **values: Any) -> None:
         loader=jinja2.PackageLoader("detect.report", "."), autoescape=True
     )
     page = environment.get_template(template).render(**values)
-    make_output_folder(path.parent)
     write_bytes(path, page.encode(errors="backslashreplace"))
 
 
