@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from detect.core.dataset import Dataset
-from detect.core.diagnosis import merged_classes
 from detect.core.instances import MIN_SCORE, Detections
 from detect.formats.detections import read_detections
 from detect.inference.loading import AnyModel, ModelLike, as_model
@@ -85,9 +84,7 @@ class ModelContender(Contender):
         return self.model.info.photos
 
     def prepared(self, dataset: Dataset) -> Dataset:
-        healthy = getattr(self.model.info.config.model, "healthy", None)
-        prepared = self.model.task.prepared(dataset)
-        return merged_classes(dataset, healthy) if healthy else prepared
+        return self.model.task.prepared(dataset)
 
     def answers(
         self, photos: Dataset, split: Dataset, whole: Dataset, tile: int | None
