@@ -2,7 +2,8 @@
 
 import os
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from detect.core import geometry
 from detect.core.classes import class_key
 from detect.core.dataset import Dataset, Photo
 from detect.core.errors import counted
+from detect.core.folders import without_repeats
 from detect.core.instances import Boxes
 from detect.formats import frames
 from detect.formats.pairing import PhotoIndex, folder_named_by, is_elsewhere
@@ -49,6 +51,9 @@ class Assembler:
         if self.reading.split_lists and len(paired) + len(bare) > len(self.photo_files):
             index = PhotoIndex([*paired, *bare])  # some photos lie elsewhere, or are absent
         splits = assigned_splits(self.reading, paired, bare, index, self._name)
+        if repeats := _repeats(paired, bare, splits):
+            paired = {path: raw for path, raw in paired.items() if path not in repeats}
+            bare = [path for path in bare if path not in repeats]
         unreviewed = [path for path, raw in paired.items() if raw.by_model and not self.unreviewed]
         unlabelled = self._not_known_healthy(paired)
         left_out = {*unreviewed, *unlabelled}
@@ -306,3 +311,21 @@ class Assembler:
             if name not in ("", IGNORED)
         ]
         return Boxes.concatenate([boxes.without_classes([IGNORED]), *crowds])
+
+
+def _repeats(
+    labelled: Collection[Path], bare: Sequence[Path], splits: Mapping[Path, str | None]
+) -> set[Path]:
+    """Further links to a photo. Labelled ones in different splits stay, and are found as copies."""
+    by_file: dict[int, list[Path]] = {}
+    for path in (*labelled, *bare):
+        with suppress(OSError):
+            by_file.setdefault(os.stat(path).st_ino, []).append(path)
+    repeats = set()
+    for paths in (paths for paths in by_file.values() if len(paths) > 1):
+        wanted = [path for path in paths if path in labelled] or paths
+        covered = set(map(os.path.realpath, wanted))
+        repeats |= {path for path in paths if os.path.realpath(path) in covered}
+        for split in {splits.get(path) for path in wanted}:
+            repeats -= {*without_repeats([path for path in wanted if splits.get(path) == split])}
+    return repeats

@@ -59,9 +59,10 @@ def find_files(target: Path) -> DatasetFiles:
     manifests = review.Manifests([*manifest_files, *_manifests_above(root)])
 
     prelabel_folders = [file.parent for file in ours if file.name == review.NOTICE]
-    if all(map(is_mask, images)) and not manifests.photos and (beside := _photos_beside(root)):
+    prelabelled = manifests.photos_for(root)
+    if all(map(is_mask, images)) and not prelabelled and (beside := _photos_beside(root)):
         images, root = images + beside, root.parent
-    if outside := [photo for photo in manifests.photos if not photo.is_relative_to(root)]:
+    if outside := [photo for photo in prelabelled if not photo.is_relative_to(root)]:
         inside = [image for image in images if not is_mask(image)]
         root = _common_folder([*inside, *outside]) or root
         images += outside

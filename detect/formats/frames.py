@@ -84,10 +84,6 @@ def upright_boxes(
     return boxes.transformed(*affine) if affine else boxes
 
 
-def upright_corners(raw: RawPhoto, frame: Frame, drawn_in: BoxFrame) -> Floats:
-    return upright_boxes(raw, frame, drawn_in).xyxy
-
-
 def _scaling(source: tuple[float, float], target: tuple[float, float]) -> Floats:
     return np.diag([target[0] / source[0], target[1] / source[1]])
 

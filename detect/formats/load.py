@@ -101,40 +101,44 @@ class _Loader:
 
     def dataset(self) -> Dataset | None:
         """None if there are no labels."""
-        files = self.files
-        wants_masks = self.format == "masks" or (not self.format and bool(self.mask_classes))
-        edits = Reading() if self.format else self._edits()
+        files, edits = self.files, Reading() if self.format else self._edits()
         edited = {raw.source for raw in edits.photos}
         labels = [file for file in files.labels if file not in edited] if edited else files.labels
-        only = "yolo" if files.data_yaml else None if wants_masks else self.format
-        found = self._read(labels, only)
-        tables = found.get("csv", Reading()).photos
-        if tables and tables[0].origin == Origin.DETECTIONS and not files.is_one_file:
-            del found["csv"]
+        found = self._read_boxes(labels)
         name = max(found, key=lambda name: completeness(found[name]), default=None)
-        boxed = self._assembled(name, found[name]) if name and wants_masks else None
-        if wants_masks or not (found or self.format or files.is_one_file):
+
+        boxes_beside_masks = None
+        if self._wants_masks or not (found or self.format or files.is_one_file):
+            boxes_beside_masks = self._assembled(name, found[name]) if name else None
             found = self._read_masks(files.images if files.is_one_file else labels)
             name = next(iter(found), None)
         reading = found[name] if name else Reading()
-        needs_outlines = name not in (None, "masks") and not self.format and bool(files.masks)
-        needs_outlines = needs_outlines and not reading.has_outlines
+        takes_outlines = bool(name and files.masks and not self.format and not reading.has_outlines)
+
         self._add_other_formats(reading, name, found)
         name = self._add_prelabels(reading, name)
-        if edits.photos or edits.faults:
-            reading.extend(edits)
-            if name:
-                corrected = counted(len(edits.photos), "photo")
-                reading.notes.append(f"The annotator's VOC files hold the labels of {corrected}")
-        name = name or ("voc" if reading.photos else None)
-        if not name and self.format in (None, "folders") and not wants_masks:
+        name = self._add_edits(reading, name, edits)
+        if not name and self.format in (None, "folders") and not self._wants_masks:
             name, reading = "folders", class_folders.read(labels, files.root)
         if not (name and (reading.photos or reading.faults)):
             return None
         dataset = self._assembled(name, reading)
-        if boxed:
-            return mask_outlines.with_splits(dataset, boxed, only_those=files.is_one_file)
-        return self._outlined(dataset) if needs_outlines else dataset
+        if boxes_beside_masks:
+            only_those = files.is_one_file
+            return mask_outlines.with_splits(dataset, boxes_beside_masks, only_those=only_those)
+        return self._outlined(dataset) if takes_outlines and name != "masks" else dataset
+
+    @property
+    def _wants_masks(self) -> bool:
+        return self.format == "masks" or (not self.format and bool(self.mask_classes))
+
+    def _read_boxes(self, labels: Sequence[Path]) -> dict[str, Reading]:
+        only = "yolo" if self.files.data_yaml else None if self._wants_masks else self.format
+        found = self._read(labels, only)
+        rows = found.get("csv", Reading()).photos
+        if rows and rows[0].origin == Origin.DETECTIONS and not self.files.is_one_file:
+            del found["csv"]
+        return found
 
     def _assembled(self, name: str, reading: Reading) -> Dataset:
         # Box labels may be of photos in a folder that is only named like one of masks.
@@ -174,13 +178,22 @@ class _Loader:
     def _add_prelabels(self, reading: Reading, name: str | None) -> str | None:
         """Returns the format's name, which is the pre-labels' if there are no other labels."""
         for files in self.files.prelabels:
-            found = self._read([*files, *self.files.photos], self.format) or self._read_masks(files)
+            found = self._read([*files, *self.files.photos], self.format)
+            if self.format in (None, "masks"):
+                found |= self._read_masks(files)
             for other_name, other in found.items():
                 name = name or other_name
                 for raw in other.photos:
                     raw.origin = Origin.PRELABELS
                 reading.extend(other)
         return name
+
+    def _add_edits(self, reading: Reading, name: str | None, edits: Reading) -> str | None:
+        reading.extend(edits)
+        if name and edits.photos:
+            corrected = counted(len(edits.photos), "photo")
+            reading.notes.append(f"The annotator's VOC files hold the labels of {corrected}")
+        return name or ("voc" if edits.photos or edits.faults else None)
 
     def _edits(self) -> Reading:
         folders = self.files.edited_folders

@@ -12,7 +12,7 @@ from detect.core.errors import LesionError, WriteError, counted
 from detect.core.instances import Boxes, Detections
 from detect.core.results import Results
 from detect.core.text import read_text
-from detect.formats import labelme, mask_writing, masks, review, voc, yolo
+from detect.formats import labelme, mask_writing, masks, review, voc, voc_outlines, yolo
 from detect.formats.layout import LabelFiles, sidecar_name
 from detect.formats.save import FILE_WRITERS
 from detect.images import file_of, read_frame
@@ -100,7 +100,8 @@ class Prelabels:
             return name.with_name(sidecar_name(photo.path, suffix, has_namesake))
 
         if self.format == "voc":
-            return voc.label_files(photo, name, sidecar(".xml"))
+            stale_outlines = voc_outlines.path_for(self.folder / sidecar(".xml")).exists()
+            return voc.label_files(photo, name, sidecar(".xml"), always_outlines=stale_outlines)
         if self.format == "yolo":
             polygons = bool(photo.boxes.outlined.any())
             return {sidecar(".txt"): yolo.label_lines(photo, self._classes, polygons).encode()}

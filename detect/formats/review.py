@@ -11,11 +11,13 @@ import json
 import os
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import filterfalse
 from pathlib import Path
 from typing import NamedTuple
 
 from detect.core.text import read_bytes
 from detect.formats.raw import RawBox, RawPhoto
+from detect.images import is_our_picture
 
 MANIFEST = "MODEL-LABELLED.jsonl"
 NOTICE = "MODEL-LABELLED.md"
@@ -71,9 +73,10 @@ class Manifests:
     def __bool__(self) -> bool:
         return bool(self._photos or self._digests)
 
-    @property
-    def photos(self) -> list[Path]:
-        return list(dict.fromkeys(self._photos.values()))
+    def photos_for(self, folder: Path) -> list[Path]:
+        """The photos of the label files in `folder`."""
+        photos = (photo for (file, _), photo in self._photos.items() if file.is_relative_to(folder))
+        return list(dict.fromkeys(photos))
 
     def apply(self, raw: RawPhoto) -> None:
         """Set the photo that `raw` was made for, and whether it is still the model's."""
@@ -87,6 +90,9 @@ class Manifests:
         file = folder / entry.file
         if entry.digest:
             self._digests.setdefault(file.name, set()).add(entry.digest)
-        places = (Path(os.path.normpath(folder / place)) for place in entry.photo)
-        if photo := next(filter(os.path.isfile, places), None):
+        places = [Path(os.path.normpath(folder / place)) for place in entry.photo]
+        # The labels may have been moved to lie beside their photos, or beside copies of them.
+        beside = [file.parent / (entry.name or place.name) for place in places[:1]]
+        present = filter(os.path.isfile, [*beside, *places])
+        if photo := next(filterfalse(is_our_picture, present), None):
             self._photos[file, entry.name] = photo

@@ -1,7 +1,7 @@
 """Which split each photo of a reading belongs to."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from detect.formats.pairing import AmbiguousPhotoError, PhotoIndex
@@ -16,18 +16,19 @@ def assigned_splits(
     name_of: Callable[[Path], str],
 ) -> dict[Path, str | None]:
     """Each photo's split: from a list, else from its labels, else from its folder."""
-    by_folder: dict[str, str | None] = {}
 
     def folder_split(path: Path) -> str | None:
-        if (folder := str(path).rpartition(os.sep)[0]) not in by_folder:
-            names = reversed(name_of(path).split("/")[:-1])
-            by_folder[folder] = next(filter(None, map(split_of_folder, names)), None)
-        return by_folder[folder]
+        return _split_of_folders(name_of(path).rpartition("/")[0])
 
     splits = {path: folder_split(path) for path in others}
     for path, raw in labelled.items():
         splits[path] = raw.split or folder_split(path) or folder_split(raw.source)
     return splits | _listed_splits(reading, index)
+
+
+@lru_cache(maxsize=1024)
+def _split_of_folders(folders: str) -> str | None:
+    return next(filter(None, map(split_of_folder, reversed(folders.split("/")))), None)
 
 
 def _listed_splits(reading: Reading, index: PhotoIndex) -> dict[Path, str]:

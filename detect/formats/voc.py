@@ -125,9 +125,11 @@ def write(dataset: Dataset, folder: Path) -> None:
     )
 
 
-def label_files(photo: Photo, name: PurePosixPath, xml: PurePosixPath) -> LabelFiles:
+def label_files(
+    photo: Photo, name: PurePosixPath, xml: PurePosixPath, *, always_outlines: bool = False
+) -> LabelFiles:
     files = {xml: serialised(annotation(photo, name))}
-    if photo.boxes.outlined.any():
+    if always_outlines or photo.boxes.outlined.any():
         outlines = voc_outlines.text_of(photo.boxes, photo.size)
         files[xml.with_suffix(voc_outlines.SUFFIX)] = outlines.encode()
     return files

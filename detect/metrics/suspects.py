@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from detect.core import geometry
 from detect.core.classes import class_key
 from detect.metrics import matching
 from detect.metrics.evaluation import Evaluation
 
-_SAME_LESION_IOU, _APART_IOU = 0.5, 0.1
+_SAME_LESION_IOU, _APART_IOU, _INSIDE_SHARE = 0.5, 0.1, 0.5
 _MIN_SWAPPED_BOXES, _MIN_SWAPPED_SHARE = 3, 2 / 3
 
 
@@ -33,11 +34,15 @@ def disagreements(scores: Evaluation) -> Iterator[tuple[int, int | None]]:
     pairs = table.pairs.where(np.argsort(table.pairs.iou, kind="stable"))
     overlaps = zip(pairs.truth.tolist(), pairs.iou.tolist(), strict=True)
     nearest = dict(zip(pairs.detection.tolist(), overlaps, strict=True))
+    # A spot inside a box of merged lesions isn't missed.
+    detected = table.found.xyxy[pairs.detection]
+    shared = geometry.intersection(detected, table.truth.xyxy[pairs.truth])
+    inside = set(pairs.detection[shared > _INSIDE_SHARE * geometry.area(detected)].tolist())
     is_confident = table.found.scores >= scores.score_threshold
     is_stray = is_confident & table.found.headline & (table.matches.truth_row == matching.UNMATCHED)
     for row in np.flatnonzero(is_stray).tolist():
         box, overlap = nearest.get(row, (0, 0.0))
-        if overlap < _APART_IOU:
+        if overlap < _APART_IOU and row not in inside:
             yield row, None
         elif overlap >= _SAME_LESION_IOU and table.truth.label[box] != table.found.label[row]:
             yield row, box

@@ -162,7 +162,9 @@ def test_a_users_detector_shows_a_class_list_swapped_in_one_split(tmp_path):
     assert {suspect.kind for suspect in result.suspects} == {"mislabelled"}
     page = html.parse(tmp_path / "out/check.html")
     for name in classes:
-        sheet = page.xpath("//h3[.=$name]/following::div[p='test'][1]//figcaption", name=name)
+        sheet = page.xpath(
+            "//h3[.=$name]/following::h4[.='test'][1]/following::div[1]//figcaption", name=name
+        )
         assert {caption.text_content() for caption in sheet} == {f"test/{n}.png" for n in range(3)}
     assert len(page.xpath("//div[@class='bars'][.//svg/rect[@height='100.0%']]")) == 3
 

@@ -3,7 +3,7 @@ import unicodedata
 import pytest
 
 from detect import LesionError, load_dataset
-from tests.support import SHARED, content, needs_shared, photo, voc, write
+from tests.support import SHARED, content, needs_posix, needs_shared, photo, voc, write
 
 
 def table(folder, *names):
@@ -98,3 +98,11 @@ def test_the_benchmark_sets_load_without_flags(name, counts):
     data = load_dataset(SHARED / "data" / name)
     assert [len(data.split(split)) for split in data.splits] == counts
     assert not data.unlabelled
+
+
+@needs_posix
+def test_a_photo_that_links_lead_to_counts_once(tmp_path):
+    voc(photo(tmp_path / "plot/a.jpg").with_suffix(".xml"))
+    (tmp_path / "latest").symlink_to("plot")
+    (tmp_path / "best.jpg").symlink_to("plot/a.jpg")
+    assert list(content(load_dataset(tmp_path, unlabelled_healthy=True))) == ["plot/a.jpg"]

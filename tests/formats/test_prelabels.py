@@ -106,8 +106,8 @@ def test_our_detections_and_pictures_are_no_truth(field):
     detect.predict(ColourDetector(), field / "photos", field / "out", masks=True)
     with pytest.raises(detect.LesionError, match="no labels found"):
         detect.load_dataset(field / "out")
-    with pytest.raises(detect.LesionError, match="nobody has reviewed"):
-        detect.load_dataset(field / "out/detections.csv", need_photos=None)
+    table = detect.load_dataset(field / "out/detections.csv", strict=False)
+    assert table.unreviewed and not table.photos
     shutil.copy(field / "out/a.png", write(field / "drawn/a.png", "").parent)
     voc(field / "drawn/a.xml", size=None, filename="a.png")
     with pytest.raises(detect.LesionError, match="was not found"):
