@@ -1,9 +1,12 @@
-"""Find plant disease lesions in photos. Names are imported on first use, so that importing this package is instant."""
+"""Find plant disease lesions in photos.
+
+Names are imported on first use, so that importing this package is instant.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 _NAMES = {
     "api.check": ("check",),
@@ -19,6 +22,8 @@ _NAMES = {
     "api.predict": ("predict",),
     "api.train": ("train",),
     "config": ("Config", "load_config"),
+    "config.registry": ("Architecture", "register_architecture"),
+    "config.settings": ("ClassifierSettings", "DetectorSettings"),
     "core.instances": ("Boxes", "Detections"),
     "core.dataset": ("Dataset", "Photo"),
     "core.detector": ("Detector",),
@@ -32,6 +37,8 @@ _NAMES = {
     "inference.classifier": ("Classification", "Classifier"),
     "inference.loading": ("load_model",),
     "inference.predictor": ("Model", "Prediction"),
+    "model_file": ("ModelInfo",),
+    "models.network": ("BatchDetections", "Network", "Targets"),
     "metrics.classification": ("ClassifierEvaluation",),
     "metrics.comparison": ("Comparison",),
     "metrics.evaluation": ("Evaluation",),
@@ -59,6 +66,10 @@ if TYPE_CHECKING:
     from detect.api.train import train as train
     from detect.config import Config as Config
     from detect.config import load_config as load_config
+    from detect.config.registry import Architecture as Architecture
+    from detect.config.registry import register_architecture as register_architecture
+    from detect.config.settings import ClassifierSettings as ClassifierSettings
+    from detect.config.settings import DetectorSettings as DetectorSettings
     from detect.core.dataset import Dataset as Dataset
     from detect.core.dataset import Photo as Photo
     from detect.core.detector import Detector as Detector
@@ -79,6 +90,10 @@ if TYPE_CHECKING:
     from detect.metrics.classification import ClassifierEvaluation as ClassifierEvaluation
     from detect.metrics.comparison import Comparison as Comparison
     from detect.metrics.evaluation import Evaluation as Evaluation
+    from detect.model_file import ModelInfo as ModelInfo
+    from detect.models.network import BatchDetections as BatchDetections
+    from detect.models.network import Network as Network
+    from detect.models.network import Targets as Targets
 else:
 
     def __getattr__(name: str) -> Any:

@@ -49,7 +49,7 @@ def migrated_run(content: Content) -> Content:
     return content | {
         "format_version": FORMAT_VERSION,
         "config": config,
-        "always_split": True,
+        "hold_out": "always",
         "started_by_format": content["format_version"],
     }
 

@@ -76,6 +76,7 @@ class ModelInfo(BaseModel):
     leaf_size: PositiveFloat | None = None  # the median root of a training leaf's area
     leaf_size_range: tuple[PositiveFloat, PositiveFloat] | None = None  # of most training leaves
     only_on_leaves: bool = False  # nearly all training lesions lay on a leaf
+    backdrop: tuple[int, int, int] | None = None  # the training photos' plain background, if any
     appearance: tuple[float, ...] = Field(default=(), repr=False)  # of the training photos
 
     purpose: str = ""  # a sentence on what the model is for
@@ -112,7 +113,7 @@ class ModelInfo(BaseModel):
     @property
     def found_nothing(self) -> bool:
         """Whether it failed on its validation photos, so that its silence means nothing."""
-        scores = (self.training.get(f"{split}_ap50") for split in ("val", "train"))
+        scores = (self.training.get(f"{split}_ap50") for split in ("val", "train", "cv"))
         return any(score is not None and float(score) < _USELESS_AP50 for score in scores)
 
 

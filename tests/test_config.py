@@ -46,3 +46,22 @@ def test_a_file_changes_its_base(tmp_path):
 def test_bad_settings_are_named(tmp_path, text, message):
     with pytest.raises(LesionError, match=f"bad.yaml: .*{message}"):
         load_config(write(tmp_path / "bad.yaml", text))
+
+
+@pytest.mark.parametrize(("name", "setting"), [("lite", "decision"), ("dcdm", "backbone")])
+def test_a_setting_of_another_architecture_is_refused(name, setting):
+    with pytest.raises(LesionError, match=f"unknown setting 'model.{setting}' for"):
+        load_config(name).changed(**{setting: "lda"})
+
+
+@pytest.mark.parametrize(
+    ("text", "architecture"),
+    [
+        ("model: {classifier: compact-cnn, cbam: false}", "compact-cnn"),
+        ("model: {detector: yolo, backbone: yolo26n, cbam: false}", "yolo"),
+        ("base: dcdm\nmodel: {classifier: null, detector: ssd}", "ssd"),
+        ("base: lite\nmodel: {detector: ssd, inner_share: 1}", "ssd"),
+    ],
+)
+def test_files_written_for_earlier_releases_load(tmp_path, text, architecture):
+    assert load_config(write(tmp_path / "old.yaml", text)).model.architecture == architecture

@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+from dataclasses import replace
 
 import pytest
 from PIL import Image
@@ -10,7 +11,8 @@ from typer.testing import CliRunner
 
 import detect
 from detect.cli.app import app
-from detect.config import ModelSettings, TrainingSettings, config_names
+from detect.config import TrainingSettings, config_names
+from detect.config.architectures import BUILT_IN
 from detect.training import setup
 from detect.video import write_video
 from tests.support import REPOSITORY, write
@@ -23,7 +25,7 @@ def blocks(page, language):
 
 
 @pytest.fixture
-def study(leaves, class_folders, run, tiny_config, tmp_path, monkeypatch):
+def study(leaves, class_folders, run, classifier, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     data = detect.load_dataset(leaves)
     data = data.with_photos(data.photos[::4])
@@ -56,15 +58,13 @@ def study(leaves, class_folders, run, tiny_config, tmp_path, monkeypatch):
         )
     write(tmp_path / "classes.txt", "spot")
 
-    def briefly(dataset, _config, _length, *rest, train=setup.run_training):
-        config = (
-            detect.load_config("compact-cnn").changed(input_size=64)
-            if dataset.has_diagnoses
-            else detect.load_config(tiny_config)
-        )
-        return train(dataset, config, {"minutes": None, "epochs": None, "steps": 2}, *rest)
+    def briefly(dataset, request, train=setup.run_training):
+        brief = replace(request, config=None, minutes=None, epochs=None, steps=2)
+        source = classifier.path if dataset.has_diagnoses else run
+        return train(dataset, replace(brief, from_model=str(source)))
 
     monkeypatch.setattr(setup, "run_training", briefly)
+    monkeypatch.setattr("detect.api.cross_validation.run_training", briefly)
     monkeypatch.setattr("detect.web.server.Server.run", lambda server, _app: server._socket.close())
     monkeypatch.setattr("webbrowser.open", lambda _link: None)
 
@@ -90,7 +90,8 @@ def test_config_examples_load_and_every_name_is_described(tmp_path):
         for text in blocks(page, "yaml"):
             detect.load_config(write(tmp_path / "example.yaml", text))
     text = (REPOSITORY / "docs/configs.md").read_text(encoding="utf-8")
-    names = [*config_names(), *ModelSettings.model_fields, *TrainingSettings.model_fields]
+    settings = (name for row in BUILT_IN.values() for name in row.settings.model_fields)
+    names = [*config_names(), *settings, *TrainingSettings.model_fields]
     assert not [name for name in names if f"`{name}`" not in text]
 
 

@@ -28,13 +28,14 @@ class Demo:
 
 
 def demo(out: StrPath | None = None, *, minutes: float = 1.25, device: str = "auto") -> Demo:
-    """Draw synthetic leaves, train on them, score the model, and draw its boxes on leaves that it hasn't seen.
+    """Draw synthetic leaves, train on them, score the model, and draw its boxes on unseen ones.
 
-    The model starts from random weights, so nothing is downloaded. Its score says nothing about real photos.
+    The model starts from random weights, so nothing is downloaded. Its score says nothing about
+    real photos.
     """
     folder = first_free_path(Path("lesion-demo")) if out is None else Path(out)
     if is_in_use(folder):
-        raise LesionError(f"{folder}: already in use and never overwritten; choose another --out")
+        raise LesionError(f"{folder}: already in use and never overwritten; choose another `out`")
     make_output_folder(folder)
     leaves = folder / "synthetic-leaves"
     log.info("Drawing synthetic leaves into %s", leaves)

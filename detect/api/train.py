@@ -10,11 +10,13 @@ from detect.config import Config, load_config
 from detect.core.dataset import Dataset
 from detect.core.machine import release_freed_memory
 from detect.core.paths import StrPath
+from detect.data.groups import with_groups
 from detect.formats.load import load_dataset
 from detect.inference.loading import AnyModel, file_of_model, load_model
 from detect.model_file import ModelFile, find_model
 
 if TYPE_CHECKING:
+    from detect.metrics.comparison import Comparison
     from detect.training.request import Request
 
 log = logging.getLogger(__name__)
@@ -23,6 +25,7 @@ log = logging.getLogger(__name__)
 class Trained(NamedTuple):
     model: AnyModel
     unreadable: list[str]  # a message for each damaged photo
+    cross_validation: "Comparison | None"
 
 
 def train(
@@ -35,6 +38,11 @@ def train(
     out: StrPath | None = None,
     resume: bool = False,
     from_model: AnyModel | StrPath | None = None,
+    folds: int | None = None,
+    groups: StrPath | None = None,
+    group_column: str | None = None,
+    group_by_folder: bool = False,
+    group_pattern: str | None = None,
     device: str = "auto",
 ) -> AnyModel:
     """Train a detector or a classifier and return the best one, which the run folder has too.
@@ -46,6 +54,10 @@ def train(
         out: the run folder, by default a new one under `runs`. It is never overwritten.
         resume: continue the run in `out`, or the newest unfinished one on this data.
         from_model: a model to start from, with the same, more or other classes.
+        folds: cross-validate in so many folds, and train the final model on all photos. The
+            pooled scores are in its `info.training`, and their report in the run folder.
+        groups: with the three arguments after it, as for `split`. A group's photos stay together
+            in the splits and folds that training makes.
         device: `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
     """
     started = time.monotonic()
@@ -64,23 +76,35 @@ def train(
         resume=resume,
         device=device,
     )
-    model = fulfil(request, data if isinstance(data, Dataset) else load_dataset(data)).model
+    dataset = with_groups(
+        data if isinstance(data, Dataset) else load_dataset(data),
+        table=None if groups is None else Path(groups),
+        column=group_column,
+        folder=group_by_folder,
+        pattern=group_pattern,
+    )
+    model = fulfil(request, dataset, folds).model
     if model.info.found_nothing:
         log.warning("%s", failure_text(model))
     return model
 
 
-def fulfil(request: "Request", dataset: Dataset) -> Trained:
+def fulfil(request: "Request", dataset: Dataset, folds: int | None) -> Trained:
     if request.config and not request.resume:  # before the seconds that importing torch takes
         is_detector = request.config.model.task == "detection"
         dataset.require_boxes() if is_detector else dataset.require_diagnoses()
-    from detect.training.setup import run_training
+    if folds is None:
+        from detect.training.setup import run_training
 
-    run, unreadable = run_training(dataset, request)
+        (run, unreadable), pooled = run_training(dataset, request), None
+    else:
+        from detect.api.cross_validation import cross_validate
+
+        run, unreadable, pooled = cross_validate(dataset, request, folds)
     release_freed_memory()
     # Another library's model predicts on the CPU, wherever it trained.
     device = request.device if ModelFile.load(find_model(run)).info.has_network else "cpu"
-    return Trained(load_model(run, device=device), unreadable)
+    return Trained(load_model(run, device=device), unreadable, pooled)
 
 
 def failure_text(model: AnyModel) -> str:

@@ -10,6 +10,10 @@ import detect
 from detect.cli.options import (
     Data,
     Device,
+    GroupByFolder,
+    GroupColumn,
+    GroupPattern,
+    Groups,
     ModelName,
 )
 from detect.cli.output import exit_if_skipped, say
@@ -57,6 +61,13 @@ def train(
             "--from", metavar="MODEL", help="Start from a run, a model file or a shipped model."
         ),
     ] = None,
+    folds: Annotated[
+        int | None, Option(metavar="K", help="Cross-validate, and then train on all photos.")
+    ] = None,
+    groups: Groups = None,
+    group_column: GroupColumn = None,
+    group_by_folder: GroupByFolder = False,
+    group_pattern: GroupPattern = None,
     device: Device = "auto",
     *,
     reader: Reader,
@@ -64,6 +75,7 @@ def train(
     """Train a detector on boxed photos, or a classifier on class folders."""
     started = time.monotonic()
     from detect.api.train import failure_text, fulfil
+    from detect.data.groups import with_groups
     from detect.training.request import Request
 
     request = Request(
@@ -77,7 +89,18 @@ def train(
         resume=resume,
         device=device,
     )
-    model, unreadable = fulfil(request, reader.load(data))
+    dataset = with_groups(
+        reader.load(data),
+        table=groups,
+        column=group_column,
+        folder=group_by_folder,
+        pattern=group_pattern,
+    )
+    model, unreadable, cross_validation = fulfil(request, dataset, folds)
+    if cross_validation:
+        from detect.report.text import comparison_text
+
+        say(comparison_text(cross_validation))
     if model.info.found_nothing:
         raise detect.LesionError(failure_text(model))
     scores = {

@@ -1,4 +1,4 @@
-"""Synthetic leaves with lesions, for the demo and for tests. They are drawn by this code; none is a real plant."""
+"""Synthetic leaves with lesions, for the demo and for tests. None is a real plant."""
 
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from detect.core.instances import Boxes
 from detect.formats.sheet import write_sheet
 from detect.images import write_photo
 
-# Each class: the range of its radius as a share of the photo's side, and its colours from the rim inwards.
+# Each class's range of radii, as shares of the photo's side, and its colours from the rim inwards.
 _LESIONS = {
     "synthetic spot": ((0.025, 0.045), [(190, 180, 60), (60, 40, 25)]),
     "synthetic blight": ((0.06, 0.1), [(170, 160, 70), (95, 65, 35), (135, 100, 60), (80, 55, 30)]),
@@ -32,7 +32,7 @@ def write_synthetic_leaves(folder: Path, count: int, side: int = 192, seed: int 
             pixels, boxes = synthetic_leaf(
                 rng, side, lesions=0 if number % 8 == 7 else int(rng.integers(2, 8))
             )
-            write_photo(folder / name, Image.fromarray(pixels))
+            write_photo(folder / name, Image.fromarray(pixels), mark=False)
             rows = [
                 (name, label, *box)
                 for label, box in zip(boxes.labels, boxes.xyxy.tolist(), strict=True)

@@ -1,13 +1,11 @@
-"""A run's TensorBoard file. PyTorch's own writer has a thread, which a full disk ends with a traceback."""
+"""A run's TensorBoard curves and pictures. Training goes on if they can't be written."""
 
 import logging
-import time
+import threading
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-from tensorboard.compat.proto.event_pb2 import Event, SessionLog
-from tensorboard.summary.writer.record_writer import RecordWriter
-from torch.utils.tensorboard import summary
+from torch.utils.tensorboard import SummaryWriter
 
 from detect.core.detector import Pixels
 
@@ -16,30 +14,37 @@ log = logging.getLogger(__name__)
 
 class Curves:
     def __init__(self, folder: Path, first_step: int) -> None:
-        self.path: Path | None = folder / f"events.out.tfevents.{time.time_ns()}"
-        self._add(file_version="brain.Event:2")
-        # This hides the curves' tail from between the last checkpoint and a kill.
-        self._add(step=first_step, session_log=SessionLog(status=SessionLog.START))
+        self.folder, self._failed = folder, False
+        self._writer: SummaryWriter | None = None
+        self._excepthook, threading.excepthook = threading.excepthook, self._on_thread_error
+        self._attempt(lambda: self._open(first_step))
 
     def add_scalar(self, name: str, value: float, step: int) -> None:
-        self._add(step=step, summary=summary.scalar(name, value))
+        if writer := self._writer:
+            self._attempt(lambda: writer.add_scalar(name, value, step))
 
     def add_picture(self, name: str, pixels: Pixels, step: int) -> None:
-        self._add(step=step, summary=summary.image(name, pixels, dataformats="HWC"))
+        if writer := self._writer:
+            self._attempt(lambda: writer.add_image(name, pixels, step, dataformats="HWC"))
 
-    def _add(self, **content: Any) -> None:
-        if self.path is None:
-            return
+    def close(self) -> None:
+        if self._writer:
+            self._attempt(self._writer.close)
+        threading.excepthook = self._excepthook
+
+    def _open(self, first_step: int) -> None:
+        # Purging hides the curves' tail from between the last checkpoint and a kill.
+        self._writer = SummaryWriter(str(self.folder), purge_step=first_step)
+
+    def _attempt(self, write: Callable[[], object]) -> None:
         try:
-            self.path.parent.mkdir(exist_ok=True)
-            with open(self.path, "ab") as file:
-                RecordWriter(file).write(
-                    Event(wall_time=time.time(), **content).SerializeToString()
-                )
+            if not self._failed:
+                write()
         except OSError as error:
-            log.warning(
-                "%s: can't be written (%s); training goes on without curves",
-                self.path,
-                error.strerror,
-            )
-            self.path = None
+            self._failed = True
+            log.warning("%s: can't be written (%s); no more curves", self.folder, error.strerror)
+
+    def _on_thread_error(self, failure: threading.ExceptHookArgs) -> None:
+        """The writer's thread dies of a full disk. Its next call raises the error, so once is enough."""
+        if not isinstance(failure.exc_value, OSError):
+            self._excepthook(failure)

@@ -1,9 +1,9 @@
 """`TrainingJob`: all that a trainer is given."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
 
@@ -15,10 +15,13 @@ from detect.training.run_folder import RunFolder, RunRecord
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingJob:
-    """
+    """One run, ready to start.
+
     Attributes:
         validation: what models are judged on; the training photos where there are no others.
         info: the model to be, without its scores.
+        description: the fields of `info` on the training photos' leaves and looks. Validation
+            runs without them, on each photo as it is.
         source: a model whose weights it starts from.
         started: when the user asked, on the monotonic clock.
     """
@@ -26,6 +29,7 @@ class TrainingJob:
     train: Dataset
     validation: Dataset
     info: ModelInfo
+    description: Mapping[str, Any]
     source: ModelFile | None
     record: RunRecord
     run: RunFolder

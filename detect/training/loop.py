@@ -166,7 +166,7 @@ class Trainer:
             **verdict.figures,
         }
         changes = {"graph": self.layout, "score_threshold": verdict.threshold, "training": record}
-        info = self.job.info.model_copy(update=changes)
+        info = self.job.info.model_copy(update={**self.job.description, **changes})
         model_file = ModelFile(info, stored_tensors(self.network), self.graph)
         model_file.save(self.job.run.path / LAST)
         if validation.is_best:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import timedelta
 
 import numpy as np
@@ -105,6 +105,5 @@ def monitoring(job: TrainingJob, budget: Budget, steps_per_epoch: float) -> Iter
         refresh_per_second=2,
         disable=not console.is_terminal,
     )
-    with bar:
-        curves = Curves(job.run.path / "tensorboard", budget.step + 1)
+    with bar, closing(Curves(job.run.path / "tensorboard", budget.step + 1)) as curves:
         yield Monitor(curves, bar, budget, steps_per_epoch, job.info.config.name)

@@ -10,7 +10,7 @@ from detect.config import Config
 from detect.core.dataset import Dataset
 from detect.core.errors import LesionError
 from detect.migrations import FORMAT_VERSION
-from detect.training.run_folder import RunFolder, RunRecord
+from detect.training.run_folder import HoldOut, RunFolder, RunRecord
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +27,7 @@ class Request:
     steps: int | None = None
     out: Path | None = None
     resume: bool = False
+    hold_out: HoldOut = "unless few"
     device: str = "auto"
 
     def __post_init__(self) -> None:

@@ -5,7 +5,7 @@ import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import filelock
 from pydantic import BaseModel
@@ -22,6 +22,7 @@ from detect.model_file import LAST
 
 RUNS = Path("runs")
 _RECORD, _CHECKPOINT, _LOCK = "run.json", "checkpoint.pt", ".lock"
+HoldOut = Literal["unless few", "always", "never"]  # photos for the splits that the data lacks
 
 
 class RunRecord(BaseModel):
@@ -35,7 +36,7 @@ class RunRecord(BaseModel):
     minutes: float | None
     epochs: float | None
     steps: int | None
-    always_split: bool = False  # set photos aside for val and test, however few there are
+    hold_out: HoldOut = "unless few"
     started_by_format: int = FORMAT_VERSION
     finished: bool = False
 
@@ -63,6 +64,9 @@ class RunFolder:
             if record.data == str(data) and not record.finished:
                 return RunFolder(path.parent)
         raise LesionError(f"{RUNS}: no unfinished run on {data}; name its folder with `out`")
+
+    def is_started(self) -> bool:
+        return (self.path / _RECORD).is_file()
 
     def require_empty(self) -> None:
         if is_in_use(self.path):

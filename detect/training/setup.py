@@ -11,6 +11,7 @@ from detect.core.machine import keep_freed_memory, process_rank
 from detect.data import duplicates
 from detect.data.split import write_split_table
 from detect.inference.processes import gathered, join_processes
+from detect.inference.training_photos import describe_training_photos
 from detect.model_file import ModelInfo
 from detect.models.build import resolved
 from detect.models.device import pick_device
@@ -74,6 +75,7 @@ def _new_run(dataset: Dataset, request: Request) -> tuple[RunFolder, RunRecord]:
         minutes=request.minutes,
         epochs=request.epochs,
         steps=request.steps,
+        hold_out=request.hold_out,
     )
 
 
@@ -113,6 +115,9 @@ def _job(
         train=train,
         validation=splits.validation_photos(dataset, copies),
         info=info,
+        description=describe_training_photos(train, info.input_size)
+        if info.task == "detection"
+        else {},
         source=source,
         record=record,
         run=run,

@@ -20,7 +20,7 @@ def with_splits(dataset: Dataset, hashes: duplicates.Hashes, record: RunRecord) 
     """Splits that the data has are honoured. Of few photos, none is set aside."""
     pool = "train" if "train" in dataset.splits else None
     trainable = sum(photo.split == pool for photo in dataset.photos)
-    if trainable >= FEW_PHOTOS or record.always_split:
+    if record.hold_out == "always" or (record.hold_out != "never" and trainable >= FEW_PHOTOS):
         return with_training_splits(dataset, hashes, record.config.training.seed)
     return dataset.with_photos(
         replace(photo, split="train") if photo.split == pool else photo for photo in dataset.photos
@@ -41,9 +41,7 @@ def validation_photos(dataset: Dataset, copies: set[str]) -> Dataset:
         log.warning("Left out of val: %s that the model trains on too", counted(left_out, "photo"))
     photos = [photo for photo in photos if photo.name not in copies]
     if not any(photo.classes for photo in photos):
-        log.info(
-            "No photos are set aside to choose a model by, so the last is kept. `folds` scores it"
-        )
+        log.info("No photo is set aside for validation, so the last model is kept")
         photos = list(dataset.split("train").photos)
     stride = math.ceil(len(photos) / _MAX_VALIDATION_PHOTOS)
     labelled = [photo for photo in photos if photo.classes]

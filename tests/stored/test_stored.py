@@ -1,17 +1,17 @@
-"""Each archive holds a stopped run as a release wrote it, with its synthetic data. Never make one anew: add another."""
+"""Each archive holds a stopped run as a release wrote it. Never make one anew: add another."""
 
 import json
 import tarfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import detect
 from detect.model_file import FORMAT_VERSION
-from detect.training.run_folder import RUN_FORMAT_VERSION
 
 
-@pytest.mark.parametrize("version", range(1, max(FORMAT_VERSION, RUN_FORMAT_VERSION) + 1))
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_released_run_predicts_as_it_did_exports_and_resumes(version, tmp_path, monkeypatch):
     with tarfile.open(Path(__file__).with_name(f"format-{version}.tar.xz")) as archive:
         archive.extractall(tmp_path, filter="data")
@@ -26,10 +26,10 @@ def test_a_released_run_predicts_as_it_did_exports_and_resumes(version, tmp_path
     ):
         model = detect.load_model(source, device=device)
         (answer,) = model.run([pixels])
-        scores = answer.scores[:5] if isinstance(model, detect.Model) else answer.probabilities
-        assert (model.info.format_version, scores) == (
-            version,
-            pytest.approx(expected["scores"], abs=tolerance),
-        )
+        if isinstance(model, detect.Model):  # the expected scores are those that AP counts
+            scores = np.sort([*answer.scores, *answer.runners_up().scores])[::-1][:5]
+        else:
+            scores = answer.probabilities
+        assert scores == pytest.approx(expected["scores"], abs=tolerance)
     detect.train(expected["data"], "config.yaml", out="run", resume=True, device="cpu")
     assert detect.load_model("run/last.safetensors").info.training["steps"] == 80

@@ -6,12 +6,13 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC, LinearSVC
 
 import detect
+from detect.batches.whole_photos import WholePhotos
 from detect.model_file import ModelFile, ModelInfo
 from detect.models.fusion import Decision
+from detect.tasks import Classification
+from detect.tasks.base import Verdict
 from detect.training import loop, selection
 from detect.training.fusion import fitted_decision
-from detect.training.verdict import Verdict
-from detect.training.whole_photos import WholePhotos
 
 RULES = {
     "lda": selection.linear_discriminant(),
@@ -56,7 +57,7 @@ def test_small_classes_are_filled_with_distinct_views_of_training_photos(class_f
         classes=train.classes, config=detect.load_config("fusion-aco-nca"), input_size=64
     )
     pixels, labels, _ = map(
-        np.concatenate, zip(*WholePhotos(train, info, 8).balanced(1000), strict=True)
+        np.concatenate, zip(*WholePhotos(train, info).balanced(1000), strict=True)
     )
     assert (
         np.bincount(labels).tolist() == [24] * 3
@@ -66,7 +67,7 @@ def test_small_classes_are_filled_with_distinct_views_of_training_photos(class_f
 
 def test_a_plateau_cuts_the_rate_and_then_stops_the_run(class_folders, tmp_path, monkeypatch):
     merits, cuts = iter([1, 0, 0, 0, 0, 0]), []
-    monkeypatch.setattr(loop, "judge", lambda *_: Verdict(next(merits), {}, 0))
+    monkeypatch.setattr(Classification, "judge", lambda *_: Verdict(next(merits), {}, 0))
     monkeypatch.setattr(
         loop.Stepper,
         "step",

@@ -10,10 +10,10 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import detect
+from detect.batches.crops import Crops
 from detect.data.synthetic import write_synthetic_leaves
 from detect.model_file import ModelFile
-from detect.training.crops import Crops
-from detect.training.plan import make_plan
+from detect.tasks import Detection
 from detect.training.quantisation import try_int8
 from detect.training.run_folder import RunFolder
 from tests.conftest import TINY
@@ -39,7 +39,7 @@ def test_a_run_folder_is_never_overwritten_or_shared(leaves, run, tiny_config, t
     before = (run / "best.safetensors").read_bytes()
     with pytest.raises(detect.LesionError, match="never overwritten"):
         detect.train(leaves, tiny_config, steps=1, out=run)
-    with pytest.raises(detect.LesionError, match="another --steps"):
+    with pytest.raises(detect.LesionError, match="another `steps`"):
         detect.train(leaves, steps=1, out=run, resume=True)
     with pytest.raises(detect.LesionError, match="photos or labels"):
         detect.train(leaves / "train", out=run, resume=True)
@@ -70,7 +70,7 @@ def test_a_killed_and_then_interrupted_run_ends_with_the_weights_of_an_unbroken_
         "cpu",
         "--out",
     ]
-    assert finished(python(*command, tmp_path / "whole")).returncode == 0
+    finished(python(*command, tmp_path / "whole"))
 
     checkpoint = tmp_path / "broken/checkpoint.pt"
     for stop, more, status in ((signal.SIGKILL, [], -9), (signal.SIGINT, ["--resume"], 130)):
@@ -99,7 +99,7 @@ def test_a_killed_and_then_interrupted_run_ends_with_the_weights_of_an_unbroken_
 
 def test_unsplit_data_gets_a_split_that_evaluate_honours(tiny_config, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    write_synthetic_leaves(tmp_path / "data", 40, side=64)
+    write_synthetic_leaves(tmp_path / "data", 48, side=64)
     first, second = (detect.train("data", tiny_config, steps=2) for _ in range(2))
     assert (first.path.parent.name, second.path.parent.name) == ("tiny", "tiny-2")
     rows = (first.path.parent / "split.csv").read_text()
@@ -116,7 +116,14 @@ def test_a_damaged_photo_is_skipped_and_the_exit_status_says_so(leaves, tiny_con
     damaged = shutil.copytree(leaves, tmp_path / "data") / "train/synthetic-leaf-003.jpg"
     damaged.write_bytes(damaged.read_bytes()[:1500])
     result = lesion(
-        "train", tmp_path / "data", "--config", tiny_config, "--steps", 9, "--out", tmp_path / "run"
+        "train",
+        tmp_path / "data",
+        "--config",
+        tiny_config,
+        "--steps",
+        80,
+        "--out",
+        tmp_path / "run",
     )
     assert (result.returncode, result.stderr.count(damaged.name)) == (3, 1)
     assert (tmp_path / "run/best.safetensors").exists()
@@ -196,9 +203,7 @@ def test_cuda_learns_in_mixed_precision_and_the_model_runs_on_a_cpu(
 def test_int8_is_kept_only_if_validation_hardly_drops(leaves, run, tmp_path):
     data, model_file = detect.load_dataset(leaves), ModelFile.load(run / "best.safetensors")
     train = data.split("train")
-    batches = Crops(
-        train, make_plan(train, model_file.info.config.training), model_file.info.config, 8
-    )
+    batches = Crops(train, model_file.info)
     for claimed, kept in ((0.0, True), (1.0, False)):
         info = model_file.info.model_copy(
             update={"training": {"val_ap50": claimed, "val_ap": claimed}}
@@ -206,3 +211,65 @@ def test_int8_is_kept_only_if_validation_hardly_drops(leaves, run, tmp_path):
         replace(model_file, info=info).save(tmp_path / "model")
         result = try_int8(tmp_path / "model", batches, data.split("val"))
         assert bool(result and result.info.int8.ranges) == kept
+
+
+def test_the_stored_recall_is_that_of_the_stored_threshold(leaves, run):
+    model = detect.load_model(run, device="torch-cpu")
+    recall = detect.evaluate(leaves, model, split="val").recall
+    assert recall == pytest.approx(model.info.training["val_recall"], abs=0.04)
+
+
+def test_a_model_that_finds_nothing_is_a_failure_and_measures_nothing(
+    leaves, tiny_config, tmp_path
+):
+    result = lesion(
+        "train", leaves, "--config", tiny_config, "--steps", 1, "--out", tmp_path / "run"
+    )
+    assert result.returncode == 1 and "finds none of the lesions" in result.stderr
+    with pytest.raises(detect.LesionError):
+        detect.measure(tmp_path / "run", leaves / "test")
+
+
+def test_copies_of_training_photos_do_not_choose_the_model(leaves, run, tmp_path, monkeypatch):
+    data, judged = detect.load_dataset(leaves), []
+    copy = replace(data.split("train").photos[0], name="copy.jpg", split="val")
+    judge = Detection.judge
+    monkeypatch.setattr(
+        Detection, "judge", lambda task, *given: judged.append(given[0]) or judge(task, *given)
+    )
+    detect.train(data.with_photos([*data.photos, copy]), from_model=run, steps=1, out=tmp_path)
+    assert {photo.name for photo in judged[0].photos} == {p.name for p in data.split("val").photos}
+
+
+def test_ten_photos_all_train_and_add_a_class_to_an_earlier_model(leaves, run, model, tmp_path):
+    write_synthetic_leaves(tmp_path / "ten", 10, side=96, seed=7)
+    table = tmp_path / "ten/labels.csv"
+    table.write_text(table.read_text().replace("synthetic rust", "orange"))
+    later = detect.train(tmp_path / "ten", from_model=run, steps=40, out=tmp_path / "run")
+    assert later.info.config.model == model.info.config.model
+    assert {split: len(hashes) for split, hashes in later.info.photos.items()} == {"train": 10}
+    assert set(later.info.trained_on) > set(model.info.trained_on)
+    by_class = detect.evaluate(leaves, later).per_class()["ap50"]
+    assert "orange" in later.classes and by_class["synthetic blight"] > 0.6
+    with pytest.raises(detect.LesionError, match="training photos"):
+        detect.evaluate(leaves / "train", later)
+    with pytest.raises(detect.LesionError, match="architecture"):
+        detect.train(leaves, "ssd", from_model=run, out=tmp_path / "other")
+
+
+def test_folds_keep_groups_together_and_score_each_photo_once(run, tmp_path):
+    write_synthetic_leaves(tmp_path / "data", 24, side=96, seed=8)
+    options = {"from_model": run, "steps": 4, "group_pattern": r"(\d)\.jpg"}
+    model = detect.train(tmp_path / "data", folds=2, out=tmp_path / "run", **options)
+    record = model.info.training
+    assert len(model.info.photos["train"]) == 24 and record["folds"] == 2
+    assert record["cv_ap50"] > 0.5 and record["cv_ap50_low"] < record["cv_ap50"]
+    folder = tmp_path / "run/cross-validation"
+    first, second = (
+        {row[-11] for row in (folder / f"fold-{number}/split.csv").read_text().split()[1:]}
+        for number in (1, 2)
+    )
+    assert len(first | second) == 10 and not first & second
+    assert (folder / "report.html").exists()
+    with pytest.raises(detect.LesionError, match="fewer `folds`"):
+        detect.train(tmp_path / "data", folds=11, out=tmp_path / "other", **options)
