@@ -3,6 +3,7 @@
 import argparse
 import multiprocessing
 import pickle
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
@@ -45,6 +46,9 @@ def write_dataset(recipe: Recipe, pack: Path, out: Path, count: int, seed: int) 
     sources = read_pack(pack)
     materials = materials_from([source for source in sources if source.split == "train"])
     _job = (recipe, materials, out, seed)
+    # The threads that made the materials take a lock of OpenCV's as they end, after being joined.
+    # A fork at that moment would inherit it locked.
+    time.sleep(2)
     context = multiprocessing.get_context("fork")
     with ProcessPoolExecutor(usable_cores(), context) as pool:
         drawn = list(pool.map(_drawn_leaf, range(_DRAWN_LEAVES), chunksize=10))
