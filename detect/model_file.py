@@ -119,7 +119,7 @@ class ModelInfo(BaseModel):
 
 @dataclass(frozen=True)
 class ModelFile:
-    """`graph` is the network as ONNX, with the `tensors` left as inputs by name; it may be empty."""
+    """`graph` is the network as ONNX, with the `tensors` as inputs by name; it may be empty."""
 
     info: ModelInfo
     tensors: Mapping[str, np.ndarray] = field(repr=False)

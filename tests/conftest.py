@@ -91,7 +91,7 @@ def browser():
 
 @pytest.fixture
 def new_page(browser):
-    """Opens pages, and fails the test if one has a script error or asks another site for anything."""
+    """Opens pages, and fails the test if one has a script error or asks another site."""
     contexts, faults = [], []
 
     def opened(link, **options):

@@ -53,7 +53,8 @@ def voc(path, boxes=(("spot", 10, 20, 30, 40),), size=(100, 80), filename=None):
     stated = f"<size><width>{size[0]}</width><height>{size[1]}</height></size>" if size else ""
     return write(
         path,
-        f"<annotation><filename>{filename or path.stem + '.jpg'}</filename>{stated}{objects}</annotation>",
+        f"<annotation><filename>{filename or path.stem + '.jpg'}</filename>"
+        f"{stated}{objects}</annotation>",
     )
 
 
@@ -107,7 +108,7 @@ def lesion(*arguments, **options):
 
 @contextmanager
 def serving(*arguments, port=0, **options):
-    """A running `lesion annotate` or `lesion serve`: its process, with the `link` that it printed."""
+    """A running `lesion annotate` or `lesion serve`: its process, with its `link`."""
     process = python("-m", "detect", *arguments, "--port", port, **options)
     try:
         process.link = process.stdout.readline().strip()

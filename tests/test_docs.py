@@ -1,4 +1,4 @@
-"""Every command and Python example of the docs runs, on small stand-ins for the files that it names."""
+"""Every command and Python example of the docs runs, on small stand-ins for its files."""
 
 import re
 import shlex

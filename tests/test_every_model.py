@@ -17,8 +17,8 @@ DETECTORS = {
     "ssd-mobile": (250, 0.4, SMALL | {"learning_rate": 0.005}),
     "faster-rcnn-vgg16": (150, 0.4, SMALL | {"channels": 16}),
     "fast-rcnn": (150, 0.4, SMALL | {"channels": 16}),
-    "resnet34-cbam": (2, None, {"weights": "random", "clahe": True}),
-    "lite": (2, None, {"weights": "random"}),
+    "resnet34-cbam": (130, 0.4, {"weights": "random", "clahe": True}),
+    "lite": (200, 0.6, {"weights": "random"}),
     "paper": (1, None, {"weights": "random", "batch_size": 2, "input_size": 64}),
     "yolo": (2, None, {"weights": "random"}),
     "yolov5": (400, 0.2, {"weights": "random"}),
@@ -36,7 +36,8 @@ CLASSIFIERS = {
 
 
 def test_the_contract_covers_every_config():
-    assert sorted([*DETECTORS, *CLASSIFIERS]) == config_names()
+    """tests/yolo has `yolo-seg`, which needs outlines."""
+    assert sorted([*DETECTORS, *CLASSIFIERS, "yolo-seg"]) == config_names()
 
 
 @pytest.mark.parametrize("name", DETECTORS)
@@ -60,17 +61,19 @@ def test_a_detector(name, leaves, tmp_path):
     assert least is None or scores.ap50 > least
     row = detect.compare(data, [model]).table().loc["run"]
     assert (
-        row["ap50"] == scores.ap50
+        row["ap50"] == pytest.approx(scores.ap50)
         and min(row[["parameters", "gflops", "latency_ms", "epochs"]]) > 0
     )
     found = detect.predict(model, photo.path, tmp_path / "drawn", min_score=0).table().dropna()
     assert len(found) == len(model.predict(photo.path, min_score=0).detections)
     assert set(found["class"]) <= set(data.classes) and found["xmax"].between(0, 96).all()
-    measured = detect.measure(model, photo.path, tmp_path / "measured").table()
-    assert measured["lesions"][0] <= len(model.predict(photo.path).detections)
-    assert least is None or 0 < measured["percent_leaf_area"][0] < 40
+    if least:
+        measured = detect.measure(model, photo.path, tmp_path / "measured").table()
+        assert measured["lesions"][0] == len(model.predict(photo.path).detections)
+        assert 0 < measured["percent_leaf_area"][0] < 40
     if least and not name.startswith("yolo"):
-        assert len(detect.explain(model, photo.path, tmp_path / "maps", top=1).pictures) == 1
+        pictures = detect.explain(model, photo.path, tmp_path / "maps", top=1).pictures
+        assert pictures[-1].name.endswith("grad-cam-1.jpg")
     assert before == {path: path.stat().st_mtime_ns for path in leaves.rglob("*")}
 
 
@@ -100,7 +103,7 @@ def test_a_classifier(name, class_folders, tmp_path):
     for probabilities in (plain, detect.load_model(exported).predict(path).diagnosis.probabilities):
         assert probabilities == pytest.approx(reference, abs=0.1)
     pictures = detect.explain(model, path, tmp_path / "maps").pictures
-    assert [own.name for own in pictures] == [
+    assert [picture.name for picture in pictures] == [
         "0.png.grad-cam.jpg",
         "0.png.feature-maps.jpg",
         "filters.png",

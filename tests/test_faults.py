@@ -66,7 +66,8 @@ def test_earlier_results_outlast_a_kill_and_a_full_disk(name, leaves, run, tiny_
 
 def test_a_disk_that_fills_in_mid_run_leaves_a_run_to_resume(leaves, tiny_config, tmp_path):
     fills = (
-        "import resource; from detect.training.loop import Trainer; save = Trainer._checkpoint; Trainer._checkpoint = "
+        "import resource; from detect.training.loop import Trainer; "
+        "save = Trainer._checkpoint; Trainer._checkpoint = "
         "lambda self: (save(self), resource.setrlimit(resource.RLIMIT_FSIZE, (600, 600))); "
     )
     arguments = "train", leaves, "--config", tiny_config, "--steps", 80, "--out", tmp_path

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-MODEL_HELP = "A run folder, a model file, an exported model, an Ultralytics .pt file, or the name of a shipped one."
+MODEL_HELP = "A run folder, a model file, an export, an Ultralytics .pt file, or a shipped name."
 Data = Annotated[
     Path,
     Argument(
@@ -21,7 +21,7 @@ Tile = Annotated[
     int | None,
     Option(
         metavar="PIXELS",
-        help="For wider views than in training: the side of a square that shows as much as one training photo.",
+        help="The side of a square that shows as much as one training photo did.",
     ),
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON in place of the table.")]

@@ -1,4 +1,4 @@
-"""The table from an architecture's name to its settings class and builder, which others can add to."""
+"""The table from an architecture's name to its settings and builder. Others can add to it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -14,7 +14,7 @@ class Settings(BaseModel):
 
 
 class ModelSettings(Settings):
-    """A config's section `model`. Each architecture has a subclass with the settings that it obeys."""
+    """A config's section `model`. Each architecture has a subclass with its settings."""
 
     task: ClassVar[TaskName]
 
@@ -56,7 +56,7 @@ class ClassifierSettings(ModelSettings):
 
 
 class TrainingSettings(Settings):
-    """A config's section `training`. A setting left at None is chosen from the data and the device."""
+    """A config's section `training`. What is left at None is chosen from the data and the device."""
 
     weights: str = "imagenet"
     epochs: float = Field(default=60, gt=0)

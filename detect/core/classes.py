@@ -9,7 +9,7 @@ ORGANS_BY_NAME = ("leaf", "fruit")
 
 @lru_cache(maxsize=4096)
 def class_key(name: str) -> str:
-    """What spellings of one class share: letter case, spacing and Unicode composition don't count."""
+    """What spellings of one class share: case, spacing and Unicode composition don't count."""
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 

@@ -25,7 +25,7 @@ def process_rank() -> tuple[int, int]:
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """For building millions of small records, which Python's cycle collector would scan again and again."""
+    """For building millions of small records, which the cycle collector would keep scanning."""
     enabled = gc.isenabled()
     gc.disable()
     try:
@@ -36,7 +36,7 @@ def collector_paused() -> Iterator[None]:
 
 
 def keep_freed_memory() -> None:
-    """Stop glibc from handing each freed tensor back to the system, only to fault it in again at the next step."""
+    """Stop glibc from handing freed tensors back, only to fault them in at the next step."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3
         mallopt = ctypes.CDLL(None).mallopt

@@ -62,7 +62,7 @@ class Outline:
         return Outline(ring @ linear.T + shift for ring in self.rings)
 
     def polygon(self) -> Floats:
-        """One ring of the same area, for formats without holes or parts. Its bridges have no width."""
+        """One ring of the same area, for formats without holes or parts, by zero-width bridges."""
         joined = self.rings[0]
         for ring in self.rings[1:]:
             start = int(np.square(joined - ring[0]).sum(axis=1).argmin())
@@ -74,7 +74,7 @@ class Outline:
         return _encoded(self.polygon(), size)
 
     def mask(self, window: Window) -> Flags:
-        """Its pixels (bottom - top, right - left) in a window of the photo, as pycocotools fills them."""
+        """Its pixels in a window of the photo, as pycocotools fills them."""
         left, top, right, bottom = window
         if right <= left or bottom <= top:
             return np.zeros((max(bottom - top, 0), max(right - left, 0)), bool)

@@ -1,4 +1,4 @@
-"""Running convolutions in 8-bit integers, from value ranges that were measured on training photos."""
+"""Running convolutions in 8-bit integers, from ranges measured on training photos."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
@@ -14,7 +14,7 @@ _FEWEST_OUTPUTS = 16  # narrower layers give boxes or attention, which rounding 
 
 
 def safe_kernel_bits(core: openvino.Core) -> Literal[7, 8]:
-    """Without VNNI instructions, sums of 8-bit products saturate. Every CPU with bfloat16 has them."""
+    """Without VNNI, sums of 8-bit products saturate. Every CPU with bfloat16 has them."""
     return 8 if "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES") else 7
 
 
@@ -44,7 +44,7 @@ def calibrate(
 
 
 def quantise(model: openvino.Model, settings: Int8) -> None:
-    """Mark the inputs and kernels of the convolutions for rounding; OpenVINO then compiles them to integers."""
+    """Mark convolutions' inputs and kernels for rounding; OpenVINO compiles them to integers."""
     folding = passes.Manager()
     folding.register_pass(passes.ConstantFolding())
     folding.run_passes(model)

@@ -1,4 +1,4 @@
-"""A model as one ONNX graph: assembled from a model file or read from an export, and cut in parts."""
+"""A model as one ONNX graph: from a model file or an export, and cut in parts."""
 
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -80,7 +80,7 @@ def _feature_inputs(ranks: Mapping[str, int]) -> list[onnx.ValueInfoProto]:
 def _nodes_between(
     model: onnx.ModelProto, inputs: Collection[str], outputs: Sequence[str]
 ) -> tuple[list[onnx.NodeProto], set[str]]:
-    """Also the names that they read. onnx's own extractor infers shapes, which slows a cold start."""
+    """Also the names that they read. onnx's extractor infers shapes, which is slow."""
     needed, nodes = set(outputs), []
     for node in reversed(model.graph.node):
         if any(name in needed and name not in inputs for name in node.output):

@@ -1,4 +1,4 @@
-"""OpenVINO, imported without its converter, which reports each import over the network. We don't need that part."""
+"""OpenVINO, imported without its converter, which reports each import over the network."""
 
 import sys
 

@@ -41,7 +41,7 @@ def conv2d(
 
 
 class ReLU6(nn.Module):
-    """In place. The stock one copies its input for the gradient, though the output tells as much."""
+    """In place. The stock one copies its input for the gradient, though the output would do."""
 
     def forward(self, features: Tensor) -> Tensor:
         output: Tensor = (

@@ -17,7 +17,7 @@ _CONTEXT_CELLS = 7
 
 
 class Grid(NamedTuple):
-    """Where the rows of a flattened pyramid lie. Its L levels are stored row by row, finest first."""
+    """Where the rows of a flattened pyramid lie. Its L levels go row by row, finest first."""
 
     strides: Tensor  # (L,)
     sizes: Tensor  # (L, 2): columns, rows

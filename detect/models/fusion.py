@@ -65,7 +65,7 @@ class _Fused(nn.ModuleList):
 
 
 class Fusion(PhotoClassifier):
-    """Each encoder is fine-tuned through its own linear layer. They vote until `decision` is fitted."""
+    """Each encoder learns through a linear layer. Those vote until `decision` is fitted."""
 
     def __init__(self, encoders: Sequence[Encoder], classes: int, *, rule: str) -> None:
         heads = nn.ModuleList(nn.Linear(encoder.features, classes) for encoder in encoders)

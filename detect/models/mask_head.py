@@ -109,7 +109,7 @@ class MaskHead(nn.Module):
 def sample_boxes(
     maps: Tensor, image_size: Tensor, batch_index: Tensor, boxes: Tensor, lattice: Tensor
 ) -> list[Tensor]:
-    """For each channel of `maps` (N, C, h, w), bilinear samples (R, S, S) on the boxes' lattices."""
+    """For each channel of `maps` (N, C, h, w), samples (R, S, S) on the boxes' lattices."""
     xs, ys = _lattice_points(boxes, lattice)
     xs, ys = xs / image_size[0], ys / image_size[1]
     photos, channels = maps.shape[:2]

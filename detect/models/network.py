@@ -15,7 +15,7 @@ SampleBatch = Callable[[], Tensor]
 
 
 class Targets(NamedTuple):
-    """The G instances of a batch, in order of photo. A classifier has a label a photo, and no boxes."""
+    """The G instances of a batch, in order of photo. A classifier has only a label a photo."""
 
     batch_index: Tensor  # (G,)
     boxes: Tensor  # (G, 4)
@@ -40,7 +40,7 @@ class BatchDetections(NamedTuple):
 
 
 class ClassRows(NamedTuple):
-    """A parameter's first axis, as repeats of `shared` rows followed by `per_class` for each class."""
+    """A parameter's first axis, as repeats of `shared` rows and `per_class` for each class."""
 
     shared: int = 0
     per_class: int = 1
@@ -53,7 +53,7 @@ class Network(nn.Module, ABC):
 
     @abstractmethod
     def forward(self, photos: Tensor) -> BatchDetections | Tensor:
-        """Detections that score `MIN_SCORE` or more, or a classifier's probabilities (N, classes)."""
+        """Detections from `MIN_SCORE` up, or a classifier's probabilities (N, classes)."""
 
     @abstractmethod
     def losses(self, photos: Tensor, targets: Targets) -> dict[str, Tensor]:

@@ -18,7 +18,7 @@ def decode_detections(
     *,
     repeats_boxes: bool,
 ) -> Detections:
-    """Best first, and without empty boxes. `outputs` has the fields of one photo's `BatchDetections`."""
+    """Best first, and without empty boxes. `outputs` are one photo's."""
     boxes, scores = outputs["input_boxes"].astype(np.float64), outputs["scores"].astype(np.float64)
     labels = outputs["labels"]
     if "class_scores" in outputs:

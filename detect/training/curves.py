@@ -45,6 +45,6 @@ class Curves:
             log.warning("%s: can't be written (%s); no more curves", self.folder, error.strerror)
 
     def _on_thread_error(self, failure: threading.ExceptHookArgs) -> None:
-        """The writer's thread dies of a full disk. Its next call raises the error, so once is enough."""
+        """The writer's thread dies of a full disk. Its next call raises the same error."""
         if not isinstance(failure.exc_value, OSError):
             self._excepthook(failure)

@@ -16,9 +16,10 @@ _LARGEST_MATRIX = 30_000_000  # orthogonalising a larger one takes longer than t
 
 
 class Muon(torch.optim.Optimizer):
-    """Momentum, orthogonalised by Newton-Schulz iteration (Jordan et al., 2024), with steps of AdamW's size.
+    """Momentum, orthogonalised by Newton-Schulz iteration (Jordan et al., 2024).
 
-    PyTorch's own takes no convolution kernels, and always iterates in bfloat16, which most CPUs only emulate.
+    Its steps are of AdamW's size. PyTorch's Muon takes no convolution kernels, and always iterates
+    in bfloat16, which most CPUs only emulate.
     """
 
     def __init__(self, groups: Iterable[dict[str, Any]], dtype: torch.dtype) -> None:
@@ -59,14 +60,14 @@ class Muon(torch.optim.Optimizer):
 def build_optimizers(
     network: Network, settings: TrainingSettings, dtype: torch.dtype
 ) -> list[torch.optim.Optimizer]:
-    """Each optimiser has a group for the new layers and one for the backbone, with the full rate as `peak`."""
+    """Each has a group for the new layers and one for the backbone, whose full rate is `peak`."""
     backbone = set(network.backbone.parameters())
 
     def groups(parameters: Iterable[nn.Parameter], backbone_rate: float) -> list[dict[str, Any]]:
-        own = list(parameters)
+        members = list(parameters)
         return [
             {
-                "params": [p for p in own if (p in backbone) == inside],
+                "params": [p for p in members if (p in backbone) == inside],
                 "peak": settings.learning_rate * share,
                 "backbone": inside,
             }
@@ -94,7 +95,7 @@ def build_optimizers(
         and (with_backbone or p not in backbone)
     }
     others = (p for p in network.parameters() if p not in matrices)
-    # What Muon leaves of a backbone, its depthwise kernels and biases, is more sensitive than the matrices.
+    # A backbone's depthwise kernels and biases, which Muon leaves, are the more sensitive.
     others_rate = settings.backbone_rate / (3 if with_backbone else 1)
     return [
         torch.optim.AdamW(
@@ -110,9 +111,9 @@ def build_optimizers(
 def set_rates(
     optimizers: list[torch.optim.Optimizer], progress: float, frozen_share: float, cut: float
 ) -> None:
-    """A short warm-up, for the backbone from when it thaws; a plateau; and a straight fall until `progress` is 1.
+    """A short warm-up, a plateau, and a straight fall until `progress` is 1.
 
-    `cut` scales it all.
+    The backbone warms up from when it thaws. `cut` scales it all.
     """
     fall = cut * min(1, max(0.01, (1 - progress) / _FALL))
     for optimizer in optimizers:

@@ -17,8 +17,9 @@ def ant_colony(
 ) -> Ints:
     """`count` columns of standardised `features`. `photos` numbers each row's photo.
 
-    An ant draws columns by their pheromone and their F statistic. Its fitness is the log-likelihood that LDA on them
-    gives to a held-out third of the photos, and the better ants of a round lay pheromone.
+    An ant draws columns by their pheromone and their F statistic. Its fitness is the log-likelihood
+    that LDA on them gives to a held-out third of the photos, and the better ants of a round lay
+    pheromone (ant colony optimisation, Dorigo et al., 1996).
     """
     if features.shape[1] <= count:
         return np.arange(features.shape[1])
@@ -51,14 +52,14 @@ def ant_colony(
 
 
 def nca_weights(features: Floats, labels: Ints, photos: Ints, rng: np.random.Generator) -> Floats:
-    """A weight a feature, under which a soft nearest neighbour from another photo is most often of the right class.
+    """Feature weights under which a soft nearest neighbour from another photo is most often right.
 
     scikit-learn's NCA learns a whole projection, which can't drop a feature.
     """
     rows = rng.permutation(len(labels))[:_MAX_SAMPLES]
     values = torch.tensor(features[rows], dtype=torch.float32)
     same_class, same_photo = (
-        torch.tensor(own[rows, None] == own[rows]) for own in (labels, photos)
+        torch.tensor(column[rows, None] == column[rows]) for column in (labels, photos)
     )
     weights = torch.ones(values.shape[1], requires_grad=True)
     optimizer = torch.optim.Adam([weights], lr=0.02)
