@@ -1,4 +1,4 @@
-"""The served API beside the command line; the annotator and a trial's page on many photos; and video.
+"""The served API beside `predict`; the annotator and a trial's page on many photos; and video.
 
     python tools/benchmark_pages.py serve MODEL PHOTOS [--seconds 60]
     python tools/benchmark_pages.py annotate [--photos 10000]
@@ -121,9 +121,8 @@ def annotate(options: argparse.Namespace, folder: Path) -> None:
         with running("annotate", folder, "--no-browser") as (link, _):
             page.goto(link)
             page.wait_for_selector("#name:not(:empty)")
-            print(
-                f"first of {options.photos:,} photos of 12 MP: {time.perf_counter() - started:.2f} s"
-            )
+            seconds = time.perf_counter() - started
+            print(f"first of {options.photos:,} photos of 12 MP: {seconds:.2f} s")
             waits = []
             for _ in range(10):
                 page.wait_for_timeout(1000)

@@ -247,8 +247,9 @@ def _by_folder(
 
 
 def _name_key(name: str) -> str:
-    """Spreadsheets turn plot `01` into 1."""
-    return str(int(name)) if name.isdecimal() else class_key(name)
+    """Spreadsheets turn plot `01` into 1, and pandas into 1.0."""
+    number = re.fullmatch(r"(\d{1,9})(?:\.0)?", name)
+    return str(int(number[1])) if number else class_key(name)
 
 
 def read_reference(path: Path, names: Iterable[str]) -> Reference:

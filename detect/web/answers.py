@@ -47,7 +47,7 @@ class Instance(BaseModel):
     score: float
     box: tuple[float, float, float, float]
     outline: Rings | None = None
-    organ: bool = Field(False, description="A leaf or a fruit, which is never counted.")
+    organ: bool = Field(default=False, description="A leaf or a fruit, which is never counted.")
 
 
 class Severity(BaseModel):

@@ -95,7 +95,7 @@ def test_spellings_of_a_plot_or_treatment_are_one(tmp_path):
 
 
 def test_folders_name_plots_whatever_a_spreadsheet_did_to_them(tmp_path):
-    path = write(tmp_path / "p.csv", "plot,treatment\n1,x\nPlot E,y")
+    path = write(tmp_path / "p.csv", "plot,treatment\n1.0,x\nPlot E,y")
     rows = rows_of(path, ["01/a.jpg", "plot e/a.jpg", "other/a.jpg"])
     assert [row["treatment"] for row in rows] == ["x", "y"]
 

@@ -97,6 +97,7 @@ def test_failed_and_unsent_photos_are_counted_and_listed(page):
     photos = table(archive, "photos.csv").set_index("filename")
     assert photos["lesions"].isna().tolist() == [False, True, True]
     assert photos.loc["late.png", "note"] == "not measured: not sent yet"
+    assert table(archive, "plots.csv")["date"].isna().tolist() == [False, True, True]
     assert "not a photo" in photos.loc["notes.jpg", "note"]
     assert "photos/late.png" in archive.namelist() and "photos/notes.jpg" not in archive.namelist()
     page.unroute(UPLOADS)
@@ -205,6 +206,8 @@ def test_measure_and_annotate_take_the_download_as_it_is(plots, page, new_page, 
     assert sorted(ours) == sorted(theirs)
     with serving("annotate", survey, "--no-browser") as annotator:
         expect(new_page(annotator.link).locator("#name")).to_contain_text(".png")
+    with pytest.raises(detect.LesionError):  # the model's own tables never pass for labels
+        detect.load_dataset(survey)
 
 
 def test_the_download_may_leave_out_the_photos(page):

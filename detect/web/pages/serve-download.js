@@ -18,7 +18,8 @@ function cell(value) {
 const line = (cells) => `${cells.map(cell).join(",")}\r\n`;
 const extended = (text, cells) => `${text.slice(0, -2)},${line(cells)}`;
 const columnsOf = (header) => header.slice(0, -2).match(/("[^"]*")+|[^,]+/g);
-const placeOf = ({ plot, treatment, taken }) => [plot, treatment, taken.slice(0, 10)];
+// Without a date, `measure` takes that of the EXIF, which only the server reads.
+const placeOf = ({ plot, treatment, taken, isDated }) => [plot, treatment, isDated ? taken.slice(0, 10) : ""];
 
 /** Each table's text by its file's name. A photo without an answer has a row in photos.csv that says so. */
 async function tables(entries, about) {

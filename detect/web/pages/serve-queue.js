@@ -103,12 +103,13 @@ export class Queue {
       if (body.size > limit) return await update(id, { fingerprint, error: `larger than ${limit / 1e6} MB` });
       const query = new URLSearchParams({ filename: name, taken, measure, report: true, draw: false });
       const answer = await exchange(`/api/predict?${query}`, { body, patience: STALL_MS * (1 + tries) });
-      this.#isAboutCurrent &&= answer.fingerprint === this.about.fingerprint;
+      if (answer.fingerprint !== fingerprint) return await this.#askAbout(); // it was asked as another model
       this.obstacle = "";
       const { width, height, counts, colours, capped, severity, label, probabilities } = answer;
       const changes = {
-        fingerprint: answer.fingerprint,
+        fingerprint,
         taken: answer.taken.replace("T", " "),
+        isDated: true,
         content: `${body.size}-${await checksum(body)}`,
         result: { width, height, counts, colours, capped, severity, label, probabilities },
         error: "",

@@ -76,13 +76,13 @@ function freeName(file, taken, usedStems) {
   return name;
 }
 
-/** `place` holds the plot and the treatment. */
-export const addPhotos = (photos, place) =>
+/** `details` are the plot, the treatment, and whether the files' times tell when the photos were taken. */
+export const addPhotos = (photos, details) =>
   change(async (entries, files) => {
     const usedStems = new Set((await resultOf(entries.getAll())).map(({ name }) => stemKey(name)));
     for (const file of photos) {
       const taken = localTime(file.lastModified || Date.now());
-      const entry = { name: freeName(file, taken, usedStems), taken, ...place };
+      const entry = { name: freeName(file, taken, usedStems), taken, ...details };
       files.put(file, await resultOf(entries.add(entry)));
     }
   });

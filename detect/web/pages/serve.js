@@ -67,11 +67,11 @@ async function refresh() {
   queue.wake(false);
 }
 
-async function add(files) {
-  const place = { plot: $("plot").value.trim(), treatment: $("treatment").value.trim() };
+async function add(files, isFromCamera = false) {
+  const details = { plot: $("plot").value.trim(), treatment: $("treatment").value.trim(), isDated: isFromCamera };
   storing++;
   try {
-    await addPhotos(files, place);
+    await addPhotos(files, details);
     say("notice", "");
     navigator.storage?.persist();
   } catch (error) {
@@ -98,7 +98,7 @@ $("plot").oninput = () => {
 };
 for (const input of [$("camera"), $("files")]) {
   input.onchange = () => {
-    add([...input.files]);
+    add([...input.files], input === $("camera"));
     input.value = "";
   };
 }
