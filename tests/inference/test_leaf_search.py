@@ -1,0 +1,163 @@
+"""With a perfect leaf finder, and a network that sees spots only at the size that it learnt."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+import detect
+from detect.config import load_config
+from detect.core import geometry
+from detect.core.dataset import Dataset, Photo
+from detect.core.outline import Outline
+from detect.inference import loading
+from detect.inference.leaf_finder import LeafFinder
+from detect.inference.predictor import Model
+from detect.inference.training_photos import describe_training_photos
+from detect.model_file import ModelInfo
+
+GREEN, RUST, PAPER = (40, 140, 50), (200, 110, 20), (240, 240, 240)
+SPOTS = np.array([(-0.5, 0.1), (0, -0.25), (0.45, 0.15)])
+LEAF_SIZE = (np.pi * 110 * 66) ** 0.5  # of a leaf that fills a photo of 256 px
+
+
+class Blobs:
+    """A runtime that finds the regions of one colour, if their sides lie in a range."""
+
+    name, batch_size = "blobs", 1
+
+    def __init__(self, label, low, high, sides):
+        self.label, self.low, self.high, self.sides, self.shapes = label, low, high, sides, []
+
+    def run(self, inputs, outlines_from=None):
+        self.shapes += [pixels.shape[:2] for pixels in inputs]
+        return list(map(self._find, inputs))
+
+    def _find(self, pixels):
+        mask = cv2.inRange(pixels, self.low, self.high)
+        contours, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+        filled = (cv2.drawContours(mask * 0, [contour], 0, 1, -1) for contour in contours)
+        outlines = [
+            outline
+            for outline in map(Outline.from_mask, filled)
+            if self.sides[0] < geometry.area(outline.bounds) ** 0.5 < self.sides[1]
+        ]
+        boxes, count = [outline.bounds for outline in outlines], len(outlines)
+        return detect.Detections(boxes, [self.label] * count, [0.9] * count, outlines=outlines)
+
+
+@pytest.fixture(autouse=True)
+def finder(monkeypatch):
+    finder = LeafFinder(Blobs("leaf", (0, 90, 0), (135, 200, 145), (8, 999)), threshold=0.5)
+    monkeypatch.setattr(loading, "_open_leaves", lambda: finder)
+    return finder
+
+
+def model_with(**fields):
+    info = ModelInfo(classes=("rust",), config=load_config("lite"), input_size=256, **fields)
+    model = Model(info, Blobs("rust", (130, 70, 0), (230, 150, 90), (11, 24)))
+    model.leaf_finder = loading.leaf_finder
+    return model
+
+
+def photo_of(leaves, size=(1600, 1200), background=PAPER, green=GREEN):
+    """Leaves (x, y, half their length, upright) with three spots each, and the spots' boxes."""
+    pixels, boxes = np.full((*size[::-1], 3), background, np.uint8), []
+    for x, y, half, upright in leaves:
+        cv2.ellipse(pixels, (x, y), (half, half * 3 // 5), 90 * upright, 0, 360, green, -1)
+        for spot in np.rint((SPOTS[:, ::-1] if upright else SPOTS) * half + (x, y)).astype(int):
+            cv2.circle(pixels, spot.tolist(), radius := round(half * 0.07), RUST, -1)
+            boxes.append([*(spot - radius), *(spot + radius + 1)])
+    return pixels, np.array(boxes, float).reshape(-1, 4)
+
+
+def is_exactly(found, boxes):
+    overlaps = geometry.iou(found.xyxy[:, None], boxes)
+    return len(found) == len(boxes) and (overlaps.max(axis=0) > 0.7).all()
+
+
+SHEET = [(200, 200, 120, False), (700, 400, 300, True), (1300, 900, 200, False)]
+
+
+def test_each_leaf_is_searched_at_its_own_scale_in_arrays_and_files(tmp_path):
+    pixels, boxes = photo_of(SHEET)
+    Image.fromarray(pixels).save(tmp_path / "sheet.jpg", quality=95)
+    model = model_with(leaf_size=LEAF_SIZE)
+    for photo in (pixels, tmp_path / "sheet.jpg"):
+        assert is_exactly(model.predict(photo).detections, boxes)
+    leaves = detect.measure(model, tmp_path / "sheet.jpg").table("leaves")
+    assert leaves["lesions"].tolist() == [3, 3, 3]
+    assert leaves["percent_leaf_area"].tolist() == pytest.approx([2.45] * 3, rel=0.2)
+
+
+def test_a_leaf_that_is_nearer_than_in_training_is_searched_smaller():
+    model = model_with(leaf_size=LEAF_SIZE, only_on_leaves=True)
+    model.info = model.info.model_copy(update={"input_size": 640})
+    pixels, boxes = photo_of([(800, 600, 700, False)])
+    assert is_exactly(model.predict(pixels).detections, boxes)
+
+
+def test_a_leaf_of_the_usual_size_gets_one_pass_and_a_small_photo_no_leaf_search(finder):
+    model = model_with(leaf_size=LEAF_SIZE, only_on_leaves=True)
+    assert len(model.predict(photo_of([(128, 128, 110, False)], (256, 256))[0]).detections) == 3
+    assert not finder.runtime.shapes
+    assert len(model.predict(photo_of([(512, 512, 440, False)], (1024, 1024))[0]).detections) == 3
+    assert model.runtime.shapes == [(256, 256)] * 2 and len(finder.runtime.shapes) == 1
+
+
+@pytest.mark.parametrize(("only_on_leaves", "count"), [(True, 3), (False, 4)])
+def test_a_spot_off_the_leaves_counts_unless_training_had_none(only_on_leaves, count):
+    pixels, _ = photo_of([(512, 512, 440, False)], (1024, 1024))
+    cv2.circle(pixels, (100, 100), 31, RUST, -1)
+    model = model_with(leaf_size=LEAF_SIZE, only_on_leaves=only_on_leaves)
+    assert len(model.predict(pixels).detections) == count
+
+
+def test_a_model_that_knows_only_paper_gets_the_leaf_on_paper():
+    pixels, boxes = photo_of([(512, 512, 440, False)], (1024, 1024), background=RUST)
+    model = model_with(leaf_size=LEAF_SIZE, only_on_leaves=True, backdrop=PAPER)
+    assert is_exactly(model.predict(pixels).detections, boxes)
+
+
+@pytest.mark.parametrize(
+    ("fields", "options", "count"),
+    [
+        ({"large_lesion": 40}, {}, 9),  # it doesn't say, but it saw close-ups
+        ({"large_lesion": 8}, {}, 0),
+        ({"large_lesion": 40, "appearance": (0.0,)}, {}, 0),  # it saw no leaves
+        ({"leaf_size": LEAF_SIZE}, {"tile": 1400}, 0),
+    ],
+)
+def test_a_scale_is_assumed_only_where_that_is_safe(fields, options, count):
+    pixels, _ = photo_of(SHEET)
+    assert len(model_with(**fields).predict(pixels, **options).detections) == count
+
+
+def dataset_of(folder, photos):
+    records = []
+    for number, (pixels, boxes) in enumerate(photos):
+        Image.fromarray(pixels).save(path := folder / f"{number}.png")
+        labels = detect.Boxes(boxes, ["rust"] * len(boxes))
+        records.append(Photo(path.name, path, pixels.shape[1::-1], labels))
+    return Dataset(Path(folder), ("rust",), tuple(records))
+
+
+def test_training_photos_give_the_scale_and_tell_another_crop(tmp_path):
+    photos = [photo_of([(256, 256, half, half % 4)], (512, 512)) for half in (212, 216, 220, 228)]
+    fields = describe_training_photos(dataset_of(tmp_path, photos), 256)
+    assert fields["leaf_size"] == pytest.approx(LEAF_SIZE, rel=0.03)
+    assert fields["only_on_leaves"] and fields["backdrop"] == PAPER
+    for name, green in (("far", GREEN), ("other", (110, 190, 130))):
+        Image.fromarray(photo_of(SHEET, green=green)[0]).save(tmp_path / f"{name}.png")
+    result = detect.measure(model_with(**fields), [tmp_path / "far.png", tmp_path / "other.png"])
+    assert result.unfamiliar == ("other.png",) and "unlike" in result.table()["note"].iloc[1]
+
+
+def test_a_model_of_fruit_measures_what_stands_out_from_the_paper(tmp_path):
+    photos = [photo_of([(256, 256, 220, False)], (512, 512), green=(240, 200, 40))] * 2
+    fields = describe_training_photos(dataset_of(tmp_path, photos), 256)
+    assert fields["leaf_size"] is None
+    row = detect.measure(model_with(**fields), tmp_path / "0.png").table().iloc[0]
+    assert row["lesions"] == 3 and row["percent_leaf_area"] == pytest.approx(2.45, rel=0.2)
