@@ -1,6 +1,7 @@
 """From any format's `Reading` to a `Dataset`: photos paired, boxes upright and classes joined."""
 
 import os
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -266,7 +267,9 @@ class Assembler:
         for names in spellings.values():
             if len(names) > 1:
                 self._notes.append(f"{', '.join(map(repr, names))} are read as one class")
-        return {key: names[0].strip() for key, names in spellings.items()}
+        return {
+            key: unicodedata.normalize("NFC", names[0].strip()) for key, names in spellings.items()
+        }
 
     def _classes(self, photos: Sequence[Photo]) -> tuple[str, ...]:
         """Those in use, in the order in which the files declare them."""

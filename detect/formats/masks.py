@@ -32,7 +32,7 @@ _VOID = {255, value_of("#e0e0c0")}  # VOC's border around objects, as an index a
 _NUMBERING_FOLDER = re.compile(
     r"(?i)segmentationobject(png)?|(masks?[-_ ])?instances?([-_ ]masks?)?"
 )
-_LEGEND_ROW = re.compile(r"(?m)^(?!# label:)(.+):(\d+),(\d+),(\d+):")
+_LEGEND_ROW = re.compile(r"(.+?)\s*:\s*(\d+),\s*(\d+),\s*(\d+)\s*(?::.*)?")
 _VOC_FOLDER = re.compile(r"(?i)segmentation(class|object).*")
 
 
@@ -236,20 +236,27 @@ def _is_background(name: str) -> bool:
     return name.strip("_ ").lower() == "background"
 
 
-def legend_classes(path: Path) -> list[str]:
-    """The names in a `labelmap.txt`, from the background's on."""
-    return [name for name, *_ in _LEGEND_ROW.findall(read_text(path))]
+def read_labelmap(path: Path) -> list[tuple[str, int]]:
+    """Each class in CVAT's `labelmap.txt`, with its colour. Other tools' files have none."""
+    lines = [line.strip() for line in read_text(path).splitlines()]
+    rows = [line for line in lines if line and not line.startswith("# ")]
+    matches = [_LEGEND_ROW.fullmatch(row) for row in rows]
+    if not all(matches) and (any(matches) or "color_rgb" in "".join(lines[:1])):
+        raise LesionError(f"{path}: '{rows[matches.index(None)]}' is not like 'rust:255,0,0::'")
+    return [
+        (match[1], mask_pixels.colour_value(*map(int, match.group(2, 3, 4))))
+        for match in filter(None, matches)
+    ]
 
 
 def _legend(files: Sequence[Path]) -> dict[int, str]:
-    """Classes by index and by colour, from CVAT's `labelmap.txt` or LabelMe's `class_names.txt`."""
+    """Classes by index and by colour, from a `labelmap.txt` or LabelMe's `class_names.txt`."""
     for path in files:
         if path.name == "class_names.txt":
-            names = read_text(path).strip().splitlines()
+            names = [name.strip() for name in read_text(path).strip().splitlines()]
             if names and _is_background(names[0]):
-                return {index: name.strip() for index, name in enumerate(names)}
-        if path.name == LEGEND:
-            rows = _LEGEND_ROW.findall(read_text(path))
-            by_colour = {mask_pixels.colour_value(*map(int, rgb)): name for name, *rgb in rows}
-            return {index: name for index, (name, *_) in enumerate(rows)} | by_colour
+                return dict(enumerate(names))
+        if path.name == LEGEND and (rows := read_labelmap(path)):
+            by_index = {index: name for index, (name, _) in enumerate(rows)}
+            return by_index | {colour: name for name, colour in rows} | {0: "background"}
     return {}

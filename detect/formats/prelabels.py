@@ -124,7 +124,7 @@ class Prelabels:
         if self.format == "yolo" and (self.folder / _CLASS_LIST).exists():
             return read_text(self.folder / _CLASS_LIST).strip().splitlines()
         if self.format == "masks" and (self.folder / masks.LEGEND).exists():
-            return masks.legend_classes(self.folder / masks.LEGEND)[1:]
+            return [name for name, _ in masks.read_labelmap(self.folder / masks.LEGEND)[1:]]
         return []
 
     def _write_class_lists(self, label_file: PurePosixPath) -> None:

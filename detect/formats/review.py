@@ -93,6 +93,7 @@ class Manifests:
         places = [Path(os.path.normpath(folder / place)) for place in entry.photo]
         # The labels may have been moved to lie beside their photos, or beside copies of them.
         beside = [file.parent / (entry.name or place.name) for place in places[:1]]
+        beside = [path for path in beside if path != file]  # a mask may be named like its photo
         present = filter(os.path.isfile, [*beside, *places])
         if photo := next(filterfalse(is_our_picture, present), None):
             self._photos[file, entry.name] = photo

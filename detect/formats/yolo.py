@@ -16,7 +16,7 @@ from detect.core.errors import LesionError
 from detect.core.text import UnknownCodePageError, read_text
 from detect.formats import shapes
 from detect.formats.layout import LabelFiles, write_with_sidecars
-from detect.formats.raw import RawBox, RawPhoto, Reading, SplitList, number
+from detect.formats.raw import RawBox, RawPhoto, Reading, SplitList, number, split_of_folder
 from detect.formats.shapes import Shape
 from detect.images import is_photo
 
@@ -125,7 +125,7 @@ class _ClassLists:
         self._reading.classes += names.values()
         if _is_yaml(path) and path not in self._used and path in self._files:
             self._used.add(path)
-            self._reading.split_lists += _yaml_splits(path, self._files)
+            self._reading.split_lists += _yaml_splits(path, self._files, self._reading.notes)
         return names
 
 
@@ -168,7 +168,7 @@ def _class_names(path: Path) -> ClassNames | None:
     return {int(class_id): name.strip() for class_id, name in names.items()}
 
 
-def _yaml_splits(path: Path, files: Sequence[Path]) -> list[SplitList]:
+def _yaml_splits(path: Path, files: Sequence[Path], notes: list[str]) -> list[SplitList]:
     """The splits that a data.yaml points to. Only the ends of its paths, often foreign, count."""
     lists = []
     claimed: set[Path] = set()
@@ -179,6 +179,8 @@ def _yaml_splits(path: Path, files: Sequence[Path]) -> list[SplitList]:
             parts = [part for part in re.split(r"[\\/]", entry) if part not in ("", ".", "..")]
             ends = (path.parent.joinpath(*parts[start:]) for start in range(len(parts)))
             target = next((end for end in ends if end.exists()), None)
+            if target is None and split != "test" and not _has_folder_for(split, path, files):
+                notes.append(f"{path}: '{entry}' was not found, so no photo is in {split} by it")
             # `val` often repeats `train`, and `test` repeats `val`.
             if target is None or target in claimed:
                 continue
@@ -189,6 +191,11 @@ def _yaml_splits(path: Path, files: Sequence[Path]) -> list[SplitList]:
                 inside = (file for file in files if is_photo(file) and file.is_relative_to(target))
                 lists.append(SplitList(split, path, [str(file) for file in inside]))
     return lists
+
+
+def _has_folder_for(split: str, data_yaml: Path, files: Sequence[Path]) -> bool:
+    below = (file.parts[len(data_yaml.parts) - 1 : -1] for file in files)
+    return any(split_of_folder(name) == split for names in below for name in names)
 
 
 def _box(words: Sequence[str], names: ClassNames, place: str) -> RawBox:

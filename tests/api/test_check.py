@@ -93,7 +93,7 @@ def test_evaluate_knows_turned_copies_of_training_photos(leaves, model, tmp_path
     Image.open(leaves / "train/synthetic-leaf-000.jpg").rotate(90).save(tmp_path / "a.png")
     shutil.copy(leaves / "test/synthetic-leaf-000.jpg", tmp_path / "b.jpg")
     voc(tmp_path / "a.xml", size=None), voc(tmp_path / "b.xml", size=None)
-    assert "trained on 1 of these 2" in detect.evaluate(tmp_path, model).notes[0]
+    assert detect.evaluate(tmp_path, model).training_copies == 1
 
 
 @needs_shared

@@ -108,10 +108,10 @@ def test_our_detections_and_pictures_are_no_truth(field):
         detect.load_dataset(field / "out")
     table = detect.load_dataset(field / "out/detections.csv", strict=False)
     assert table.unreviewed and not table.photos
-    shutil.copy(field / "out/a.png", write(field / "drawn/a.png", "").parent)
-    voc(field / "drawn/a.xml", size=None, filename="a.png")
+    shutil.copy(field / "out/a.png", write(field / "kept/drawn/a.png", "").parent)
+    voc(field / "kept/drawn/a.xml", size=None, filename="a.png")
     with pytest.raises(detect.LesionError, match="was not found"):
-        detect.load_dataset(field / "drawn")
+        detect.load_dataset(field / "kept/drawn")
 
 
 def test_the_command_line_asks_for_unreviewed_labels(field):
