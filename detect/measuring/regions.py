@@ -16,9 +16,9 @@ from detect.images import resized, size_of
 
 _SIDE = 96  # of each view around the point, in pixels
 _NARROWEST_VIEW, _VIEW_STEP = 48, 2.5
-_LIGHTNESS_WEIGHT = 0.5  # shade changes lightness more than colour
+_LIGHTNESS_WEIGHT = 0.4  # shade changes lightness more than colour
 _LEVELS = 4 * 1.25 ** np.arange(14)  # of the difference, in units of CIELAB
-_NOISE = 8  # a difference that says little
+_NOISE = 30  # a difference that says little
 _FEWEST_PIXELS = 9
 _RIM = np.ones((5, 5), np.uint8)
 

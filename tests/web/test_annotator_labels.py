@@ -60,7 +60,7 @@ def test_a_small_spot_on_a_large_turned_photo(suffix, folder, annotate, tmp_path
     editor.drag(2497, 1003, 2477, 993, button="right")
     x, y = editor.at(2497, 1003)
     clip = {"x": x + 5, "y": y + 5, "width": 1, "height": 1}
-    editor.page.screenshot(clip=clip, path=tmp_path / "spot.png")
+    editor.page.screenshot(clip=clip, caret="initial", path=tmp_path / "spot.png")
     assert Image.open(tmp_path / "spot.png").getpixel((0, 0))[0] > 200
     editor.drag(2494, 1000, 2500, 1006)
     assert editor.saved(f"0.{suffix}") == [("rust", 2494, 1000, 2500, 1006)]

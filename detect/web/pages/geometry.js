@@ -38,7 +38,7 @@ export const withOutline = (outline) => ({ corners: bounds(outline.flat()), outl
 /** Corners moved by whole pixels, but not off a photo of `size`. */
 export function shifted(corners, by, size) {
   const steps = by.map((step, axis) =>
-    Math.trunc(clamp(Math.round(step), -corners[axis], size[axis] - corners[axis + 2])),
+    clamp(Math.round(step), -corners[axis], size[axis] - corners[axis + 2]),
   );
   return corners.map((value, side) => value + steps[side % 2]);
 }
