@@ -59,7 +59,7 @@ def cross_validate(
 
     pooled = model.task.prepared(dataset.with_photos(_as_validation(dataset, answers)))
     verdict = model.task.judge(pooled, answers)
-    task = replace(model.task, threshold=model.task.threshold and verdict.threshold)
+    task = model.task.with_min_score(verdict.threshold or None)  # a classifier has none
     candidate = Candidate(f"{folds} folds", task.score(pooled, answers, split="all"))
     comparison = compared(pooled, [candidate])
     with results_in(run / FOLDER, "comparison") as claim:

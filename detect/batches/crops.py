@@ -57,7 +57,7 @@ class Crops(Batches):
             self._crop(loaded[index], loaded[rng.choice(indexes)], side, rng) for index in indexes
         ]
         boxes = Boxes.concatenate([boxes for _, boxes in crops])
-        targets = {
+        targets: dict[str, np.ndarray] = {
             "batch_index": np.repeat(np.arange(len(crops)), [len(boxes) for _, boxes in crops]),
             "boxes": boxes.xyxy.astype(np.float32),
             "labels": np.array([self.class_numbers[name] for name in boxes.labels], np.int64),

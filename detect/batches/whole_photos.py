@@ -54,7 +54,7 @@ class WholePhotos(Batches):
     def _batch(self, positions: range, rng: Generator) -> Batch:
         indexes = (self.series[self._shuffled_at(at, len(self.series))] for at in positions)
         loaded = [self._load(int(index), rng) for index in indexes]
-        targets = {
+        targets: dict[str, np.ndarray] = {
             "batch_index": np.arange(len(loaded)),
             "boxes": np.zeros((0, 4), np.float32),
             "labels": self.labels[[index for index, _ in loaded]],

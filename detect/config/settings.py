@@ -56,7 +56,7 @@ class ClassifierSettings(ModelSettings):
 
 
 class TrainingSettings(Settings):
-    """A config's section `training`. What is left at None is chosen from the data and the device."""
+    """A config's section `training`. What is None is chosen from the data and the device."""
 
     weights: str = "imagenet"
     epochs: float = Field(default=60, gt=0)

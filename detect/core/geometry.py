@@ -55,7 +55,7 @@ def window_around(box: Floats, size: Size, margin: float = 0) -> Window:
 
 def keeps_axes(linear: Floats) -> bool:
     """Whether a linear map only scales, flips and transposes, so that boxes stay boxes."""
-    return np.count_nonzero(np.abs(linear) > 1e-12) <= 2
+    return bool(np.count_nonzero(np.abs(linear) > 1e-12) <= 2)
 
 
 def mapped(boxes: Floats, linear: Floats, shift: Floats) -> Floats:

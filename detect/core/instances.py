@@ -117,7 +117,7 @@ class Instances:
             raise ValueError("boxes must be finite, with xmin <= xmax and ymin <= ymax")
         self._set("xyxy", corners)
         for name, values in columns.items():
-            array = np.array(
+            array: np.ndarray = np.array(
                 [None] * len(corners) if values is None else values, self._columns[name]
             )
             if array.shape != (len(corners),):

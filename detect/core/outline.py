@@ -57,7 +57,7 @@ class Outline:
         enclosed = abs(x @ np.roll(y, 1) - y @ np.roll(x, 1)) / 2
         return bool(enclosed >= _RECTANGLE_FILL * geometry.area(self.bounds))
 
-    def transformed(self, linear: Floats, shift: ArrayLike) -> "Outline":
+    def transformed(self, linear: Floats, shift: Floats | tuple[float, float]) -> "Outline":
         """Under the affine map `point @ linear.T + shift`."""
         return Outline(ring @ linear.T + shift for ring in self.rings)
 

@@ -59,5 +59,5 @@ def contours_of(logits: np.ndarray, boxes: Floats) -> list[Outline]:
     outlines = []
     for values, box in zip(padded, boxes, strict=True):
         rings = contourpy.contour_generator(xs, ys, values).lines(0)
-        outlines.append(Outline(ring[:-1] * (box[2:] - box[:2]) + box[:2] for ring in rings))  # type: ignore[index]
+        outlines.append(Outline(ring[:-1] * (box[2:] - box[:2]) + box[:2] for ring in rings))
     return outlines

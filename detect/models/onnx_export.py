@@ -54,7 +54,7 @@ def export_graph(network: nn.Module, size: Size) -> tuple[bytes, GraphLayout | N
     """
     if not isinstance(network, Exportable):
         return b"", None
-    graph = _Graph(copy.deepcopy(network)).cpu().to(memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
+    graph = _Graph(copy.deepcopy(network)).cpu().eval()
     inputs = {
         "input": torch.zeros(1, size[1], size[0], 3, dtype=torch.uint8),
         "image_size": torch.tensor(size),
