@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from detect.api.held_out import TRAINED_ON
 from detect.core.dataset import Dataset
 from detect.core.instances import MIN_SCORE, Detections
 from detect.formats.detections import read_detections
@@ -81,7 +82,7 @@ class ModelContender(Contender):
 
     @property
     def seen(self) -> Mapping[str, tuple[str, ...]]:
-        return self.model.info.photos
+        return {**self.model.info.photos, TRAINED_ON: self.model.info.trained_on}
 
     def prepared(self, dataset: Dataset) -> Dataset:
         return self.model.task.prepared(dataset)
@@ -98,7 +99,7 @@ class ModelContender(Contender):
         task = self.model.task.with_min_score(settings.min_score)
         scores = task.score(photos, answers, iou=settings.iou, any_lesion=settings.any_lesion)
         # A user's detector may apply a threshold before it answers.
-        is_users = self.model.path is None and not self.seen
+        is_users = self.model.path is None and not self.model.info.photos
         return _with_cut(scores, answers) if is_users and isinstance(scores, Evaluation) else scores
 
     def resources(self, photos: Dataset, tile: int | None) -> Resources:

@@ -8,6 +8,7 @@ from detect.core.errors import LesionError, counted
 from detect.data import duplicates
 
 Seen = Mapping[str, tuple[str, ...]]  # a model's hashes of the photos of each split
+TRAINED_ON = "trained on"  # also a key of `Seen`: `train`, and that of the models it started from
 
 
 @dataclass(frozen=True)
@@ -44,11 +45,13 @@ def held_out(
     dataset: Dataset, models: Sequence[Seen], split: str | None, *, keep_copies: bool
 ) -> HeldOut:
     """The same photos for all `models`. One that recorded none is taken to have seen `train`."""
-    dataset = _with_splits_of_training(dataset, next(filter(None, models), {}))
+    dataset = _with_splits_of_training(
+        dataset, next((seen for seen in models if seen.get("train")), {})
+    )
     name = split or next((name for name in ("test", "val") if name in dataset.splits), "all")
     chosen = dataset.split(name)
     outside_train = chosen.with_photos(photo for photo in chosen.photos if photo.split != "train")
-    hashes = [seen.get("train") or None for seen in models]
+    hashes = [seen.get(TRAINED_ON) or None for seen in models]
     copies = {
         trained_on: frozenset(
             duplicates.training_copies(
@@ -67,7 +70,7 @@ def held_out(
         raise LesionError(
             f"{dataset.root}: all {counted(len(chosen), 'photo')}{which} are training photos, or "
             "copies of them, so their scores would say nothing about new photos. Give other "
-            "photos, or `keep_copies` to score these anyway"
+            "photos, train with `folds` to cross-validate, or score these with `keep_copies`"
         )
     return HeldOut(
         name=name,
@@ -88,7 +91,7 @@ def _with_splits_of_training(dataset: Dataset, seen: Seen) -> Dataset:
         for split in reversed(SPLITS)  # a photo that is like one in train has been trained on
         for row in duplicates.copies(hashes, duplicates.from_text(seen.get(split, ())))[0]
     }
-    if len(remembered) <= sum(map(len, seen.values())) / 2:
+    if len(remembered) <= sum(len(seen.get(split, ())) for split in SPLITS) / 2:
         return dataset
     return dataset.with_photos(
         replace(photo, split=remembered.get(photo.name, photo.split))
