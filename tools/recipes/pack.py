@@ -62,12 +62,12 @@ def read_pack(folder: Path) -> list[Source]:
 
 def write_pack(data: Path, folder: Path) -> None:
     with ThreadPoolExecutor() as pool:
-        sources = list(pool.map(lambda pair: _packed(data, *pair), _chosen(data)))
+        sources = list(pool.map(lambda pair: _packed(data, *pair), chosen_photos(data)))
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _FILE).write_bytes(pickle.dumps([asdict(source) for source in sources]))
 
 
-def _chosen(data: Path) -> Iterator[tuple[str, detect.Photo]]:
+def chosen_photos(data: Path) -> Iterator[tuple[str, detect.Photo]]:
     """Val photos of the scored sets, and the train photos that copy no val or test photo."""
     datasets = {name: detect.load_dataset(data / name) for name in _SIDES}
     scored = [photo for name in _SCORED for photo in datasets[name].photos]
