@@ -3,9 +3,9 @@
     python tools/benchmark_commands.py sizes MODEL DATA [--photos 100]
     python tools/benchmark_commands.py large [--photos 10000]
 
-`sizes` runs each on so many photos of DATA, and on ten times as many; DATA's photos recur if it has fewer.
-Its last column is the same work as calls in one Python process.
-`large` trains on photos of 12 MP with spots of 20 px, which are 50 synthetic ones linked over and over.
+`sizes` runs each on so many photos of DATA, and on ten times as many; DATA's photos recur if it has
+fewer. Its last column is the same work as calls in one Python process.
+`large` trains on photos of 12 MP with spots of 20 px: 50 synthetic ones, linked over and over.
 """
 
 import argparse
@@ -38,10 +38,8 @@ def cost(*arguments: object) -> str:
 def sizes(options: argparse.Namespace, folder: Path) -> None:
     source, model, rows, warm = detect.load_dataset(options.data), options.model, {}, {}
     for count in (options.photos, 10 * options.photos):
-        photos = (
-            replace(own, split=None)
-            for own in itertools.islice(itertools.cycle(source.photos), count)
-        )
+        recurring = itertools.islice(itertools.cycle(source.photos), count)
+        photos = (replace(photo, split=None) for photo in recurring)
         data = detect.convert(source.with_photos(photos), folder / str(count), "voc").path
         commands = {
             "check --out": ["check", data, "--out"],
@@ -74,9 +72,8 @@ def sizes(options: argparse.Namespace, folder: Path) -> None:
     ]
     rows["export"] = [cost("export", model, "--out", folder / "model.onnx")]
     for name, both in warm.items():  # last, since a child's peak memory starts from its parent's
-        rows[name].append(
-            ", ".join(f"{timeit.timeit(call, 'gc.enable()', number=1):.1f}" for call in both) + " s"
-        )
+        seconds = (timeit.timeit(call, "gc.enable()", number=1) for call in both)
+        rows[name].append(", ".join(f"{value:.1f}" for value in seconds) + " s")
     for name, cells in rows.items():
         print(f"| `{name}` | {' | '.join(cells)} |")
 
@@ -84,23 +81,20 @@ def sizes(options: argparse.Namespace, folder: Path) -> None:
 def large(options: argparse.Namespace, folder: Path) -> None:
     rng, spots = np.random.default_rng(0), []
     for number in range(50):
-        image = Image.fromarray(rng.integers(40, 200, (24, 32, 3), dtype=np.uint8)).resize(
-            (4000, 3000)
-        )
+        colours = rng.integers(40, 200, (24, 32, 3), dtype=np.uint8)
+        image = Image.fromarray(colours).resize((4000, 3000))
         spots.append([(x, y, x + 20, y + 20) for x, y in rng.integers(0, 2900, (30, 2)).tolist()])
         for box in spots[-1]:
             ImageDraw.Draw(image).ellipse(box, "brown")
         image.save(folder / f".{number}.jpg")
     rows = ["filename,split,class,xmin,ymin,xmax,ymax"]
     for number in range(options.photos):
-        own, split = (number, "val") if number < 10 else (10 + number % 40, "train")
-        os.link(folder / f".{own}.jpg", folder / f"{number}.jpg")
-        rows += (f"{number}.jpg,{split},spot,{','.join(map(str, box))}" for box in spots[own])
+        original, split = (number, "val") if number < 10 else (10 + number % 40, "train")
+        os.link(folder / f".{original}.jpg", folder / f"{number}.jpg")
+        rows += (f"{number}.jpg,{split},spot,{','.join(map(str, box))}" for box in spots[original])
     (folder / "labels.csv").write_text("\n".join(rows))
-    print(
-        "train --config lite --steps 150:",
-        cost("train", folder, "--config", "lite", "--steps", 150, "--out", folder / "run"),
-    )
+    taken = cost("train", folder, "--config", "lite", "--steps", 150, "--out", folder / "run")
+    print("train --config lite --steps 150:", taken)
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Loading many VOC files beside supervision's loader, and how `check` grows with the number of photos.
+"""Loading many VOC files beside supervision, and how `check` grows with the number of photos.
 
 python tools/benchmark_data.py [--photos 50000] [--peer-python PYTHON_WITH_SUPERVISION]
 """
@@ -19,11 +19,14 @@ BOXES_A_PHOTO = 8
 PEER = """
 import sys, time, supervision
 started = time.perf_counter()
-dataset = supervision.DetectionDataset.from_pascal_voc(sys.argv[1] + "/JPEGImages", sys.argv[1] + "/Annotations")
+folders = sys.argv[1] + "/JPEGImages", sys.argv[1] + "/Annotations"
+dataset = supervision.DetectionDataset.from_pascal_voc(*folders)
 print(len(dataset), time.perf_counter() - started)
 """
+SIZE = "<size><width>256</width><height>256</height><depth>3</depth></size>"
 OBJECT = (
-    "<object><name>{}</name><pose>Unspecified</pose><truncated>0</truncated><difficult>0</difficult>"
+    "<object><name>{}</name><pose>Unspecified</pose>"
+    "<truncated>0</truncated><difficult>0</difficult>"
     "<bndbox><xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax></bndbox></object>\n"
 )
 
@@ -42,10 +45,8 @@ def write_photos(folder: Path, numbers: range) -> None:
         objects = "".join(
             OBJECT.format(f"disease {x % 5}", x, y, x + 14, y + 14) for x, y in corners
         )
-        head = f"<filename>{number}.jpg</filename><size><width>256</width><height>256</height><depth>3</depth></size>"
-        (folder / f"Annotations/{number}.xml").write_text(
-            f"<annotation>{head}\n{objects}</annotation>"
-        )
+        xml = f"<annotation><filename>{number}.jpg</filename>{SIZE}\n{objects}</annotation>"
+        (folder / f"Annotations/{number}.xml").write_text(xml)
 
 
 def main() -> None:
@@ -71,7 +72,8 @@ def main() -> None:
     count, seconds = map(float, answer.stdout.split())
     assert count == loaded
     print(
-        f"load, {loaded:,} VOC files: ours {ours:.1f} s, supervision {seconds:.1f} s, ratio {seconds / ours:.1f}"
+        f"load, {loaded:,} VOC files: ours {ours:.1f} s, "
+        f"supervision {seconds:.1f} s, ratio {seconds / ours:.1f}"
     )
 
 

@@ -1,4 +1,4 @@
-"""Test leaves one by one, and the same leaves shuffled and pasted off-grid into 12 MP sheets that are tiled.
+"""Test leaves one by one, and the same leaves pasted off-grid into 12 MP sheets that are tiled.
 
 python tools/benchmark_tiling.py DATA MODEL [--split test]
 """
@@ -35,11 +35,10 @@ def write_sheets(leaves: detect.Dataset, folder: Path) -> None:
             sheet, name = Image.new("RGB", SHEET, (150, 145, 150)), f"sheet-{start}.png"
             for slot, index in enumerate(order[start : start + columns * lines]):
                 photo = leaves.photos[index]
-                corner = (
-                    cell * (slot % columns, slot // columns) + rng.integers(MAX_GAP, size=2)
-                ).tolist()
+                on_grid = cell * (slot % columns, slot // columns)
+                corner = (on_grid + rng.integers(MAX_GAP, size=2)).tolist()
                 sheet.paste(Image.fromarray(detect.read_photo(photo.path)[0]), tuple(corner))
-                boxes = zip(photo.boxes.labels, photo.boxes.xyxy + corner * 2, strict=True)
+                boxes = zip(photo.boxes.labels, photo.boxes.shifted(*corner).xyxy, strict=True)
                 writer.writerows([name, label, *box] for label, box in boxes)
             sheet.save(folder / name, compress_level=1)
 
@@ -56,28 +55,17 @@ def main() -> None:
     tile = round(np.median([math.sqrt(math.prod(photo.size)) for photo in leaves.photos]))
     with tempfile.TemporaryDirectory() as folder:
         write_sheets(leaves, Path(folder))
-        command = [
-            sys.executable,
-            "-m",
-            "detect",
-            "evaluate",
-            folder,
-            "--model",
-            options.model,
-            "--tile",
-            str(tile),
-        ]
+        flags = ["--model", options.model, "--tile", str(tile), "--json"]
+        command = [sys.executable, "-m", "detect", "evaluate", folder, *flags]
         started = time.perf_counter()
-        tiled = json.loads(
-            subprocess.run([*command, "--json"], check=True, stdout=subprocess.PIPE).stdout
-        )
+        tiled = json.loads(subprocess.check_output(command))
         seconds = time.perf_counter() - started
-    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / (
-        1e9 if sys.platform == "darwin" else 1e6
-    )
-    single = detect.evaluate(leaves, options.model, split="all")
+    units_a_gigabyte = 1e9 if sys.platform == "darwin" else 1e6
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / units_a_gigabyte
+    single = detect.evaluate(leaves, options.model, split="all", keep_copies=True)
     print(
-        f"AP50 without COCO's cap: one by one {single.uncapped_ap50:.3f}, tiled {tiled['uncapped_ap50']:.3f}"
+        f"AP50 without COCO's cap: one by one {single.uncapped_ap50:.3f}, "
+        f"tiled {tiled['uncapped_ap50']:.3f}"
     )
     print(f"{tiled['photos']} sheets in {seconds:.1f} s, at a peak of {peak:.2f} GB")
 

@@ -1,9 +1,10 @@
-"""Photos per second of `resnet34-cbam` beside stock torchvision's Faster R-CNN on ResNet-34, in one run.
+"""Photos per second of `resnet34-cbam` beside stock torchvision's Faster R-CNN on ResNet-34.
 
     python tools/benchmark_torchvision.py DATA [--seconds 45] [--device auto] [--random-weights]
 
-We train on crops, so one of our "photos" is as many crops as cover a whole one. On CUDA both sides use mixed
-precision and batches of 32, and stock torchvision's photos are loaded beforehand, for free.
+We train on crops, so one of our "photos" is as many crops as cover a whole one. On CUDA both sides
+use mixed precision and batches of 32. Stock torchvision's photos are loaded beforehand, for free.
+Neither side learns or predicts outlines.
 """
 
 import argparse
@@ -53,9 +54,8 @@ def train_stock(
             "labels": labels.to(device),
         }
         samples.append((as_tensor(detect.read_photo(photo.path)[0], device), target))
-    optimizer = torch.optim.SGD(
-        [p for p in model.parameters() if p.requires_grad], 0.001, momentum=0.9
-    )
+    learning = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    optimizer = torch.optim.SGD(learning, 0.001, momentum=0.9)
     batch_size, source = 32 if device.type == "cuda" else 8, itertools.cycle(samples)
 
     def step() -> None:
@@ -82,10 +82,13 @@ def predict_stock(model: FasterRCNN, photos: list[np.ndarray], device: torch.dev
         torch.autocast(device.type, torch.bfloat16, enabled=device.type == "cuda"),
     ):
         for start in range(0, len(photos), batch_size):
-            for result in model(
-                [as_tensor(pixels, device) for pixels in photos[start : start + batch_size]]
-            ):
+            batch = [as_tensor(pixels, device) for pixels in photos[start : start + batch_size]]
+            for result in model(batch):
                 result["boxes"].cpu()
+
+
+def print_rates(work: str, ours: float, stock: float) -> None:
+    print(f"{work}, photos/s: ours {ours:.1f}, stock {stock:.1f}, ratio {ours / stock:.1f}")
 
 
 def main() -> None:
@@ -108,19 +111,12 @@ def main() -> None:
     stock = stock_model(len(data.classes), options.random_weights).to(device)
     stock_rate = train_stock(stock, train, device, options.seconds)
     with tempfile.TemporaryDirectory() as folder:
-        detect.train(
-            data, options.config, minutes=options.seconds / 60, out=folder, device=options.device
-        )
+        config = detect.load_config(options.config).changed(outlines=False)
+        detect.train(data, config, minutes=options.seconds / 60, out=folder, device=options.device)
         ours = detect.load_model(Path(folder) / "last.safetensors", device=options.device)
     record = ours.info.training
-    our_rate = (
-        float(record["epochs"])
-        * len(train)
-        / (float(record["steps"]) * float(record["seconds_per_step"]))
-    )
-    print(
-        f"training, photos/s:   ours {our_rate:.1f}, stock {stock_rate:.1f}, ratio {our_rate / stock_rate:.1f}"
-    )
+    stepping_seconds = float(record["steps"]) * float(record["seconds_per_step"])
+    print_rates("training", float(record["epochs"]) * len(train) / stepping_seconds, stock_rate)
 
     photos = [
         detect.read_photo(photo.path)[0]
@@ -133,9 +129,7 @@ def main() -> None:
         started = time.perf_counter()
         predict(photos)
         rates.append(len(photos) / (time.perf_counter() - started))
-    print(
-        f"prediction, photos/s: ours {rates[0]:.1f}, stock {rates[1]:.1f}, ratio {rates[0] / rates[1]:.1f}"
-    )
+    print_rates("prediction", *rates)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The two ablations of the classifiers. Within one, every variant takes the same steps on the same batches.
+"""Two ablations of the classifiers. Within one, all variants take the same steps and batches.
 
     python tools/compare_classifiers.py clahe DATA --out DIR [--steps 300]
     python tools/compare_classifiers.py fusion DATA --out DIR [--steps 100]
@@ -57,10 +57,8 @@ def main() -> None:
     parser.add_argument("--steps", type=int)
     options = parser.parse_args()
     base, steps, variants = ABLATIONS[options.ablation]
-    data, runs = (
-        detect.load_dataset(options.data),
-        {name: options.out / "runs" / name for name in variants},
-    )
+    data = detect.load_dataset(options.data)
+    runs = {name: options.out / "runs" / name for name in variants}
     for name, settings in variants.items():
         config = detect.load_config(base).changed(**settings)
         detect.train(

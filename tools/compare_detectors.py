@@ -1,8 +1,9 @@
 """Train every detector for the same time, one after another, and compare them.
 
-    python tools/compare_detectors.py DATA --out DIR [--minutes 10] [--groups FILE] [--yolo-weights random]
+    python tools/compare_detectors.py DATA --out DIR [--minutes 10] [--yolo-weights random]
 
-Finished runs in DIR are kept, so it can be stopped and started again. The YOLO models need the extra `yolo`.
+Finished runs in DIR are kept, so it can be stopped and started again. The YOLO models need the
+extra `yolo`. YOLO26n-seg takes part where DATA has outlines.
 """
 
 import argparse
@@ -12,7 +13,7 @@ from pathlib import Path
 import detect
 
 
-def contenders(yolo_weights: str) -> dict[str, detect.Config]:
+def contenders(yolo_weights: str, has_outlines: bool) -> dict[str, detect.Config]:
     """No model tries int8, which would come out of its time."""
     configs = {name: detect.load_config(name) for name in ("resnet34-cbam", "lite")}
     configs["resnet34, no CBAM"] = configs["resnet34-cbam"].changed(cbam=False)
@@ -20,7 +21,8 @@ def contenders(yolo_weights: str) -> dict[str, detect.Config]:
         name: detect.load_config(name)
         for name in ("faster-rcnn-vgg16", "fast-rcnn", "ssd", "ssd-mobile")
     }
-    for network in ("yolo26n", "yolov5n", "yolov3-tiny"):
+    segmenters = ["yolo26n-seg"] if has_outlines else []
+    for network in ("yolo26n", "yolov5n", "yolov3-tiny", *segmenters):
         configs[network] = detect.load_config("yolo").changed(
             backbone=network, weights=yolo_weights
         )
@@ -42,7 +44,7 @@ def main() -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("detect").setLevel("INFO")
     data, runs = detect.load_dataset(options.data), {}
-    for name, config in contenders(options.yolo_weights).items():
+    for name, config in contenders(options.yolo_weights, data.has_outlines).items():
         runs[name] = options.out / "runs" / name.replace(", ", "-").replace(" ", "-").lower()
         detect.train(
             data, config, minutes=options.minutes, out=runs[name], resume=runs[name].exists()
