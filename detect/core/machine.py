@@ -16,6 +16,11 @@ def is_x86() -> bool:
     return platform.machine().lower() in ("x86_64", "amd64")
 
 
+def is_held_to_avx2() -> bool:
+    """Whether oneDNN is told to compute as most laptops do. We then leave bfloat16 too."""
+    return os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper().startswith("AVX2")
+
+
 def process_rank() -> tuple[int, int]:
     """This process's rank, and the number of processes."""
     if "TORCHELASTIC_RUN_ID" not in os.environ:

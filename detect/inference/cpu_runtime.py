@@ -16,7 +16,7 @@ import onnx
 
 from detect.core.detector import Pixels
 from detect.core.geometry import Floats, Size
-from detect.core.machine import is_x86
+from detect.core.machine import is_held_to_avx2, is_x86
 from detect.core.outline import Outline
 from detect.core.parallel import worker_count
 from detect.images import size_of
@@ -46,7 +46,10 @@ class _Running(NamedTuple):
 @cache
 def _shared_core() -> openvino.Core:
     """Each core installs a signal stack. Freed out of order, they make the next signal crash."""
-    return openvino.Core()
+    core = openvino.Core()
+    if is_held_to_avx2():  # it would choose bfloat16 all the same, and find no kernels
+        core.set_property("CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    return core
 
 
 def _session(part: bytes) -> onnxruntime.InferenceSession:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from detect.core.detector import Pixels
+from detect.core.machine import is_held_to_avx2
 from detect.inference.openvino_import import openvino, opset13, passes
 from detect.model_file import Int8
 
@@ -15,7 +16,8 @@ _FEWEST_OUTPUTS = 16  # narrower layers give boxes or attention, which rounding 
 
 def safe_kernel_bits(core: openvino.Core) -> Literal[7, 8]:
     """Without VNNI, sums of 8-bit products saturate. Every CPU with bfloat16 has them."""
-    return 8 if "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES") else 7
+    has_bfloat16 = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    return 8 if has_bfloat16 and not is_held_to_avx2() else 7
 
 
 def calibrate(

@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from detect.core.errors import LesionError
+from detect.core.machine import is_held_to_avx2
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -44,9 +45,7 @@ def fast_dtype(device: torch.device) -> torch.dtype:
 
 
 def cpu_has_bfloat16() -> bool:
-    """Also False where the user holds PyTorch to AVX2, to see what most laptops do."""
-    allowed = torch.backends.cpu.get_cpu_capability() == "AVX512"
-    return allowed and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return not is_held_to_avx2() and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
