@@ -27,9 +27,10 @@ import numpy as np
 import detect
 from detect.core import geometry
 from detect.core.dataset import Photo
+from detect.core.outline import Outline
 
 RIGHT_IOU = 0.5
-DUPLICATE_IOU = 0.7  # as in the page
+DUPLICATE_IOU, OTHER_LESION_IOU = 0.7, 0.2  # as in the page
 
 
 class Page:
@@ -57,18 +58,12 @@ class Page:
             overlap = geometry.iou(np.array(row["corners"]), earlier).max(initial=0)
             if row["score"] >= threshold and overlap <= DUPLICATE_IOU:
                 kept.append(row)
-        return detect.Detections(
-            *([row[key] for row in kept] for key in ("corners", "label", "score"))
-        )
+        columns = ([row[key] for row in kept] for key in ("corners", "label", "score"))
+        outlines = [row["outline"] and Outline(row["outline"]) for row in kept]
+        return detect.Detections(*columns, outlines=outlines)
 
-    def click(self, number: int, point: np.ndarray, shown: detect.Detections) -> np.ndarray | None:
-        """The box that a click adds: that of the suggestion that it hits, or else the server's."""
-        offsets = (point - geometry.centres(shown.xyxy)) / (shown.xyxy[:, 2:] - shown.xyxy[:, :2])
-        hit = shown.xyxy[(np.abs(offsets) <= 0.5).all(axis=1)]
-        if len(hit):
-            return hit[geometry.area(hit).argmin()]
-        found = self.ask(f"photos/{self.keys[number]}/pick", params={"x": point[0], "y": point[1]})
-        return np.array(found["corners"]) if found else None
+    def pick(self, number: int, point: np.ndarray) -> dict[str, Any] | None:
+        return self.ask(f"photos/{self.keys[number]}/pick", params={"x": point[0], "y": point[1]})
 
     def save_truth(self, number: int) -> None:
         truth, path = self.photos[number].boxes, f"photos/{self.keys[number]}/labels"
@@ -90,19 +85,9 @@ def annotating(photos: Sequence[Photo], model: str | None) -> Iterator[Page]:
         (folder := Path(home, "plot")).mkdir()
         for number, photo in enumerate(photos):
             shutil.copy(photo.path, folder / f"{number:05}{photo.path.suffix}")
-        command = [
-            sys.executable,
-            "-m",
-            "detect",
-            "annotate",
-            folder,
-            "--no-browser",
-            "--port",
-            "0",
-        ]
-        command += (
-            ["--model", Path(model).absolute() if Path(model).exists() else model] if model else []
-        )
+        command = [sys.executable, "-m", "detect", "annotate", folder, "--no-browser", "--port=0"]
+        if model:
+            command += ["--model", Path(model).absolute() if Path(model).exists() else model]
         with subprocess.Popen(command, cwd=home, stdout=subprocess.PIPE, text=True) as server:
             try:
                 address = f"{server.stdout.readline().strip()}api/"
@@ -127,6 +112,21 @@ def is_right(found: np.ndarray | None, truth: np.ndarray) -> bool:
     return found is not None and bool(geometry.iou(found, truth) >= RIGHT_IOU)
 
 
+def clicked(
+    point: np.ndarray, shown: detect.Detections, picked: dict[str, Any] | None
+) -> np.ndarray | None:
+    """The box that the page adds: a suggestion that the click hits, or else the server's pick."""
+    box = np.array(picked["corners"]) if picked else None
+    around = shown[((shown.xyxy[:, :2] <= point) & (point <= shown.xyxy[:, 2:])).all(axis=1)]
+    if not around:
+        return box
+    row, (x, y) = geometry.area(around.xyxy).argmin(), point.astype(int).tolist()
+    is_hit = not around.outlines[row] or around.outlines[row].mask((x, y, x + 1, y + 1)).any()
+    if is_hit or not picked or picked["organ"]:
+        return around.xyxy[row]
+    return around.xyxy[row] if geometry.iou(box, around.xyxy[row]) > OTHER_LESION_IOU else box
+
+
 def shuffled(dataset: detect.Dataset, split: str, seed: int) -> list[Photo]:
     photos = list(dataset.split(split).photos)
     random.Random(seed).shuffle(photos)
@@ -145,16 +145,15 @@ def click(options: argparse.Namespace, dataset: detect.Dataset) -> None:
                 miss = rng.uniform(-1, 1, 2) * options.off_centre * (box[2:] - box[:2])
                 point = geometry.centres(box) + miss
                 started = time.perf_counter()
-                asked = page.click(number, point, detect.Detections())
+                picked = page.pick(number, point)
                 waits.append(1000 * (time.perf_counter() - started))
-                right.append(
-                    [is_right(page.click(number, point, shown), box), is_right(asked, box)]
-                )
-    shares = np.mean(right, axis=0)
+                screens = shown, detect.Detections()
+                right.append([is_right(clicked(point, screen, picked), box) for screen in screens])
+    share, share_alone = np.mean(right, axis=0)
     print(
-        f"{len(right):,} lesions on {len(photos)} photos: one click gives {shares[0]:.1%} a right box"
+        f"{len(right):,} lesions on {len(photos)} photos; a right box from one click: {share:.1%}"
     )
-    print(f"with no suggestion on the screen: {shares[1]:.1%}")
+    print(f"with no suggestion on the screen: {share_alone:.1%}")
     median, high, worst = np.percentile(waits, [50, 95, 100])
     print(f"a click: median {median:.0f} ms, 95% under {high:.0f} ms, worst {worst:.0f} ms")
     print(f"opening a photo: median {1000 * np.median(opening):.0f} ms")

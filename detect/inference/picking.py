@@ -8,121 +8,153 @@ import numpy as np
 
 from detect.core import geometry
 from detect.core.classes import ORGANS_BY_NAME
-from detect.core.geometry import Floats
+from detect.core.detector import Pixels
+from detect.core.geometry import Flags, Floats
 from detect.core.instances import Detections
 from detect.core.outline import Outline
-from detect.images import size_of
+from detect.images import resized, size_of, warped
 from detect.inference.loading import leaf_finder
 from detect.inference.predictor import Model
 from detect.inference.views import Views
+from detect.measuring import masks
 from detect.measuring.lesions import outlined_by_colour
 from detect.measuring.regions import in_lab, spots_around
 
-_PHOTO_SIDE = 1600  # of the copy whose colours are read, as the side of a square as large
-_ZOOMS = (0.6, 1.7)  # of the model's further looks at the photo
-_OFF_CENTRE = 0.2  # how far a click typically is from a lesion's centre, as a share of its side
-_COLOUR_WEIGHT = 0.3
-_LEAST_WEIGHT = 0.01
-_SURE_WEIGHT = 0.15
-_TISSUE_DIFFERENCE = 8  # in CIELAB, between a point and its leaf's usual colour
+_PHOTO_SIDE = 1600  # of the copy whose pixels are read, as the side of a square as large
+_VIEW = 128  # the side of the model's looks around a click; the fast path compiles each shape
+_NARROWEST_VIEW, _GREY = 32, 114
+_OFF_CENTRE = 0.15  # how far a click typically is from a lesion's centre, as a share of its side
+_VOTE_FLOOR = 0.1  # so that the model or the colours can also decide alone
+_SMALLER_FIRST = -0.1  # the power of a box's area in its vote; more clicks fit a large box
+_LEAST_SCORE = 0.05
+_SAME_COLOUR, _USUAL_SHARE = 7, 0.15  # a difference in CIELAB, and a share of a leaf
+_LEAF_SAMPLES = 48  # along each side of its box
 _OUTLINE_TOLERANCE = 0.015  # of a shape's side; the page gets few enough points to drag
 
 
 class Picker:
-    """Does a photo's slow work at once, so that each click is quick. It needs no `model`."""
+    """Does a photo's slow work at once, so that each click is quick. It needs no `model`.
+
+    Its private methods work in pixels of a copy of the photo.
+    """
 
     def __init__(self, photo: Path, model: Model | None, *, tile: int | None = None) -> None:
-        self._model, views = model, Views.open(photo, _PHOTO_SIDE)
-        self._size, self._pixels = views.size, views.copy(0)
+        views = Views.open(photo, _PHOTO_SIDE)
+        self._model, self._size, self._halvings = model, views.size, [views.copy(0)]
+        self._copy_size = size_of(self._halvings[0])
+        while max(size := size_of(self._halvings[-1])) > _VIEW:
+            half = (size[0] + 1) // 2, (size[1] + 1) // 2
+            self._halvings.append(resized(self._halvings[-1], half))
         self.organ_classes = (*ORGANS_BY_NAME, *(model.info.organs if model else ()))
-        looks = [model.run([photo], tile=side)[0] for side in self._tiles(tile)] if model else []
-        self._lesions = Detections.concatenate(looks).without_classes(self.organ_classes)
-        self._lesions = self._lesions.replace(
-            scores=self._lesions.scores.clip(0, 1) / max(len(looks), 1)
-        )
-        self._organs = Detections()
-        if model and model.info.organs:
-            self._organs = looks[0].of_classes(self.organ_classes).above(model.score_threshold)
-        self._organs = self._organs or leaf_finder().find_closely(views)
+        self._lesions, organs = Detections(), Detections()
+        if model:
+            found = model.run([photo], tile=tile)[0]
+            self._lesions = self._on_copy(found.without_classes(self.organ_classes))
+            organs = found.of_classes(self.organ_classes).above(model.score_threshold)
+        if all(organs.is_of({"leaf"})):
+            organs = leaf_finder().find_closely(views) or organs
+        self._organs = self._on_copy(organs)
+        if model and model.path:  # so that the first click doesn't wait for the compiler
+            self._outlined(Detections([[0, 0, 8, 8]], [""], [1]))
+            self._model_around(np.zeros(2))
 
     def at(self, x: float, y: float) -> Detections:
         """One outlined row, or none. Tissue of a leaf's usual colour means the leaf."""
-        lesion, organ = self._lesion_at(x, y), self._organ_at(x, y)
-        is_sure = bool(lesion.above(_SURE_WEIGHT))
-        means_organ = organ and not is_sure and self._is_usual_tissue(organ, x, y)
-        return self._outlined(organ if means_organ else lesion)
+        point = self._point(x, y)
+        organ = self._organ_at(point)
+        suggested = self._lesions.above(self._model.score_threshold if self._model else 1)
+        if organ and not _holds(suggested, point).any() and self._is_usual(organ, point):
+            return self._for_photo(organ)
+        return self._for_photo(self._lesion_at(point) or organ)
 
     def organ_at(self, x: float, y: float) -> Detections:
-        return self._outlined(self._organ_at(x, y))
+        return self._for_photo(self._organ_at(self._point(x, y)))
 
-    def _tiles(self, tile: int | None) -> list[int | None]:
-        """The usual look first. A user's own detector, which scales for itself, gets only that."""
-        assert self._model
-        if self._model.path is None:
-            return [tile]
-        usual = tile or math.sqrt(self._size[0] * self._size[1])
-        zooms = [zoom for zoom in _ZOOMS if usual / zoom >= 32 and not (tile and zoom > 1)]
-        return [tile, *(round(usual / zoom) for zoom in zooms)]
+    def _point(self, x: float, y: float) -> Floats:
+        return np.minimum(np.divide((x, y), self._size), 0.9999) * self._copy_size
 
-    def _lesion_at(self, x: float, y: float) -> Detections:
-        """Each candidate votes for those that it overlaps, by its score and by being centred."""
-        copy_size = size_of(self._pixels)
-        spots = spots_around(self._pixels, *self._on_copy(x, y)).rescaled(copy_size, self._size)
-        spots = spots.replace(scores=_COLOUR_WEIGHT * spots.scores.clip(0) ** 4)
-        parts = (self._lesions[_holds(self._lesions.xyxy, x, y)], spots)
-        candidates = Detections.concatenate([part.replace(class_scores=None) for part in parts])
-        boxes = candidates.xyxy
-        offsets = (geometry.centres(boxes) - (x, y)) / (boxes[:, 2:] - boxes[:, :2]).clip(1)
-        weights = candidates.scores * np.exp(-np.square(offsets / _OFF_CENTRE).sum(axis=1) / 2)
-        overlaps = geometry.iou(boxes[:, None], boxes[None])
-        votes = overlaps @ weights
-        if votes.max(initial=0) < _LEAST_WEIGHT:
+    def _on_copy(self, found: Detections) -> Detections:
+        return found.replace(class_scores=None).rescaled(self._size, self._copy_size)
+
+    def _for_photo(self, found: Detections) -> Detections:
+        return _tidied(self._outlined(found).rescaled(self._copy_size, self._size))
+
+    def _lesion_at(self, point: Floats) -> Detections:
+        """The box that the model's candidates and the spots of colour agree on most.
+
+        Each votes for those that it overlaps, by its score and by how central the click is in it.
+        """
+        by_model = Detections.concatenate([self._lesions, *self._model_around(point)])
+        by_model = by_model[_holds(by_model, point)]
+        spots = spots_around(self._halvings[0], *point)
+        if not (by_model.above(_LEAST_SCORE) or spots.above(_LEAST_SCORE)):
             return Detections()
-        best = int(votes.argmax())
-        box = np.average(boxes, axis=0, weights=weights * (overlaps[best] >= 0.5))
-        return Detections([box.round()], ["lesion"], [votes[best]])
+        boxes = np.concatenate([by_model.xyxy, spots.xyxy])
+        sides = (boxes[:, 2:] - boxes[:, :2]).clip(1)
+        offsets = (geometry.centres(boxes) - point) / sides / _OFF_CENTRE
+        weights = np.concatenate([by_model.scores.clip(0, 1) ** 0.5, spots.scores.clip(0)]) + 1e-9
+        weights *= (
+            np.exp(-np.square(offsets).sum(axis=1) / 2) * sides.prod(axis=1) ** _SMALLER_FIRST
+        )
+        overlaps = geometry.iou(boxes[:, None], boxes[None])
+        model_votes, colour_votes = np.split(overlaps * weights, [len(by_model)], axis=1)
+        votes = (model_votes.sum(axis=1) + _VOTE_FLOOR) * (colour_votes.sum(axis=1) + _VOTE_FLOOR)
+        box = np.average(boxes, axis=0, weights=weights * (overlaps[votes.argmax()] >= 0.5))
+        return Detections([box.round()], ["lesion"], [1])
 
-    def _organ_at(self, x: float, y: float) -> Detections:
-        organs, point = self._organs, (int(x), int(y), int(x) + 1, int(y) + 1)
-        organs = organs[_holds(organs.xyxy, x, y)]
-        organs = organs[[not shape or bool(shape.mask(point).any()) for shape in organs.outlines]]
+    def _model_around(self, point: Floats) -> list[Detections]:
+        """Looks from close up to far away, so that a lesion of any size fits one."""
+        if not (self._model and self._model.path):  # a user's own detector may be slow
+            return []
+        looks, side = [], float(_NARROWEST_VIEW)
+        while side <= max(self._copy_size):
+            (found,) = self._model.run_scaled([(self._view(point, side), (_VIEW, _VIEW))])
+            found = found.without_classes(self.organ_classes).replace(class_scores=None)
+            found = found.transformed(np.eye(2) * side / _VIEW, point - side / 2)
+            looks.append(found.clipped(self._copy_size))
+            side *= 2
+        return looks
+
+    def _view(self, middle: Floats, side: float) -> Pixels:
+        """The square of `side` around a point, in `_VIEW` pixels."""
+        level = int(np.clip(math.log2(side / _VIEW), 0, len(self._halvings) - 1))
+        pixels, zoom = self._halvings[level], _VIEW / side
+        linear = np.diag(zoom * np.divide(self._copy_size, size_of(pixels)))
+        return warped(pixels, linear, _VIEW / 2 - zoom * middle, (_VIEW, _VIEW), fill=_GREY)
+
+    def _organ_at(self, point: Floats) -> Detections:
+        x, y = point.astype(int).tolist()
+        organs = self._organs[_holds(self._organs, point)]
+        pixel = x, y, x + 1, y + 1
+        organs = organs[[not shape or bool(shape.mask(pixel).any()) for shape in organs.outlines]]
         return organs[np.argsort(geometry.area(organs.xyxy))[:1]]
 
-    def _is_usual_tissue(self, organ: Detections, x: float, y: float) -> bool:
-        pixels, _ = self._around(organ.xyxy[0], margin=0)
-        small = cv2.resize(pixels, (48, 48), interpolation=cv2.INTER_NEAREST)
-        left, top, right, bottom = organ.xyxy[0].tolist()
-        on_small = organ.shifted(-left, -top).rescaled((right - left, bottom - top), (48, 48))
-        inside = shape.mask((0, 0, 48, 48)) if (shape := on_small.outlines[0]) else np.True_
-        tissue = in_lab(small)[np.broadcast_to(inside, (48, 48))]
-        here, _ = self._around(np.array([x, y, x, y]), margin=2)
-        if not len(tissue):
-            return False
-        difference = np.median(in_lab(here), axis=(0, 1)) - np.median(tissue, axis=0)
-        return bool(np.linalg.norm(difference) < _TISSUE_DIFFERENCE)
+    def _is_usual(self, organ: Detections, point: Floats) -> bool:
+        """Whether much of the organ has the colour that it has at the point."""
+        pixels, grid = self._halvings[0], (_LEAF_SAMPLES, _LEAF_SAMPLES)
+        left, top, right, bottom = window = geometry.window_around(organ.xyxy[0], self._copy_size)
+        tissue = in_lab(cv2.resize(pixels[masks.region(window)], grid))
+        on_grid = organ.shifted(-left, -top).rescaled((right - left, bottom - top), grid)
+        if outline := on_grid.outlines[0]:
+            tissue = tissue[outline.mask((0, 0, *grid))]
+        near = geometry.window_around(np.tile(point, 2), self._copy_size, margin=1)
+        colour = in_lab(pixels[masks.region(near)]).mean(axis=(0, 1))
+        is_alike = np.linalg.norm(tissue - colour, axis=-1) < _SAME_COLOUR
+        return bool(is_alike.sum() > _USUAL_SHARE * is_alike.size)
 
     def _outlined(self, found: Detections) -> Detections:
-        if found and not found.outlined.all():
-            side = math.sqrt(geometry.area(found.xyxy[0]))
-            pixels, shown = self._around(found.xyxy[0], margin=max(2 * side, 16))
-            shown_size = tuple(shown[2:] - shown[:2])
-            bare = found.shifted(*-shown[:2]).rescaled(shown_size, size_of(pixels))
-            bare = self._model.outline(pixels, bare) if self._model else bare
-            made = outlined_by_colour(pixels, bare).rescaled(size_of(pixels), shown_size)
-            found = found.replace(outlines=made.shifted(*shown[:2]).outlines)
-        return _tidied(found)
-
-    def _on_copy(self, x: float, y: float) -> list[float]:
-        width, height = size_of(self._pixels)
-        return [min(x / self._size[0], 0.9999) * width, min(y / self._size[1], 0.9999) * height]
-
-    def _around(self, box: Floats, margin: float) -> tuple[np.ndarray, Floats]:
-        """The copy's pixels of a box and its `margin`, and the part of the photo that they show."""
-        copy_size = size_of(self._pixels)
-        widened = geometry.rescaled(box + margin * np.array([-1, -1, 1, 1]), self._size, copy_size)
-        window = left, top, right, bottom = geometry.window_around(widened, copy_size)
-        shown = geometry.rescaled(np.array(window, float), copy_size, self._size)
-        return self._pixels[top:bottom, left:right], shown
+        """By the mask head in a view of its own, or else by colour."""
+        if found.outlined.all():
+            return found
+        box = found.xyxy[0]
+        middle, side = geometry.centres(box), max(2.5 * (box[2:] - box[:2]).max(), _NARROWEST_VIEW)
+        view, zoom = self._view(middle, side), _VIEW / side
+        in_view = found.transformed(np.eye(2) * zoom, _VIEW / 2 - zoom * middle)
+        if self._model and self._model.info.has_outlines:
+            made = self._model.runtime.outline(self._model.network_input(view), in_view.xyxy)
+            in_view = in_view.replace(outlines=made)
+        back = outlined_by_colour(view, in_view).transformed(np.eye(2) / zoom, middle - side / 2)
+        return found.replace(outlines=back.outlines)
 
 
 def suggested(model: Model, photo: Path, *, min_score: float, tile: int | None) -> Detections:
@@ -154,5 +186,5 @@ def _simplified(outline: Outline, box: Floats) -> Outline | None:
     return Outline(kept) if kept else None
 
 
-def _holds(boxes: Floats, x: float, y: float) -> np.ndarray:
-    return ((boxes[:, :2] <= (x, y)) & (boxes[:, 2:] >= (x, y))).all(axis=1)
+def _holds(found: Detections, point: Floats) -> Flags:
+    return ((found.xyxy[:, :2] <= point) & (found.xyxy[:, 2:] >= point)).all(axis=1)

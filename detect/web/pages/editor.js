@@ -8,6 +8,7 @@ import { Stage } from "./stage.js";
 
 const { iou, withCorners, withOutline } = geometry;
 const SAME_LESION_IOU = 0.5;
+const OTHER_LESION_IOU = 0.2;
 const SMALLEST_OUTLINE = 16; // square screen pixels
 
 export class Editor {
@@ -66,8 +67,8 @@ export class Editor {
     if (pairs.length) this.sheet.edit({ boxes: pairs });
   }
 
-  /** Add the lesion or the leaf at a point. */
-  async pick([x, y]) {
+  /** Add the lesion or the leaf at a point; `around` it, a suggestion is meant if no other is. */
+  async pick([x, y], around) {
     const { sheet, classes } = this;
     const wanted = classes.active;
     const query = new URLSearchParams({ x, y, organ: classes.isOrgan(wanted ?? "") });
@@ -76,7 +77,12 @@ export class Editor {
     try {
       const found = await json(`${sheet.address}/pick?${query}`);
       const isKnown = (box) => iou(box.corners, found.corners) > SAME_LESION_IOU;
-      if (!found) say("Nothing stands out there. Drag a box around the lesion.");
+      if (
+        around &&
+        (!found || found.organ || iou(around.corners, found.corners) > OTHER_LESION_IOU)
+      ) {
+        this.add(around, sheet);
+      } else if (!found) say("Nothing stands out there. Drag a box around the lesion.");
       else if (sheet.labels.boxes.some(isKnown)) say("That is labelled already.");
       else this.add({ ...found, label: classes.forPicked(found.organ, wanted) }, sheet);
     } catch (error) {
@@ -95,7 +101,8 @@ export class Editor {
     if (geometry.ringArea(path) * view.scale ** 2 < SMALLEST_OUTLINE) return;
     const shape = withOutline([path]);
     const followed = this.labels.boxes.find(
-      (box) => iou(box.corners, shape.corners) > (box === selected ? 0.2 : SAME_LESION_IOU),
+      (box) =>
+        iou(box.corners, shape.corners) > (box === selected ? OTHER_LESION_IOU : SAME_LESION_IOU),
     );
     followed ? this.reshape(followed, shape) : this.add(shape);
   }

@@ -115,6 +115,7 @@ export class Stage {
       return this.editor.select(box);
     }
     if (this.tool === "outline") return this.#addToPath(point);
+    if (box?.outline && !geometry.encloses(box.outline, point)) return this.editor.pick(point, box);
     if (box) return this.editor.accept([box]);
     if (this.selected) return this.editor.select(null);
     if (!slipped && contains([0, 0, ...this.view.size], point)) this.editor.pick(point);
