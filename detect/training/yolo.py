@@ -95,7 +95,15 @@ class YoloTrainer:
         seconds = float(trained.info.training["seconds"]) + self.budget.spent
         record = {**trained.info.training, "seconds": round(seconds, 1), **verdict.figures}
         changes = {"score_threshold": verdict.threshold, "training": record}
-        return replace(trained, info=trained.info.model_copy(update=changes))
+        return replace(trained, info=trained.info.model_copy(update=self._description() | changes))
+
+    def _description(self) -> dict[str, Any]:
+        """The job's, with its lengths in pixels of this network's larger input."""
+        fields, scale = dict(self.job.description), self.info.input_size / self.job.info.input_size
+        if fields.get("leaf_size"):
+            fields["leaf_size"] *= scale
+            fields["leaf_size_range"] = tuple(scale * size for size in fields["leaf_size_range"])
+        return fields
 
 
 def _fitted_info(job: TrainingJob, backbone: str) -> ModelInfo:

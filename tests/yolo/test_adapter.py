@@ -64,6 +64,7 @@ def test_yolo_seg_learns_from_polygons_and_is_scored_on_them(leaves, tmp_path):
     model = detect.train(data, config, steps=2, out=tmp_path / "run", device="cpu")
     table = pd.read_csv(tmp_path / "run/ultralytics/run/results.csv")
     assert table["train/seg_loss"].min() > 0
+    assert model.info.appearance
     assert detect.evaluate(data, model).mask_ap50 is not None
     boxes = detect.Boxes([[10, 20, 50, 40]], ["spot"])
     (outline,) = model.outline(detect.read_photo(data.photos[0].path)[0], boxes).outlines
