@@ -275,7 +275,7 @@ class Assembler:
         """Those in use, in the order in which the files declare them."""
         used = {label for photo in photos for label in photo.boxes.labels}
         used.update(photo.diagnosis for photo in photos if photo.diagnosis)
-        declared = [self._spellings.get(class_key(name)) for name in self.reading.classes]
+        declared = [self._spellings.get(class_key(name), "") for name in self.reading.classes]
         return tuple(name for name in dict.fromkeys([*declared, *sorted(used)]) if name in used)
 
     def _boxes(self, raw: RawPhoto, frame: Frame, drawn_in: BoxFrame) -> Boxes:

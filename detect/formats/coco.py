@@ -42,7 +42,10 @@ def recognises(content: Any) -> bool:
 
 
 def has_scores(content: Any) -> bool:
-    return recognises(content) and "score" in first_record(content["annotations"])
+    """Whether it holds detections. CVAT may give labels a score of 1."""
+    if not (recognises(content) and "score" in first_record(content["annotations"])):
+        return False
+    return any(annotation.get("score") != 1 for annotation in content["annotations"])
 
 
 def read_document(path: Path, content: Any, reading: Reading) -> None:

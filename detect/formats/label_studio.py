@@ -121,7 +121,7 @@ def _photo(path: Path, name: str, results: list[Record], reading: Reading) -> Ra
     for position, region in enumerate(regions.values(), 1):
         place = f"{name}, region {position}"
         with reading.collecting(path, place):
-            labels = next((region[key] for key in _LABEL_KEYS if region.get(key)), [])
+            labels: list[object] = next((region[key] for key in _LABEL_KEYS if region.get(key)), [])
             if region.keys() & {"x", "points", "rle"}:
                 shape = _fractions(region, photo.size)
                 photo.boxes.append(shape.labelled(str(labels[0]) if labels else "", place))

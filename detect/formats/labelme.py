@@ -114,7 +114,7 @@ def document(photo: Photo, image_path: str, classes: Sequence[str]) -> bytes:
             "flags": {flag: True for flag, value in flags.items() if value},
         }
         records.append(record)
-    content = {
+    content: Record = {
         "version": "5.5.0",
         "flags": {},
         "shapes": records,

@@ -38,7 +38,7 @@ def value_text(value: int) -> str:
     return str(value) if value < _COLOUR else f"#{value - _COLOUR:06x}"
 
 
-def values_in(mask: Values) -> list[int]:
+def values_in(mask: np.ndarray) -> list[int]:
     # Only where a run begins can there be a new value, which spares sorting every pixel.
     flat = mask.ravel()
     return np.union1d(flat[:1], flat[1:][flat[1:] != flat[:-1]]).tolist()
@@ -52,7 +52,7 @@ def read_values(path: Path) -> Values:
     if mask.max() == 255 and len(values_in(mask)) > _MOST_CLASSES:
         between = ((mask > 0) & (mask < 255)).view(np.uint8)
         beside_white = cv2.dilate((mask > 127).view(np.uint8), np.ones((7, 7), np.uint8))
-        if (between & beside_white).sum() > 0.9 * between.sum():
+        if np.logical_and(between, beside_white).sum() > 0.9 * between.sum():
             return np.where(mask > 127, 255, 0).astype(np.int32)
     return mask
 

@@ -42,7 +42,9 @@ class UnnamedValuesError(LesionError):
 
 @dataclass
 class _MaskPair:
-    classes: Path | None = None
+    """`path` is the mask of classes, or the mask of `numbers` where there is no other."""
+
+    path: Path
     numbers: Path | None = None
 
 
@@ -76,13 +78,11 @@ def read(
         others = "lesion"
     reader = _MaskReader(names, others, organs)
     for pair in pairs:
-        path = pair.classes or pair.numbers
-        assert path is not None
-        with reading.collecting(path):
-            reading.photos.append(reader.photo(path, pair))
+        with reading.collecting(pair.path):
+            reading.photos.append(reader.photo(pair))
         if beside_boxes and reader.is_ambiguous:
             break
-    reader.finish(path.parent, reading)
+    reader.finish(pairs[0].path.parent, reading)
     return reading
 
 
@@ -99,9 +99,10 @@ class _MaskReader:
     def is_ambiguous(self) -> bool:
         return len(self._masks_with) > 1 and not (self.names or self.others)
 
-    def photo(self, path: Path, pair: _MaskPair) -> RawPhoto:
+    def photo(self, pair: _MaskPair) -> RawPhoto:
+        path, has_classes = pair.path, pair.path != pair.numbers
         numbers = read_mask(pair.numbers) if pair.numbers else None
-        mask = mask_pixels.read_values(path) if pair.classes or numbers is None else numbers
+        mask = mask_pixels.read_values(path) if has_classes or numbers is None else numbers
         if numbers is not None and numbers.shape != mask.shape:
             raise ValueError(f"has another size than {pair.numbers}")
         values = values_in(mask)
@@ -109,9 +110,10 @@ class _MaskReader:
             void = (_VOID & {*values}) - self.names.keys()
             if void and {*values} - _VOID - {0}:
                 mask = np.where(np.isin(mask, list(void)), 0, mask)
-        if not (pair.classes or self.names):
+                values = values_in(mask)
+        if not (has_classes or self.names):
             mask = (mask > 0).astype(np.int32)
-        values = values_in(mask)
+            values = values_in(mask)
         self._masks_with.update(filter(None, values))
         photo = RawPhoto(
             path,
@@ -226,9 +228,9 @@ def _pairs(files: Sequence[Path], masks: Mapping[Path, Path]) -> list[_MaskPair]
         if _NUMBERING_FOLDER.fullmatch(folder.name):
             numbering.append((place, path))
         else:
-            pairs[path if place in pairs else place] = _MaskPair(classes=path)
+            pairs[path if place in pairs else place] = _MaskPair(path)
     for place, path in numbering:
-        pairs.setdefault(place, _MaskPair()).numbers = path
+        pairs.setdefault(place, _MaskPair(path)).numbers = path
     return list(pairs.values())
 
 

@@ -23,7 +23,7 @@ def grouped(messages: Iterable[str]) -> list[Group]:
         place = _PLACE.match(message)
         words = _PARTICULARS.sub("", message[place.end() if place else 0 :]).partition(":")[0]
         kinds.setdefault(" ".join(words.split()[:6]), []).append(message)
-    groups = []
+    groups: list[Group] = []
     for alike in kinds.values():
         if len(alike) <= _MOST_APART:
             groups += (Group(message, (message,)) for message in alike)

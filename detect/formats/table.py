@@ -26,7 +26,7 @@ from detect.formats.raw import (
     stated_size,
     stated_splits,
 )
-from detect.formats.sheet import Sheet, read_sheet, unguarded, write_sheet
+from detect.formats.sheet import Row, Sheet, read_sheet, unguarded, write_sheet
 from detect.images import is_photo
 
 _SPELLINGS = {
@@ -129,7 +129,7 @@ def _read_rows(path: Path, sheet: Sheet, reading: Reading) -> list[RawPhoto]:
     photos: dict[str, RawPhoto] = {}
     marks: dict[str, set[str]] = defaultdict(set)
     box_cells, by_corners = box_columns(sheet)
-    flags = [flag for flag in ("difficult", "crowd") if flag in sheet.columns]
+    has_flags = "difficult" in sheet.columns or "crowd" in sheet.columns
     splits, file_split = {}, split_in_name(path.stem)
     if "split" in sheet.columns:
         words = {row_text(sheet, cells, "split") for _, cells in sheet.rows}
@@ -151,8 +151,9 @@ def _read_rows(path: Path, sheet: Sheet, reading: Reading) -> list[RawPhoto]:
                 marks[name].add(row_text(sheet, cells, review.FIELD))
             label = row_text(sheet, cells, "class")
             if corners := _row_box(sheet, box_cells(cells), by_corners):
-                set_flags = {flag: is_set(row_text(sheet, cells, flag)) for flag in flags}
-                photo.boxes.append(RawBox(corners, label, place, **set_flags))
+                difficult = has_flags and is_set(row_text(sheet, cells, "difficult"))
+                crowd = has_flags and is_set(row_text(sheet, cells, "crowd"))
+                photo.boxes.append(RawBox(corners, label, place, difficult=difficult, crowd=crowd))
             elif label and not means_healthy(label):
                 raise ValueError(f"'{label}' has no box; a healthy photo's row has no class")
             elif line in sheet.short_lines and not _is_only_trimmed(sheet, cells):
@@ -163,7 +164,7 @@ def _read_rows(path: Path, sheet: Sheet, reading: Reading) -> list[RawPhoto]:
         photo.normalised = in_fractions
         photo.split = photo.split or file_split
         if len(marks.get(name, ())) == 1:
-            photo.by_model = review.is_unchanged(*marks[name], photo.boxes)
+            photo.by_model = review.is_unchanged(marks[name].pop(), photo.boxes)
     return list(photos.values())
 
 
@@ -208,7 +209,5 @@ def write_file(dataset: Dataset, path: Path) -> None:
             corners = [list(map(short_number, box)) for box in photo.boxes.xyxy.tolist()]
             boxes = list(zip(photo.boxes.labels, corners, strict=True))
             mark = [review.checksum(boxes) if photo.by_model else None] if marked else []
-            add_rows(
-                (photo.name, *photo.size, label, *box, *mark)
-                for label, box in boxes or [(None, [None] * 4)]
-            )
+            rows: list[Row] = [(label, *box) for label, box in boxes] or [(None,) * 5]
+            add_rows((photo.name, *photo.size, *row, *mark) for row in rows)

@@ -66,7 +66,7 @@ def swapped_classes(
     for box, row in sorted(best.items()):
         labelled = names[table.truth.label[box]]
         if class_key(labelled) in known and not table.truth.crowd[box]:
-            votes[splits[table.truth.photo[box]], labelled][names[table.found.label[row]]] += 1
+            votes[splits[int(table.truth.photo[box])], labelled][names[table.found.label[row]]] += 1
     swaps = []
     for (split, labelled), counts in votes.items():
         ((detected, most),) = counts.most_common(1)
