@@ -153,7 +153,7 @@ def _fractions(region: Record, size: tuple[float, float] | None) -> Shape:
     else:  # a key point, which is reported as a box without area
         shape = Shape(shapes.enclosing(pixels("x", "y")))
     left, top, right, bottom = shape.corners
-    outline = shape.outline and shape.outline.transformed(np.diag([1 / width, 1 / height]), 0)
+    outline = shape.outline and shape.outline.transformed(np.diag([1 / width, 1 / height]), (0, 0))
     return Shape((left / width, top / height, right / width, bottom / height), outline)
 
 

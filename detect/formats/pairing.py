@@ -176,7 +176,13 @@ def _doubtful_mask_folder(parent: str) -> Path | None:
 
 def _parts(path: str) -> Parts:
     text = unicodedata.normalize("NFKC", path.strip()).casefold().replace("\\", "/")
-    return tuple([part for part in text.split("/") if part not in ("", ".")])
+    folders, _, name = text.rpartition("/")
+    return _folder_parts(folders) if name in ("", ".") else (*_folder_parts(folders), name)
+
+
+@lru_cache(maxsize=4096)
+def _folder_parts(folders: str) -> Parts:
+    return tuple(part for part in folders.split("/") if part not in ("", "."))
 
 
 def _stem(name: str) -> str:

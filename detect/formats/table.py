@@ -85,7 +85,7 @@ def box_columns(sheet: Sheet) -> tuple[Callable[[Sequence[str]], Any], bool]:
 
 def _row_box(sheet: Sheet, values: Sequence[str], by_corners: bool) -> Corners | None:
     """The box in a row's box cells; None if they are empty."""
-    if not "".join(values).strip():
+    if not values[0].strip() and not "".join(values).strip():
         return None
     left, top, third, fourth = four_numbers(*values, parse=sheet.number)
     return (left, top, third, fourth) if by_corners else (left, top, left + third, top + fourth)
@@ -130,13 +130,17 @@ def _read_rows(path: Path, sheet: Sheet, reading: Reading) -> list[RawPhoto]:
     marks: dict[str, set[str]] = defaultdict(set)
     box_cells, by_corners = box_columns(sheet)
     has_flags = "difficult" in sheet.columns or "crowd" in sheet.columns
+    class_column = sheet.columns["class"]
+    labels = {
+        text: unguarded(text).strip() for text in {row[class_column] for _, row in sheet.rows}
+    }
     splits, file_split = {}, split_in_name(path.stem)
     if "split" in sheet.columns:
         words = {row_text(sheet, cells, "split") for _, cells in sheet.rows}
         splits = stated_splits(words, path, reading)
     for line, cells in sheet.rows:
         place = f"line {line}"
-        with reading.collecting(path, place):
+        try:
             if not (name := row_text(sheet, cells, "filename")):
                 raise ValueError("the photo's name is missing")
             if not (photo := photos.get(name)):
@@ -149,7 +153,7 @@ def _read_rows(path: Path, sheet: Sheet, reading: Reading) -> list[RawPhoto]:
                 photo.split = split
             if review.FIELD in sheet.columns:
                 marks[name].add(row_text(sheet, cells, review.FIELD))
-            label = row_text(sheet, cells, "class")
+            label = labels[cells[class_column]]
             if corners := _row_box(sheet, box_cells(cells), by_corners):
                 difficult = has_flags and is_set(row_text(sheet, cells, "difficult"))
                 crowd = has_flags and is_set(row_text(sheet, cells, "crowd"))
@@ -158,6 +162,8 @@ def _read_rows(path: Path, sheet: Sheet, reading: Reading) -> list[RawPhoto]:
                 raise ValueError(f"'{label}' has no box; a healthy photo's row has no class")
             elif line in sheet.short_lines and not _is_only_trimmed(sheet, cells):
                 raise ValueError("the row is cut short; a healthy photo's has empty box cells")
+        except ValueError as error:  # a context for every row would slow the load by a tenth
+            reading.faults.append(f"{path}, {place}: {error}")
     boxes = [box for photo in photos.values() for box in photo.boxes]
     in_fractions = all(max(box.corners) <= _LARGEST_FRACTION for box in boxes)
     for name, photo in photos.items():

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from detect.core.text import UnknownCodePageError
+from detect.core.text import UnknownCodePageError, read_text
 from detect.formats.raw import RawPhoto, Reading, label, number, split_in_name
 from detect.formats.shapes import Shape, corners_from_extent, ellipse, enclosing, polygon
 from detect.formats.sheet import read_sheet
@@ -54,6 +54,8 @@ def read(files: Sequence[Path]) -> Reading:
 
 
 def _read_table(path: Path, reading: Reading) -> None:
+    if "shape" not in read_text(path).lower():  # spares a search for the header in other tables
+        return
     if not (sheet := read_sheet(path, _COLUMNS, lambda columns: len(columns) == len(_COLUMNS))):
         return
     names = [row_text(sheet, cells, "filename") for _, cells in sheet.rows]
