@@ -51,9 +51,6 @@ def wrapped(name: str, width: int = _HALF_WIDTH) -> str:
     return textwrap.fill(printable, width)
 
 
-short = wrapped
-
-
 def rows_height(names: Sequence[str]) -> float:
     """The inches that a row for each of these `wrapped` names takes."""
     lines = max((wrapped(name).count("\n") + 1 for name in names), default=1)

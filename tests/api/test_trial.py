@@ -1,4 +1,3 @@
-import time
 from datetime import datetime
 
 import numpy as np
@@ -204,9 +203,11 @@ def test_the_page_of_5000_photos_stands_alone_and_opens_quickly(tmp_path, new_pa
     run = Run(tmp_path, photos, table, reference, overlays=overlays)
     alone = write(tmp_path / "elsewhere/report.html", run.results.page.read_bytes())
     page = new_page(alone.as_uri(), viewport={"width": 375, "height": 700})
-    started = time.perf_counter()
+    metrics = page.context.new_cdp_session(page).send
+    metrics("Performance.enable")
     page.reload()
-    assert time.perf_counter() - started < 3
+    spent = {row["name"]: row["value"] for row in metrics("Performance.getMetrics")["metrics"]}
+    assert 0 < spent["ProcessTime"] < 3  # CPU seconds, which other tests running don't lengthen
     assert page.evaluate("[...document.images].every((image) => image.naturalWidth)")
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
     assert "over 5,003 of 5,004 photos" in page.inner_text("#summary")

@@ -13,15 +13,19 @@ from tests.support import finished, python
 PHONE = {"viewport": {"width": 375, "height": 700}, "is_mobile": True, "has_touch": True}
 _SERVE = """
 import detect
+from detect.inference.loading import as_model
 from tests.inference.fakes import ColourDetector
-detect.serve(ColourDetector(), **{!r})
+model = as_model(ColourDetector())
+model.info = model.info.model_copy(update={info!r})
+detect.serve(model, **{settings!r})
 """
 
 
 @contextmanager
-def colour_server(port=0, env=None, under=(), **settings):
+def colour_server(port=0, env=None, under=(), info=None, **settings):
     """The server's process, with the `link` that it printed."""
-    process = python("-c", _SERVE.format({"port": port, **settings}), env=env, under=under)
+    code = _SERVE.format(info=info, settings={"port": port, **settings})
+    process = python("-c", code, env=env, under=under)
     try:
         process.link = process.stdout.readline().strip()
         assert process.link.startswith("http://"), finished(process).stderr

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import detect
+from detect.web.answers import Answerer
 from tests.inference.fakes import ColourDetector
 from tests.support import call, serving
 from tests.web.phone import (
@@ -174,17 +175,22 @@ def test_a_survey_is_measured_again_by_a_server_with_other_settings(new_page):
 
 
 def test_a_model_of_whole_leaves_counts_no_lesions(new_page):
-    with serving("serve", "field-diseases", "--min-score", 0.01) as server:
+    purpose = "Boxes <b>whole</b> leaves."
+    with colour_server(info={"counts_lesions": False, "purpose": purpose}) as server:
         page = new_page(server.link, **PHONE)
         add(page, leaf_file(3))
         wait_until_measured(page, 1)
-        purpose = detect.load_model("field-diseases").info.purpose
-        assert purpose and page.inner_text("#purpose") == purpose
-        assert "boxed" in page.inner_text("article")
+        assert page.inner_text("#purpose") == purpose
+        assert "rust: 3 boxed" in page.inner_text("article")
         assert not re.search("lesion|%", page.inner_text("#summary") + page.inner_text("article"))
         assert "lesions" not in table(downloaded(page), "photos.csv")
         _, answer = call(f"{server.link}api/predict?measure=true", leaf_file()["buffer"])
         assert answer["severity"]["lesions"] is answer["severity"]["percent_leaf_area"] is None
+
+
+def test_field_diseases_is_served_as_its_card_says():
+    about = Answerer(detect.load_model("field-diseases"), "field-diseases", None, None).about
+    assert about.purpose and not about.counts_lesions
 
 
 @pytest.mark.parametrize("plots", [("A", "b"), ("", "")])
