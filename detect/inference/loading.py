@@ -94,12 +94,7 @@ def read_model_file(path: Path) -> ModelFile:
 
 @cache
 def _open_leaves() -> LeafFinder:
-    path = packaged_folder("weights") / "leaves.safetensors"
-    if not path.exists():
-        from detect.inference.stand_in import ByColour
-
-        return LeafFinder(runtime=ByColour(), threshold=0.5)
-    model = as_detector(path, device="cpu")
+    model = as_detector(packaged_folder("weights") / "leaves.safetensors", device="cpu")
     return LeafFinder(runtime=model.runtime, threshold=model.score_threshold)
 
 
