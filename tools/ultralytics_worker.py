@@ -19,7 +19,7 @@ import numpy as np
 from PIL import Image
 
 import detect
-from detect.core.machine import usable_cores
+from detect.core.machine import is_held_to_avx2, usable_cores
 from detect.yolo.offline import import_yolo
 
 REQUEST = Path(sys.argv[1]).resolve()
@@ -124,7 +124,7 @@ def _compile_in_float32(
 def main() -> None:
     os.chdir(REQUEST.parent)
     # Held to AVX2 on a newer CPU, OpenVINO would still choose bfloat16, and find no kernels for it.
-    if os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper().startswith("AVX2"):
+    if is_held_to_avx2():
         original = openvino.Core.compile_model
         openvino.Core.compile_model = partialmethod(_compile_in_float32, original)
     verbs = {verb.__name__: verb for verb in (train, stand_in, export, predict, threshold, segment)}
