@@ -78,15 +78,18 @@ def classifier(class_folders, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def browser():
+    """Chromium. `LESION_TEST_BROWSER=firefox` takes Firefox, whose ESR needs playwright<1.63."""
     playwright = pytest.importorskip("playwright.sync_api")
-    if not (
-        path := next(
-            filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
-        )
-    ):
-        pytest.skip("needs Chromium")
+    is_firefox = os.environ.get("LESION_TEST_BROWSER") == "firefox"
+    names = ("firefox",) if is_firefox else ("chromium", "chromium-browser", "google-chrome")
+    if not (path := next(filter(None, map(shutil.which, names)), None)):
+        pytest.skip(f"needs {names[0]}")
     with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
+        if is_firefox:
+            yield driver.firefox.launch(executable_path=path, channel="moz-firefox")
+        else:
+            flags = ["--disable-gpu", "--disable-quic"]
+            yield driver.chromium.launch(executable_path=path, args=flags)
 
 
 @pytest.fixture
@@ -100,7 +103,7 @@ def new_page(browser):
         )
         page = contexts[-1].new_page()
         page.set_default_timeout(20_000)
-        page.on("pageerror", faults.append)
+        page.on("pageerror", lambda error: faults.append(error))
         page.on(
             "dialog",
             lambda dialog: (

@@ -27,7 +27,6 @@ import numpy as np
 import detect
 from detect.core import geometry
 from detect.core.dataset import Photo
-from detect.core.outline import Outline
 
 RIGHT_IOU = 0.5
 DUPLICATE_IOU, OTHER_LESION_IOU = 0.7, 0.2  # as in the page
@@ -59,8 +58,7 @@ class Page:
             if row["score"] >= threshold and overlap <= DUPLICATE_IOU:
                 kept.append(row)
         columns = ([row[key] for row in kept] for key in ("corners", "label", "score"))
-        outlines = [row["outline"] and Outline(row["outline"]) for row in kept]
-        return detect.Detections(*columns, outlines=outlines)
+        return detect.Detections(*columns)
 
     def pick(self, number: int, point: np.ndarray) -> dict[str, Any] | None:
         return self.ask(f"photos/{self.keys[number]}/pick", params={"x": point[0], "y": point[1]})
@@ -120,11 +118,11 @@ def clicked(
     around = shown[((shown.xyxy[:, :2] <= point) & (point <= shown.xyxy[:, 2:])).all(axis=1)]
     if not around:
         return box
-    row, (x, y) = geometry.area(around.xyxy).argmin(), point.astype(int).tolist()
-    is_hit = not around.outlines[row] or around.outlines[row].mask((x, y, x + 1, y + 1)).any()
-    if is_hit or not picked or picked["organ"]:
-        return around.xyxy[row]
-    return around.xyxy[row] if geometry.iou(box, around.xyxy[row]) > OTHER_LESION_IOU else box
+    suggestion = around.xyxy[geometry.area(around.xyxy).argmin()]
+    offsets = np.abs(point - geometry.centres(suggestion)) / (suggestion[2:] - suggestion[:2])
+    if offsets.max() <= 0.25 or not picked or picked["organ"]:
+        return suggestion
+    return suggestion if geometry.iou(box, suggestion) > OTHER_LESION_IOU else box
 
 
 def shuffled(dataset: detect.Dataset, split: str, seed: int) -> list[Photo]:

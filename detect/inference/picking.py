@@ -133,7 +133,7 @@ class Picker:
         """Whether much of the organ has the colour that it has at the point."""
         pixels, grid = self._halvings[0], (_LEAF_SAMPLES, _LEAF_SAMPLES)
         left, top, right, bottom = window = geometry.window_around(organ.xyxy[0], self._copy_size)
-        tissue = in_lab(cv2.resize(pixels[masks.region(window)], grid))
+        tissue = in_lab(resized(pixels[masks.region(window)], grid))
         on_grid = organ.shifted(-left, -top).rescaled((right - left, bottom - top), grid)
         if outline := on_grid.outlines[0]:
             tissue = tissue[outline.mask((0, 0, *grid))]
@@ -187,4 +187,5 @@ def _simplified(outline: Outline, box: Floats) -> Outline | None:
 
 
 def _holds(found: Detections, point: Floats) -> Flags:
-    return ((found.xyxy[:, :2] <= point) & (found.xyxy[:, 2:] >= point)).all(axis=1)
+    is_within = (found.xyxy[:, :2] <= point) & (found.xyxy[:, 2:] >= point)
+    return is_within[:, 0] & is_within[:, 1]

@@ -10,7 +10,6 @@ import numpy as np
 
 from detect.core import geometry
 from detect.core.detector import Pixels
-from detect.core.geometry import Floats
 from detect.core.instances import Detections
 from detect.images import resized, size_of
 
@@ -44,10 +43,10 @@ def spots_around(pixels: Pixels, x: float, y: float) -> Detections:
     return Detections.concatenate(parts)
 
 
-def in_lab(pixels: Pixels) -> Floats:
+def in_lab(pixels: Pixels) -> np.ndarray:
     """CIELAB with less weight on lightness, so that distances tell tissues apart."""
-    lab = cv2.cvtColor(pixels.astype(np.float32) / 255, cv2.COLOR_RGB2LAB)
-    return lab * np.float32([_LIGHTNESS_WEIGHT, 1, 1])
+    lab = np.asarray(cv2.cvtColor(pixels.astype(np.float32) / 255, cv2.COLOR_RGB2LAB))
+    return lab * np.array([_LIGHTNESS_WEIGHT, 1, 1], np.float32)
 
 
 def _regions(view: Pixels, seed: np.ndarray, is_cut: np.ndarray) -> Detections:
@@ -60,8 +59,9 @@ def _regions(view: Pixels, seed: np.ndarray, is_cut: np.ndarray) -> Detections:
         filled = np.zeros((height + 2, width + 2), np.uint8)
         near = (difference <= level).view(np.uint8)
         flags = 4 | cv2.FLOODFILL_MASK_ONLY | 1 << 8
-        area, _, _, (left, top, w, h) = cv2.floodFill(near, filled, (x, y), (1,), flags=flags)
-        reaches = np.array([left == 0, top == 0, left + w == width, top + h == height])
+        area, _, _, bounds = cv2.floodFill(near, filled, (x, y), (1,), flags=flags)
+        left, top, right, bottom = *bounds[:2], bounds[0] + bounds[2], bounds[1] + bounds[3]
+        reaches = np.array([left == 0, top == 0, right == width, bottom == height])
         if (reaches & is_cut).any() or reaches.sum() > 2:
             break
         inside = filled[1:-1, 1:-1]
@@ -69,6 +69,9 @@ def _regions(view: Pixels, seed: np.ndarray, is_cut: np.ndarray) -> Detections:
         if area >= _FEWEST_PIXELS:
             edge = inside > cv2.erode(inside, _RIM)
             around, within = difference[rim].mean(), difference[edge].mean()
-            boxes.append([left, top, left + w, top + h])
-            scores.append((around - within) / (around + _NOISE) * area / (w * h))
-    return Detections(boxes, [""] * len(boxes), scores)
+            boxes.append([left, top, right, bottom])
+            fill = area / (bounds[2] * bounds[3])
+            scores.append((around - within) / (around + _NOISE) * fill)
+    # A region ends within the blur of the spot's edge.
+    widened = np.reshape(boxes, (-1, 4)) + 0.5 * np.array([-1, -1, 1, 1])
+    return Detections(widened, [""] * len(boxes), scores).clipped((width, height))

@@ -4,6 +4,7 @@ import secrets
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,12 +12,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from detect.config import Config
+from detect.core.classes import class_key
+from detect.core.dataset import Dataset
 from detect.core.errors import LesionError
 from detect.core.geometry import Floats
 from detect.core.instances import Detections
 from detect.core.outline import Outline
 from detect.core.paths import first_free_path
 from detect.formats.voc_editing import rings_of
+from detect.model_file import shipped_models
 from detect.web.background import Training
 from detect.web.records import Trained
 from detect.web.workspace import Workspace
@@ -47,7 +51,7 @@ class Assistant:
         device: str = "auto",
     ) -> None:
         self._workspace, self._worker, self._config = workspace, worker, config
-        self._base: str | Path = SHIPPED
+        self._base: str | Path | None = SHIPPED if SHIPPED in shipped_models() else None
         self._tile, self._device = tile, device
         self._trained = workspace.records / "model.json"
         self.model: Model | None = None
@@ -85,8 +89,8 @@ class Assistant:
         except LesionError as error:
             self._tell(f"The model that was trained here can't be used. {error}", failed=True)
         try:
-            if self.model is None:
-                self.load(SHIPPED)
+            if self.model is None and self._base:
+                self.load(self._base)
         except LesionError as error:
             self._tell(str(error), failed=True)
         finally:
@@ -139,14 +143,18 @@ class Assistant:
         with self._starting:
             if self._training:
                 raise LesionError("A model is being trained already")
-            dataset = self._workspace.dataset()
+            dataset = _without_stray_leaves(self._workspace.dataset())
             if sum(bool(photo.boxes) for photo in dataset.photos) < _FEWEST_PHOTOS:
                 raise LesionError(f"Box the lesions on at least {_FEWEST_PHOTOS} photos first")
             folder = first_free_path(Path("runs/annotate").absolute())
             arguments = {"data": dataset, "minutes": minutes, "out": folder, "device": self._device}
             self._training = training = Training(self._worker, folder, 60 * minutes)
             self._tell("")
-            start = {"config": self._config} if self._config else {"from_model": self._base}
+            start = (
+                {"config": self._config or "lite"}
+                if self._config or not self._base
+                else {"from_model": self._base}
+            )
             job = training, {**arguments, **start}
             threading.Thread(target=self._train, args=job, daemon=True).start()
 
@@ -205,6 +213,16 @@ class Assistant:
                 self._tell(f"Training failed. {error}", failed=True)
         finally:
             self._training = None
+
+
+def _without_stray_leaves(dataset: Dataset) -> Dataset:
+    """Leaves that are outlined on only some photos would teach that the others' are none."""
+    leaves = {name for name in dataset.classes if class_key(name) == "leaf"}
+    others = tuple(name for name in dataset.classes if name not in leaves)
+    if not others or all(photo.classes & leaves for photo in dataset.photos):
+        return dataset
+    photos = (replace(photo, boxes=photo.boxes.without_classes(leaves)) for photo in dataset.photos)
+    return replace(dataset.with_photos(photos), classes=others)
 
 
 def _for_page(corners: Floats, outline: Outline | None) -> dict[str, Any]:

@@ -22,10 +22,12 @@ _SAME_BOX_IOU = 0.5
 
 
 class Classes(Record):
-    """Attributes:
-    colours: each class with the number of its colour, in the order of the digit keys.
-    renamed: what became of each former class, by its key; None if it was removed.
-    undoable: the replacements so far, in words. Each has a `Replacement` on the disk.
+    """What is stored of a folder's classes.
+
+    Attributes:
+        colours: each class with the number of its colour, in the order of the digit keys.
+        renamed: what became of each former class, by its key; None if it was removed.
+        undoable: the replacements so far, in words. Each has a `Replacement` on the disk.
     """
 
     colours: dict[str, int] = {}
@@ -128,7 +130,9 @@ class ClassList:
             new = before.find(new) if new and merges else new
             names = self._workspace.names
             photos = {
-                names[key]: Labels(**dict(sheet) | {"boxes": _boxes_of(sheet, old)})
+                names[key]: Labels(
+                    boxes=_boxes_of(sheet, old), verified=sheet.verified, by_model=sheet.by_model
+                )
                 for key, sheet in sheets.items()
             }
             action = f"merged “{old}” into “{new}”" if merges else f"renamed “{old}” to “{new}”"

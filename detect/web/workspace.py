@@ -13,6 +13,7 @@ from typing import Literal
 
 import filelock
 
+from detect.core import geometry
 from detect.core.classes import class_key
 from detect.core.dataset import Dataset, Photo
 from detect.core.errors import LesionError, WriteError
@@ -78,6 +79,7 @@ class Workspace:
         self.summaries: dict[str, Summary] = {}
         self.photos: dict[str, Path] = {}
         self._stamps = count(time.time_ns() // 1000)
+        self.photos_stamp = 0
         self._listed: object = None
         self._other_labels: object = None
         self._next_scan = 0.0
@@ -147,7 +149,7 @@ class Workspace:
             with suppress(UnreadablePhotoError):
                 labels = self._labels(key)
                 boxes = labels.instances().clipped(labels.size)
-                boxes = boxes[(boxes.xyxy[:, 2:] > boxes.xyxy[:, :2]).all(axis=1)]
+                boxes = boxes[geometry.area(boxes.xyxy) > 0]
                 joined = [spellings.setdefault(class_key(name), name) for name in boxes.labels]
                 photo = Photo(
                     name=names[key],

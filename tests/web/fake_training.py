@@ -12,7 +12,9 @@ SUCCEEDS, FINDS_NOTHING = 1, 2
 
 
 def train(data, out, minutes, **_):
-    (out / "photos.txt").write_text(" ".join(photo.name for photo in data.photos))
+    (out / "photos.txt").write_text(
+        " ".join([*(photo.name for photo in data.photos), *data.classes])
+    )
     if minutes not in (SUCCEEDS, FINDS_NOTHING):
         time.sleep(60)
     shutil.copy(find_model("coffee-lesions"), out / "best.safetensors")

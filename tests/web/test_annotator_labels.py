@@ -252,6 +252,14 @@ def test_classes_are_renamed_merged_and_removed_with_undo(folder, annotate):
     assert labels() == [["rust", "miner"], ["rust"]] and editor.classes() == before
 
 
+def test_undo_brings_a_box_back_under_its_class_s_new_name(annotate):
+    editor = annotate()
+    editor.drag(*FIRST), editor.press("n", "Delete"), editor.page.click("#edit-class")
+    editor.page.keyboard.type("blight\n"), editor.sees("#notice", "Done on every photo")
+    editor.reload(), editor.press("Control+z")
+    assert editor.saved() == [("blight", *FIRST)]
+
+
 @pytest.mark.parametrize("format", ["yolo", "coco", "labelme", "csv"])
 def test_other_formats_show_and_are_never_rewritten(format, folder, annotate):
     if format == "yolo":

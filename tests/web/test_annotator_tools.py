@@ -75,6 +75,14 @@ def test_one_click_outlines_a_lesion_or_the_leaf_and_the_percent_follows(leaf, a
     assert percent("1 lesion") == pytest.approx(100 * areas[2] / areas[1], rel=0.05)
 
 
+def test_a_click_accepts_a_suggestion_unless_it_is_on_another_lesion_in_it(leaf, annotate):
+    editor = annotate(Spots((120, 40, 220, 160)))
+    editor.sees("#accept", "Accept all 1"), editor.click(200, 90)
+    assert editor.saved()[0][1:] == pytest.approx((190, 80, 211, 101), abs=2)
+    editor.click(135, 140)
+    assert editor.saved()[1] == ("rust", 120, 40, 220, 160)
+
+
 def test_outlines_are_drawn_corrected_and_survive_labelimg(folder, annotate):
     editor = annotate()
     editor.press("o"), editor.stroke(*SQUARE, (20, 22))
@@ -102,7 +110,9 @@ def test_outlines_are_drawn_corrected_and_survive_labelimg(folder, annotate):
     assert [outline and area(outline) for outline in outlines(editor)] == [*before, None, None]
 
 
-def test_two_fingers_move_the_view_and_never_a_box(folder, annotate):
+def test_two_fingers_move_the_view_and_never_a_box(folder, annotate, browser):
+    if browser.browser_type.name != "chromium":
+        pytest.skip("only Chromium's protocol has several fingers")
     voc(folder / "a.xml")
     editor = annotate(Spots((60, 50, 80, 70)), **TABLET)
     page, fingers, start = editor.page, Fingers(editor), view(editor)

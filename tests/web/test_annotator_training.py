@@ -49,6 +49,7 @@ def test_it_shows_its_time_can_be_stopped_and_owns_up_to_finding_nothing(annotat
 
 def test_a_new_model_keeps_the_user_s_place_and_outlasts_a_restart(folder, annotate, tmp_path):
     photo(folder / "c.jpg"), photo(folder / "d.jpg")
+    voc(folder / "z.xml", [("spot", 10, 20, 30, 40), ("leaf", 5, 5, 90, 70)])  # the only leaf
     write(tmp_path / "detect.py", "open('ran', 'w')")  # as in a checkout of YOLOv5
     editor = annotate(Spots((10, 20, 30, 40)))
     page = editor.page
@@ -60,7 +61,7 @@ def test_a_new_model_keeps_the_user_s_place_and_outlasts_a_restart(folder, annot
     assert editor.listed()[:4] == ["a.jpg", "b.jpg", "d.jpg", "c.jpg"]
     editor.go("d", "d.jpg")
     assert not list(tmp_path.rglob("ran"))
-    assert (tmp_path / "runs/annotate/photos.txt").read_text() == "x.jpg y.jpg z.jpg"
+    assert (tmp_path / "runs/annotate/photos.txt").read_text() == "x.jpg y.jpg z.jpg spot"
 
     editor.server.model = None
     editor.server.restart(), editor.reload(), editor.sees("#model-name", "annotate")

@@ -100,7 +100,7 @@ async function open(key) {
 
 function render() {
   const { sheet } = editor;
-  classes.render(sheet?.labels.boxes ?? [], stage.selected);
+  classes.include(sheet?.labels.boxes ?? []);
   editor.update();
   classes.render(stage.boxes, stage.selected);
   model.render(sheet, stage.suggestions);
@@ -132,15 +132,19 @@ function renderSaving() {
 
 /** Take in what other tabs, other tools and the model have done. */
 async function catchUp() {
+  const classAnswers = classes.answers;
   const news = await json(`/api/news?since=${stamp}`);
   if (news.folder !== project.key) return unsaved().length || location.reload();
   stamp = news.stamp;
-  if (news.photos) list.showPhotos(news.photos);
+  if (news.photos) {
+    list.showPhotos(news.photos);
+    rankedModel = null;
+  }
   const changed = Object.keys(news.summaries);
   for (const { key } of unsaved()) delete news.summaries[key];
   if (changed.length) list.showSummaries(news.summaries);
   if (changed.includes(editor.sheet?.key)) await editor.sheet.refresh().catch(showFault);
-  if (!classes.unsaved) classes.show(news.classes);
+  if (!classes.unsaved && classes.answers === classAnswers) classes.show(news.classes);
   list.showClasses(classes.list.map(({ name }) => name));
   model.show(news.model);
   classes.sendNew();

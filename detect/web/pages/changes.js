@@ -40,11 +40,16 @@ export function applied(labels, { boxes: pairs = [], flags = {}, reject = [], re
   return { labels: result, inverse };
 }
 
-/** A step of the history, without its edits of boxes that another tab or tool has since changed. */
-export const stillFitting = (labels, change) => ({
-  ...change,
-  boxes: change.boxes.filter(([before]) => !before || counterpart(labels.boxes, before)),
-});
+/**
+ * A step of the history, without its edits of boxes that another tab or tool has since changed.
+ * `currentName` gives what a class has been renamed to.
+ */
+export function stillFitting(labels, change, currentName) {
+  const renamed = (box) => box && { ...box, label: currentName(box.label) ?? box.label };
+  const pairs = change.boxes.map((pair) => pair.map(renamed));
+  const boxes = pairs.filter(([before]) => !before || counterpart(labels.boxes, before));
+  return { ...change, boxes };
+}
 
 /** Edits `boxes` in place, and returns the pairs that undo it. */
 function replace(boxes, before, after) {

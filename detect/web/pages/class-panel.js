@@ -12,6 +12,7 @@ const cleaned = (name) => name.replace(/[\p{Cc}\s]+/gu, " ").trim();
 export class ClassPanel {
   list = []; // each with a name, a colour and whether it is an organ
   changedAt = 0; // when this tab last changed a class across the folder
+  answers = 0; // how many the server has given to our changes; older news is outdated
   #known = { classes: [], renamed: {}, undoable: null };
   #inUse = [];
   #byKey = new Map();
@@ -41,7 +42,7 @@ export class ClassPanel {
 
   /** The class of the next box, if there is any. */
   get active() {
-    return (this.#find(this.#currentName(this.chosen ?? "") ?? "") ?? this.list[0])?.name;
+    return (this.#find(this.currentName(this.chosen ?? "") ?? "") ?? this.list[0])?.name;
   }
 
   colour(label) {
@@ -68,7 +69,7 @@ export class ClassPanel {
 
   /** A model's class in this folder's terms; null if the user has removed it. */
   forSuggestion(label, modelTellsClasses) {
-    const name = this.#currentName(label);
+    const name = this.currentName(label);
     if (name === null) return null;
     if (this.#find(name) || modelTellsClasses || this.isOrgan(name)) {
       return this.#find(name)?.name ?? name;
@@ -89,12 +90,15 @@ export class ClassPanel {
     if (!isSame) this.#arrange();
   }
 
-  render(boxes, selected) {
+  /** List the open photo's classes, even before the server has told of them. */
+  include(boxes) {
     const inUse = [...new Set(boxes.map((box) => box.label))];
-    if (String(inUse) !== String(this.#inUse)) {
-      this.#inUse = inUse;
-      this.#arrange();
-    }
+    if (String(inUse) === String(this.#inUse)) return;
+    this.#inUse = inUse;
+    this.#arrange();
+  }
+
+  render(boxes, selected) {
     const counts = Map.groupBy(boxes, (box) => classKey(box.label));
     this.list.forEach(({ name }, index) => {
       const button = $("classes").children[index];
@@ -126,6 +130,7 @@ export class ClassPanel {
     try {
       await this.on.labelsSaved();
       this.show(await sendJson(`/api/classes/${action}`, "POST", content));
+      this.answers++;
       await this.on.relabelled();
     } catch (error) {
       if (error.status || action !== "add") say(`The classes weren't changed: ${error.message}`);
@@ -140,7 +145,8 @@ export class ClassPanel {
     return this.#byKey.get(classKey(label));
   }
 
-  #currentName(name) {
+  /** What has become of a class; null if it was removed. */
+  currentName(name) {
     const key = classKey(name);
     return this.#find(name) || !Object.hasOwn(this.#known.renamed, key)
       ? name

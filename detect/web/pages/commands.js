@@ -13,6 +13,7 @@ export const TOOLS = ["box", "outline", "erase"];
 export function bindCommands(editor, classes, page) {
   const { stage } = editor;
   const { view } = stage;
+  const currentName = (name) => classes.currentName(name);
   const onPhoto = (action) => () => editor.sheet && (say(""), action());
   const zoom = (by) => () =>
     view.zoom(by, stage.cursor ? view.onScreen(stage.cursor) : view.middle);
@@ -20,9 +21,9 @@ export function bindCommands(editor, classes, page) {
 
   function undo() {
     const editedAt = editor.sheet.history.undo.at(-1)?.time ?? 0;
-    if (stage.path.length) (stage.path.pop(), stage.redraw());
+    if (stage.path.length) show({ path: stage.path.slice(0, -1) })();
     else if (classes.changedAt > editedAt) classes.undo();
-    else editor.sheet.undo();
+    else editor.sheet.undo(currentName);
   }
 
   function enter() {
@@ -42,7 +43,7 @@ export function bindCommands(editor, classes, page) {
     previous: () => page.step(-1),
     next: () => page.step(1),
     undo: onPhoto(undo),
-    redo: onPhoto(() => editor.sheet.redo()),
+    redo: onPhoto(() => editor.sheet.redo(currentName)),
     healthy: onPhoto(() => editor.toggleHealthy()),
     verified: onPhoto(() => editor.toggleVerified()),
     difficult: onPhoto(() => editor.toggleDifficult()),

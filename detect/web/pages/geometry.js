@@ -50,15 +50,6 @@ const minus = ([ax, ay], [bx, by]) => [ax - bx, ay - by];
 export const ringArea = (ring) =>
   Math.abs(ring.reduce((sum, point, index) => sum + cross(ring.at(index - 1), point), 0)) / 2;
 
-/** Whether an odd number of an outline's rings surround a point. */
-export function encloses(outline, [x, y]) {
-  const crossesRay = ([ax, ay], index, ring) => {
-    const [bx, by] = ring.at(index - 1);
-    return ay > y !== by > y && x < ax + ((y - ay) * (bx - ax)) / (by - ay);
-  };
-  return outline.flatMap((ring) => ring.filter(crossesRay)).length % 2 === 1;
-}
-
 /** Ramer-Douglas-Peucker: the fewest points that stay within `tolerance` of the path. */
 export function simplified(path, tolerance) {
   if (path.length < 3) return path;

@@ -67,14 +67,14 @@ export class Sheet {
     this.#perform(change, this.history.undo);
   }
 
-  undo() {
+  undo(currentName) {
     const step = this.history.undo.pop();
-    if (step) this.#perform(stillFitting(this.labels, step), this.history.redo);
+    if (step) this.#perform(stillFitting(this.labels, step, currentName), this.history.redo);
   }
 
-  redo() {
+  redo(currentName) {
     const step = this.history.redo.pop();
-    if (step) this.#perform(stillFitting(this.labels, step), this.history.undo);
+    if (step) this.#perform(stillFitting(this.labels, step, currentName), this.history.undo);
   }
 
   #perform(change, steps) {
@@ -111,7 +111,8 @@ export class Sheet {
         await pause(RETRY_MS);
       }
     }
-    Object.assign(this, { failure: "" }).#saving = false;
+    this.failure = "";
+    this.#saving = false;
     this.changed(this);
   }
 

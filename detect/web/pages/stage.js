@@ -115,8 +115,8 @@ export class Stage {
       return this.editor.select(box);
     }
     if (this.tool === "outline") return this.#addToPath(point);
-    if (box?.outline && !geometry.encloses(box.outline, point)) return this.editor.pick(point, box);
-    if (box) return this.editor.accept([box]);
+    if (box)
+      return this.#isAimedAt(box, point) ? this.editor.accept([box]) : this.editor.pick(point, box);
     if (this.selected) return this.editor.select(null);
     if (!slipped && contains([0, 0, ...this.view.size], point)) this.editor.pick(point);
   }
@@ -154,6 +154,15 @@ export class Stage {
       this.path.length >= 3 && [0, -1].some((end) => this.#isNear(point, this.path.at(end)));
     closes ? this.finishPath() : this.path.push(this.view.within(point));
     this.redraw();
+  }
+
+  /** In a box's middle or on its edge. In between, a smaller lesion may be meant. */
+  #isAimedAt({ corners }, point) {
+    const [middle, lengths] = [geometry.centre(corners), geometry.sides(corners)];
+    const isCentral = point.every(
+      (value, axis) => Math.abs(value - middle[axis]) <= lengths[axis] / 4,
+    );
+    return isCentral || !contains(corners, point, -this.#reach.grip / this.view.scale);
   }
 
   #isNear(first, second) {
