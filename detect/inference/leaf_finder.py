@@ -8,18 +8,26 @@ import numpy as np
 
 from detect.core import geometry
 from detect.core.detector import Pixels
-from detect.core.geometry import Floats
+from detect.core.geometry import Flags, Floats, Size
 from detect.core.instances import Detections
-from detect.images import resized, size_of
+from detect.core.run_lengths import Rle, union, union_area
+from detect.images import fit_within, resized, warped
 from detect.inference.runtime import Runtime
 from detect.inference.views import Views, root_area
+from detect.measuring import foliage, masks
+from detect.measuring.leaves import is_cut
+from detect.measuring.plain_background import is_plain, unclaimed_objects
 
 _SIDE = 256
 # Views are stretched to the nearest of these, since the fast path compiles each shape.
 _SHAPES = ((256, 256), (288, 224), (352, 192), (448, 160))
 _SMALL_LEAF = 48  # the root of a box's area in a view, under which the photo gets a finer one
-_CLOSE_SHARE = 0.8  # of a close view's side, which the leaf spans
-_SAME_LEAF_IOU = 0.5
+_CLOSE_SHARE = 0.7  # of a close view's side, which the leaf spans
+_FILLS_FRAME = 0.8  # a close view that is this much of the photo's side shows nothing new
+_MOST_LOOKS = 200
+_LIKELY, _SURE = 0.7, 0.9  # scores
+_SOLID = 0.8  # the share of its hull that one leaf fills
+_MOST_SHARED = 0.4  # of a leaf's area, with better leaves
 
 
 @dataclass(frozen=True)
@@ -37,12 +45,26 @@ class LeafFinder:
         return leaves or self._in_whole(views, zoom=0.5)
 
     def find_closely(self, views: Views) -> Detections:
-        """The same leaves, each outlined again in a view of its own."""
         return self.closer(views, self.find(views))
 
     def closer(self, views: Views, leaves: Detections) -> Detections:
-        return Detections.concatenate(
-            [self._look_at(views, leaves[row]) for row in range(len(leaves))]
+        """The leaves after a look at each from close by, which parts those that touch.
+
+        On a plain background, whatever else lies there gets a look too.
+        """
+        looks = [self._look_at(views, leaves[row]) for row in range(len(leaves))]
+        leaves = _distinct(Detections.concatenate(looks), views.size)
+        for _ in range(2):
+            others = unclaimed_objects(views.copy(0), views.size, leaves.outlines.tolist())
+            looks = [self._around(views, box) for box in others[:_MOST_LOOKS]]
+            count, leaves = len(leaves), Detections.concatenate([leaves, *looks])
+            leaves = _distinct(leaves, views.size)
+            if len(leaves) == count:
+                break
+        return (
+            leaves
+            if any(_is_subject(leaves[row], views.size) for row in range(len(leaves)))
+            else Detections()
         )
 
     def _in_whole(self, views: Views, zoom: float) -> Detections:
@@ -50,29 +72,111 @@ class LeafFinder:
         shape = min(_SHAPES, key=lambda shape: abs(math.log(shape[0] / shape[1] / aspect)))
         long, short = (math.ceil(side * zoom / 32) * 32 for side in shape)
         if views.size[0] >= views.size[1]:
-            return self._run(views.whole((long, short))).rescaled((long, short), views.size)
-        lying = np.asarray(cv2.transpose(views.whole((short, long))), np.uint8)
-        upright = self._run(lying).transformed([[0, 1], [1, 0]])
-        return upright.rescaled((short, long), views.size)
+            found = self._run(views.whole((long, short))).rescaled((long, short), views.size)
+        else:
+            lying = np.asarray(cv2.transpose(views.whole((short, long))), np.uint8)
+            found = self._run(lying).transformed([[0, 1], [1, 0]])
+            found = found.rescaled((short, long), views.size)
+        return _distinct(found, views.size)
 
     def _look_at(self, views: Views, leaf: Detections) -> Detections:
+        """What a close view shows in a leaf's place. If nothing, only a likely leaf stays."""
         box = leaf.xyxy[0]
-        side = float((box[2:] - box[:2]).max()) / _CLOSE_SHARE
-        if side > 0.7 * root_area(views.size):
+        if _close_side(box) > _FILLS_FRAME * root_area(views.size) and not _ragged(leaf).any():
             return leaf
-        crop, shown = views.crop(_square_within(box, side, views.size), _SIDE / side)
-        view = resized(crop, (_SIDE, _SIDE))
-        step = (shown[2:] - shown[:2]) / size_of(view)
-        found = self._run(view).transformed(np.diag(step), shown[:2])
-        overlaps = geometry.iou(found.xyxy, box)
-        return found[int(overlaps.argmax())] if overlaps.max(initial=0) > _SAME_LEAF_IOU else leaf
+        found = self._around(views, box)
+        if leaf.scores[0] < _LIKELY or _covered_share(leaf, found, views.size) > 0.3:
+            return found or leaf[: int(_close_side(box) > root_area(views.size))]
+        return Detections.concatenate([leaf, found])
+
+    def _around(self, views: Views, box: Floats) -> Detections:
+        """The leaves that a close view of `box` shows whole, and that reach into the box."""
+        side = _close_side(box)
+        room = np.subtract(views.size, side).clip(min=0)
+        corner = (geometry.centres(box) - side / 2).clip(0, room)
+        crop, shown = views.crop(np.concatenate([corner, corner + side]), _SIDE / side)
+        view, step = resized(crop, (_SIDE, _SIDE)), (shown[2:] - shown[:2]) / _SIDE
+        is_seam = np.abs(shown - (0, 0, *views.size)) > step.max()
+
+        def wanted(found: Detections) -> Detections:
+            found = found.transformed(np.diag(step), shown[:2])
+            inwards = (found.xyxy - shown) * (1, 1, -1, -1)
+            at_seam = (is_seam & (inwards < 3 * step.max())).any(axis=1)
+            smaller = np.minimum(geometry.area(found.xyxy), geometry.area(box)).clip(min=1)
+            in_box = geometry.intersection(found.xyxy, box) / smaller > 0.5
+            return found[~at_seam & in_box].clipped(views.size)
+
+        found = wanted(self._run(view))
+        if _ragged(found).any():
+            # Slanting leaves side by side have nearly one box, but not once they are turned.
+            turn, middle = geometry.turning(math.pi / 4) * 0.85, np.full(2, _SIDE / 2)
+            turned = self._run(warped(view, turn, middle - turn @ middle, (_SIDE, _SIDE)))
+            back = np.linalg.inv(turn)
+            found = Detections.concatenate(
+                [found, wanted(turned.transformed(back, middle - back @ middle))]
+            )
+        return found
 
     def _run(self, pixels: Pixels) -> Detections:
+        pixels = foliage.with_purple_as_green(pixels)
         found: Detections = self.runtime.run([pixels], self.threshold)[0]
-        return found[found.outlined & (found.scores >= self.threshold)]
+        found = found[found.outlined & (found.scores >= self.threshold)]
+        # Among clutter, fur, wood and skin pass for dead leaves.
+        is_plausible = [
+            score >= _SURE or foliage.shows_green(pixels, outline) or is_plain(pixels)
+            for score, outline in zip(found.scores, found.outlines, strict=True)
+        ]
+        return found[np.array(is_plausible, bool)]
 
 
-def _square_within(box: Floats, side: float, size: geometry.Size) -> Floats:
-    """The square around the box's middle, moved onto the photo as far as it fits."""
-    corner = (geometry.centres(box) - side / 2).clip(0, np.subtract(size, side).clip(min=0))
-    return np.concatenate([corner, corner + side])
+def _close_side(box: Floats) -> float:
+    return max(float((box[2:] - box[:2]).max()), 8) / _CLOSE_SHARE
+
+
+def _is_subject(leaf: Detections, size: Size) -> bool:
+    """A doubtful scrap at the frame's edge is not what a photo was taken of."""
+    outline = leaf.outlines[0]
+    is_small = masks.enclosed_area(outline) < 0.05 * size[0] * size[1]
+    return not (is_small and leaf.scores[0] < _LIKELY and is_cut(outline, size))
+
+
+def _ragged(leaves: Detections) -> Flags:
+    """Which outlines fill so little of their hulls that they may hold several leaves."""
+    return _solidities(leaves) < _SOLID
+
+
+def _solidities(leaves: Detections) -> Floats:
+    hulls = (
+        cv2.convexHull(np.concatenate(outline.rings).astype(np.float32))
+        for outline in leaves.outlines
+    )
+    areas = [masks.enclosed_area(outline) for outline in leaves.outlines]
+    return np.divide(areas, [max(cv2.contourArea(hull), 1) for hull in hulls])
+
+
+def _encoded(leaves: Detections, size: Size) -> list[Rle]:
+    small = fit_within(2 * _SIDE)(size)
+    return [masks.rescaled(outline, size, small).rle(small) for outline in leaves.outlines]
+
+
+def _shared(leaf: Rle, others: list[Rle]) -> float:
+    """The share of a leaf's area that the others cover."""
+    area = union_area([leaf])
+    return (area + union_area(others) - union_area([leaf, *others])) / area if area else 1
+
+
+def _covered_share(leaf: Detections, others: Detections, size: Size) -> float:
+    return _shared(_encoded(leaf, size)[0], _encoded(others, size))
+
+
+def _distinct(leaves: Detections, size: Size) -> Detections:
+    """NMS on masks: a leaf goes if better ones cover much of it. A ragged one ranks lower."""
+    if len(leaves) < 2:
+        return leaves
+    leaves = leaves[np.argsort(-leaves.scores * _solidities(leaves).clip(max=0.9) ** 2)]
+    kept, taken = [], list[Rle]()
+    for row, leaf in enumerate(_encoded(leaves, size)):
+        if _shared(leaf, taken) <= _MOST_SHARED:
+            kept.append(row)
+            taken = union([*taken, leaf])
+    return leaves[kept].best_first()

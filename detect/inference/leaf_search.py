@@ -10,7 +10,7 @@ import numpy as np
 from detect.core import geometry
 from detect.core.classes import class_key
 from detect.core.detector import Pixels
-from detect.core.geometry import Floats, Ints, Size
+from detect.core.geometry import Flags, Floats, Ints, Size
 from detect.core.instances import Detections
 from detect.core.outline import Outline
 from detect.images import size_of
@@ -23,6 +23,7 @@ from detect.measuring.plain_background import Colour, backdrop_of
 from detect.model_file import ModelInfo
 
 _MOST_ENLARGED = 4
+_CLOSER = 1.15  # than the typical training leaf: tiny lesions gain more than large ones lose
 # As shares of a leaf's size: what its crop shows around it, and how far its outline may stray.
 _MARGIN, _STRAY = 0.06, 0.02
 _SHAPE_STEP = 128  # inputs come in few shapes, since the fast path compiles each
@@ -89,13 +90,21 @@ class LeafScale:
             typical=typical, usual=(typical / 2, math.inf), only_on_leaves=True, is_assumed=True
         )
 
-    def leaves_on(self, views: Views, finder: LeafFinder) -> Detections:
+    def is_usual(self, sizes: Floats) -> Flags:
+        return (sizes >= self.usual[0]) & (sizes <= self.usual[1])
+
+    def leaves_on(self, views: Views, finder: LeafFinder, plain_scale: float) -> Detections:
         """The leaves to go by. An assumed scale holds only for small ones on plain ground."""
         leaves = finder.find(views)
-        if not (self.is_assumed and len(leaves)):
+        if not self.is_assumed:
+            sizes = leaf_sizes(leaves) * plain_scale
+            changes_nothing = not self.only_on_leaves and len(leaves) and self.is_usual(sizes).all()
+            return leaves if changes_nothing else finder.closer(views, leaves)
+        if not len(leaves):
             return leaves
         is_far = leaf_sizes(leaves).max() < _FILLS_FRAME / 2 * root_area(views.size)
-        return leaves if is_far and _backdrop(views, leaves) else Detections()
+        is_safe = is_far and _backdrop(views, leaves)
+        return finder.closer(views, leaves) if is_safe else Detections()
 
     def is_strange(self, views: Views, leaves: Detections) -> bool:
         """Whether the model knows one plain background only, and these leaves lie on another."""
@@ -133,15 +142,14 @@ class LeafSearch:
     ) -> "LeafSearch":
         """`views` hold the photo as the model sees it whole."""
         plain_scale = root_area(size_of(views.copy(0))) / root_area(views.size)
-        leaves = scale.leaves_on(views, finder)
-        cuts_out = scale.is_strange(views, leaves)
+        leaves = scale.leaves_on(views, finder, plain_scale)
         return LeafSearch(
             views=views,
-            leaves=finder.closer(views, leaves) if cuts_out else leaves,
+            leaves=leaves,
             scale=scale,
             plain_scale=plain_scale,
             organs=organs,
-            cuts_out=cuts_out,
+            cuts_out=scale.is_strange(views, leaves),
             detect=detect,
         )
 
@@ -150,10 +158,8 @@ class LeafSearch:
         if not len(self.leaves):
             return plain_pass()
         sizes = self._whole_sizes()
-        smallest, largest = self.scale.usual
-        is_usual = (sizes * self.plain_scale >= smallest) & (sizes * self.plain_scale <= largest)
-        is_usual &= not self.cuts_out
-        zooms = np.minimum(self.scale.typical / sizes, _MOST_ENLARGED)
+        is_usual = self.scale.is_usual(sizes * self.plain_scale) & (not self.cuts_out)
+        zooms = np.minimum(_CLOSER * self.scale.typical / sizes, _MOST_ENLARGED)
         if not is_usual.all():
             self.views.copy(zooms[~is_usual].max())  # one decoding for all
         parts = [self._on_leaf(row, zooms[row]) for row in np.flatnonzero(~is_usual).tolist()]

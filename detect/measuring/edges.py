@@ -71,6 +71,9 @@ def _tissue(crop: Pixels, coarse: Flags, others: Flags) -> Flags:
         or np.mean(evidence[middle] > _CLEAR_EVIDENCE) < 0.6
     ):
         return coarse & is_ours
+    # The ring holds whatever part of the leaf the outline missed.
+    outside = masks.colour_shares([colours[ring & (evidence < _CLEAR_EVIDENCE)]])
+    evidence = masks.log_odds(inside, outside, _MOST_EVIDENCE).take(colours)
     # Outside, the outline's say is limited, so that a tip or stalk that it missed can join.
     odds = cv2.GaussianBlur(evidence, (0, 0), 0.8) + (2.5 * depth).clip(min=-2.5)
     blade = masks.filled(_parts_touching((odds > 0) & is_ours, middle))

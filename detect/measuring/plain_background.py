@@ -8,8 +8,9 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from detect.core import geometry
 from detect.core.detector import Pixels
-from detect.core.geometry import Flags, Size
+from detect.core.geometry import Flags, Floats, Size
 from detect.core.outline import Outline
 from detect.images import fit_within, resized, size_of
 from detect.measuring import masks
@@ -44,6 +45,33 @@ def objects_on_plain_background(pixels: Pixels, size: Size) -> list[Outline]:
     if not objects:
         raise NothingStandsOutError("nothing stands out from the background")
     return objects
+
+
+def is_plain(pixels: Pixels) -> bool:
+    """Whether all around its rim the photo shows one plain background."""
+    width, height = size = size_of(pixels)
+    corners = np.array([(0.08, 0.08), (0.92, 0.08), (0.92, 0.92), (0.08, 0.92)])
+    return backdrop_of(pixels, size, [Outline([corners * (width, height)])]) is not None
+
+
+def unclaimed_objects(pixels: Pixels, size: Size, leaves: Sequence[Outline]) -> Floats:
+    """The boxes of what stands out from a plain background besides `leaves`, largest first."""
+    small = resized(pixels, fit_within(2 * _GLANCE_SIDE)(size_of(pixels)))
+    try:
+        coloured = _coloured(small)
+    except NothingStandsOutError:
+        return np.zeros((0, 4))
+    on_small = [masks.rescaled(leaf, size, size_of(small)) for leaf in leaves]
+    claimed = masks.painted(on_small, (0, 0, *size_of(small))).view(np.uint8)
+    square = np.ones((3, 3), np.uint8)
+    rest = coloured & (cv2.dilate(claimed, square) == 0)
+    rest_solid = cv2.morphologyEx(rest.view(np.uint8), cv2.MORPH_OPEN, square)
+    stats = cv2.connectedComponentsWithStats(rest_solid)[2][1:]
+    areas = stats[:, cv2.CC_STAT_AREA]
+    least = max(20, min(map(masks.enclosed_area, on_small), default=0) / 5)
+    stats = stats[np.argsort(-areas)[: np.count_nonzero(areas >= least)]].astype(np.float64)
+    boxes = np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:4]])
+    return geometry.rescaled(boxes, size_of(small), size)
 
 
 def backdrop_of(pixels: Pixels, size: Size, leaves: Sequence[Outline]) -> Colour | None:
