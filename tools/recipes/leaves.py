@@ -39,7 +39,7 @@ def make_dataset(pack: Path, out: Path, count: int = 30_000, seed: int = 0) -> d
 
 def compose(rng: Generator, materials: Materials) -> Labelled:
     shares = {
-        _real: 24, _altered: 10, _single: 18, _sheet: 18, _canopy: 11, _close_up: 7, _leafless: 10,
+        _real: 26, _altered: 8, _single: 19, _sheet: 23, _canopy: 7, _close_up: 6, _leafless: 10,
         _synthetic: 2,
     }  # fmt: skip
     kind = px.weighted(rng, shares)
@@ -104,8 +104,8 @@ def _sheet(rng: Generator, materials: Materials, shape: px.Shape) -> Scene:
     rows, columns = px.pick(rng, [(1, 2), (1, 3), (2, 2), (2, 3), (2, 4), (2, 4), (3, 4), (1, 5)])
     cell = np.array([shape[1] / columns, shape[0] / rows])
     source, colours = px.weighted(rng, _CUTOUT_SHARES), px.pick(rng, [None, GREENS, []])
-    disorder, crowding = px.pick(rng, [0.1, 0.3, 3]), rng.uniform(0.65, 1.4)
-    max_overlap = px.pick(rng, [0.01, 0.04, 0.04, 0.25])
+    disorder, crowding = px.pick(rng, [0.1, 0.3, 3]), rng.uniform(0.7, 1.6)
+    max_overlap = px.pick(rng, [0.01, 0.04, 0.08, 0.25])
     for place in np.ndindex(columns, rows):
         for _ in range(3):
             centre = (np.add(place, 0.5) + rng.normal(0, 0.05 + min(disorder, 1) * 0.1, 2)) * cell
@@ -158,7 +158,7 @@ def _leafless(rng: Generator, materials: Materials, shape: px.Shape) -> Scene:
 
 
 def _synthetic(rng: Generator, materials: Materials, shape: px.Shape) -> Scene:
-    pixels, _ = synthetic_leaf(rng, px.pick(rng, [192, SIDE]), int(rng.integers(0, 8)))
+    pixels, _ = synthetic_leaf(rng, px.pick(rng, [96, 128, SIDE]), int(rng.integers(0, 8)))
     scene = Scene(rng, cv2.resize(pixels, (SIDE, SIDE)))
     smooth = px.blurred(scene.pixels, 1).astype(int)
     coloured = px.as_mask(smooth[..., :2].max(axis=2) - smooth[..., 2] > 42)
@@ -201,9 +201,13 @@ def _varied_tissue(
     unusual = [disease.PURPLES, disease.YELLOWS, disease.DEAD]
     if colours is None:
         colours = px.pick(rng, [[], [], [], GREENS, GREENS, GREENS, GREENS, *unusual])
+    if is_flat := rng.random() < 0.16:  # as a scanner shows a smooth leaf: its shape must do
+        plain = px.flat(leaf.shape, px.mean_colour(pixels, leaf))
+        pixels = px.blend(pixels, plain, np.full(leaf.shape, rng.uniform(0.8, 1), np.float32))
+        colours = px.pick(rng, [GREENS, disease.PURPLES, *unusual])
     if colours:
         pixels = disease.recoloured(rng, pixels, leaf, colours)
-    if rng.random() < 0.15:  # one half, or a band across it
+    if rng.random() < (0.4 if is_flat else 0.17):  # one half, or a band across it
         rows, columns = np.indices(leaf.shape, np.float32, sparse=True)
         x, y = px.turning(_angle(rng))[:, 0]
         along = (columns / leaf.shape[1] - 0.5) * x + (rows / leaf.shape[0] - 0.5) * y
@@ -211,7 +215,8 @@ def _varied_tissue(
         inside = along if rng.random() < 0.6 else rng.uniform(0.05, 0.2) - np.abs(along)
         other = disease.recoloured(rng, pixels, leaf, px.pick(rng, unusual))
         pixels = px.blend(pixels, other, (inside * px.log_uniform(rng, 6, 200)).clip(0, 1))
-    pixels = disease.weathered(rng, pixels, leaf)
+    if not is_flat:
+        pixels = disease.weathered(rng, pixels, leaf)
     return disease.infected(rng, materials, pixels, leaf)[0] if rng.random() < 0.4 else pixels
 
 
