@@ -14,7 +14,7 @@ from detect.core.detector import Pixels
 from detect.core.errors import LesionError
 from detect.core.geometry import Size
 from detect.core.parallel import ordered_map, worker_count
-from detect.core.paths import StrPath
+from detect.core.paths import StrPath, packaged_folder
 from detect.images import (
     PhotoSource,
     UnreadablePhotoError,
@@ -52,7 +52,9 @@ class Predictor(ABC, Generic[Answer]):
 
     @property
     def name(self) -> str:
-        """What kind of model it is, such as `lite`."""
+        """A shipped model's name, or else its config's, such as `lite`."""
+        if self.path and self.path.parent == packaged_folder("weights"):
+            return self.path.stem
         return self.info.config.name
 
     @property
