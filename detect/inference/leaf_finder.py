@@ -10,8 +10,9 @@ from detect.core import geometry
 from detect.core.detector import Pixels
 from detect.core.geometry import Flags, Floats, Size
 from detect.core.instances import Detections
+from detect.core.outline import Outline
 from detect.core.run_lengths import Rle, union, union_area
-from detect.images import fit_within, resized, warped
+from detect.images import fit_within, resized, size_of, warped
 from detect.inference.runtime import Runtime
 from detect.inference.views import Views, root_area
 from detect.measuring import foliage, masks
@@ -25,7 +26,9 @@ _SMALL_LEAF = 48  # the root of a box's area in a view, under which the photo ge
 _CLOSE_SHARE = 0.7  # of a close view's side, which the leaf spans
 _FILLS_FRAME = 0.8  # a close view that is this much of the photo's side shows nothing new
 _MOST_LOOKS = 200
-_LIKELY, _SURE = 0.7, 0.9  # scores
+_LIKELY = 0.7  # a score
+_MOSTLY_GREEN = 0.4  # of a leaf's area
+_WITHOUT_GREEN = 0.6  # of its score
 _SOLID = 0.8  # the share of its hull that one leaf fills
 _MOST_SHARED = 0.4  # of a leaf's area, with better leaves
 
@@ -56,6 +59,8 @@ class LeafFinder:
         leaves = _distinct(Detections.concatenate(looks), views.size)
         for _ in range(2):
             others = unclaimed_objects(views.copy(0), views.size, leaves.outlines.tolist())
+            if not (len(leaves) or len(others)):
+                others = foliage.green_patches(views.copy(0), views.size)
             looks = [self._around(views, box) for box in others[:_MOST_LOOKS]]
             count, leaves = len(leaves), Detections.concatenate([leaves, *looks])
             leaves = _distinct(leaves, views.size)
@@ -121,12 +126,16 @@ class LeafFinder:
         pixels = foliage.with_purple_as_green(pixels)
         found: Detections = self.runtime.run([pixels], self.threshold)[0]
         found = found[found.outlined & (found.scores >= self.threshold)]
-        # Among clutter, fur, wood and skin pass for dead leaves.
-        is_plausible = [
-            score >= _SURE or foliage.shows_green(pixels, outline) or is_plain(pixels)
-            for score, outline in zip(found.scores, found.outlines, strict=True)
-        ]
-        return found[np.array(is_plausible, bool)]
+        weights = [_plausibility(pixels, outline) for outline in found.outlines]
+        return found.replace(scores=found.scores * weights, class_scores=None).above(self.threshold)
+
+
+def _plausibility(view: Pixels, leaf: Outline) -> float:
+    """Among clutter, fur, wood and skin pass for dead leaves, so those need a higher score."""
+    greenness = min(1, foliage.green_share(view, leaf) / _MOSTLY_GREEN)
+    if greenness == 1 or (is_plain(view) and not is_cut(leaf, size_of(view))):
+        return 1
+    return _WITHOUT_GREEN + (1 - _WITHOUT_GREEN) * greenness
 
 
 def _close_side(box: Floats) -> float:

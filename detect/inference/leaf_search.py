@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -93,18 +94,13 @@ class LeafScale:
     def is_usual(self, sizes: Floats) -> Flags:
         return (sizes >= self.usual[0]) & (sizes <= self.usual[1])
 
-    def leaves_on(self, views: Views, finder: LeafFinder, plain_scale: float) -> Detections:
-        """The leaves to go by. An assumed scale holds only for small ones on plain ground."""
-        leaves = finder.find(views)
-        if not self.is_assumed:
-            sizes = leaf_sizes(leaves) * plain_scale
-            changes_nothing = not self.only_on_leaves and len(leaves) and self.is_usual(sizes).all()
-            return leaves if changes_nothing else finder.closer(views, leaves)
-        if not len(leaves):
-            return leaves
-        is_far = leaf_sizes(leaves).max() < _FILLS_FRAME / 2 * root_area(views.size)
-        is_safe = is_far and _backdrop(views, leaves)
-        return finder.closer(views, leaves) if is_safe else Detections()
+    def needs_search(self, views: Views, leaves: Detections, plain_scale: float) -> bool:
+        """Whether, by a first glance at its leaves, one pass over the photo may not be enough."""
+        sizes = leaf_sizes(leaves) * plain_scale
+        if self.is_assumed:  # it holds only for small leaves on a plain background
+            is_far = len(leaves) and sizes.max() < self.usual[0]
+            return bool(is_far and _backdrop(views, leaves))
+        return self.only_on_leaves or not (len(leaves) and self.is_usual(sizes).all())
 
     def is_strange(self, views: Views, leaves: Detections) -> bool:
         """Whether the model knows one plain background only, and these leaves lie on another."""
@@ -114,8 +110,51 @@ class LeafScale:
         return found is None or np.abs(np.subtract(found, self.backdrop)).max() > _SAME_BACKDROP
 
 
+class DetectionsOnLeaves(Detections):
+    """Detections with the `leaves` that were searched, so that the very same are measured."""
+
+    leaves: Detections
+    _shared = (*Detections._shared, "leaves")
+
+    def __init__(self, *columns: Any, leaves: Detections | None = None, **others: Any) -> None:
+        super().__init__(*columns, **others)
+        self._set("leaves", leaves or Detections())
+
+
+def search_leaves(
+    views: Views,
+    finder: LeafFinder,
+    scale: LeafScale,
+    organs: tuple[str, ...],
+    detect: Callable[[Pixels, Size], Detections],
+) -> Detections:
+    """Every candidate on a photo, best first.
+
+    Args:
+        views: they hold the photo as the model sees it whole.
+        detect: runs the model on pixels, and gives detections on them at another size.
+    """
+    whole = views.copy(0)
+    plain_scale = root_area(size_of(whole)) / root_area(views.size)
+    leaves = finder.find(views)
+    if not scale.needs_search(views, leaves, plain_scale):
+        return detect(whole, views.size)
+    leaves = finder.closer(views, leaves)
+    search = _Search(
+        views=views,
+        leaves=leaves,
+        scale=scale,
+        plain_scale=plain_scale,
+        organs=organs,
+        cuts_out=scale.is_strange(views, leaves),
+        detect=lambda crop: detect(crop, size_of(crop)),
+    )
+    found = search.run(plain_pass=lambda: detect(whole, views.size))
+    return DetectionsOnLeaves(**vars(found), leaves=leaves)
+
+
 @dataclass(frozen=True, kw_only=True)
-class LeafSearch:
+class _Search:
     """The search of one photo.
 
     Attributes:
@@ -131,27 +170,6 @@ class LeafSearch:
     organs: tuple[str, ...]
     cuts_out: bool
     detect: Callable[[Pixels], Detections]
-
-    @staticmethod
-    def of(
-        views: Views,
-        finder: LeafFinder,
-        scale: LeafScale,
-        organs: tuple[str, ...],
-        detect: Callable[[Pixels], Detections],
-    ) -> "LeafSearch":
-        """`views` hold the photo as the model sees it whole."""
-        plain_scale = root_area(size_of(views.copy(0))) / root_area(views.size)
-        leaves = scale.leaves_on(views, finder, plain_scale)
-        return LeafSearch(
-            views=views,
-            leaves=leaves,
-            scale=scale,
-            plain_scale=plain_scale,
-            organs=organs,
-            cuts_out=scale.is_strange(views, leaves),
-            detect=detect,
-        )
 
     def run(self, plain_pass: Callable[[], Detections]) -> Detections:
         """Every candidate, best first. Leaves of a usual size get those of the `plain_pass`."""

@@ -15,6 +15,7 @@ from detect.core.instances import Boxes, Detections, Instances
 from detect.core.outline import Outline
 from detect.images import Capture, PhotoSource, read_capture, resized
 from detect.inference.base import Source
+from detect.inference.leaf_search import DetectionsOnLeaves
 from detect.inference.loading import leaf_finder
 from detect.inference.predictor import Model
 from detect.inference.views import Views, root_area
@@ -55,7 +56,10 @@ def measure_with(
     lesions, organs = found.without_classes(info.organs), found.of_classes(info.organs)
     saw_no_leaves = bool(info.appearance) and info.leaf_size is None
     if _need_finding(organs) and not saw_no_leaves:
-        organs = leaf_finder().find_closely(views) or organs
+        if isinstance(found, DetectionsOnLeaves):
+            organs = found.leaves or organs
+        else:
+            organs = leaf_finder().find_closely(views) or organs
     needs_organ = info.leaf_size is not None or bool(info.organs and info.classes)
     measurement = _measured(views, lesions, organs, by_colour=not needs_organ)
     if info.appearance:

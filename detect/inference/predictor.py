@@ -22,7 +22,7 @@ from detect.formats.detections import COLUMNS, detection_rows
 from detect.images import MAX_PIXELS, resized, size_of
 from detect.inference.base import AnyPhoto, Predictor, Scaled, Source, as_source, attempt, pixels_of
 from detect.inference.leaf_finder import LeafFinder
-from detect.inference.leaf_search import LeafScale, LeafSearch
+from detect.inference.leaf_search import LeafScale, search_leaves
 from detect.inference.tiling import Tiler
 from detect.inference.views import Views, root_area
 from detect.report import notebook
@@ -137,18 +137,12 @@ class Model(Predictor[Detections]):
         if tile is not None or scale is None or finder is None:
             return super()._run_loaded(photos, tile, outlines_from)
 
-        def detect(scaled: Scaled) -> Detections:
-            return self.run_scaled([scaled], outlines_from)[0]
+        def detect(pixels: Pixels, size: Size) -> Detections:
+            return self.run_scaled([(pixels, size)], outlines_from)[0]
 
         def searched(source: Source, scaled: Scaled) -> tuple[Detections, Size]:
-            search = LeafSearch.of(
-                Views(source, *scaled),
-                finder(),
-                scale,
-                self.info.organs,
-                detect=lambda crop: detect((crop, size_of(crop))),
-            )
-            return search.run(plain_pass=lambda: detect(scaled)), scaled[1]
+            views = Views(source, *scaled)
+            return search_leaves(views, finder(), scale, self.info.organs, detect), views.size
 
         # The network sees all the detail that a small photo has, and small photos run in batches.
         small_side = _SMALL_PHOTO * max(self.info.input_size, 256)

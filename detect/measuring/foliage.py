@@ -5,24 +5,33 @@ import numpy as np
 
 from detect.core import geometry
 from detect.core.detector import Pixels
+from detect.core.geometry import Flags, Floats, Size
 from detect.core.outline import Outline
-from detect.images import size_of
-from detect.measuring.masks import region
+from detect.images import fit_within, resized, size_of
+from detect.measuring.masks import patches, region
 
 _LEAF_GREEN = np.array([65, 115, 45])
-_LEAST_GREEN = 0.05  # of a leaf's area
 # OpenCV's hue (0 to 180), saturation and value.
 _GREEN = (25, 50, 25), (95, 255, 255)
 _PURPLE = (130, 70, 20), (175, 255, 160)
 
 
-def shows_green(pixels: Pixels, leaf: Outline) -> bool:
-    """Whether some of it is green or yellow."""
+def green_share(pixels: Pixels, leaf: Outline) -> float:
+    """How much of it is green or yellow."""
     window = geometry.window_around(leaf.bounds, size_of(pixels))
     if not (inside := leaf.mask(window)).any():
-        return False
-    is_green = _within(pixels[region(window)], *_GREEN)
-    return bool(is_green[inside].mean() >= _LEAST_GREEN)
+        return 0
+    return float(_within(pixels[region(window)], *_GREEN)[inside].mean())
+
+
+def green_patches(pixels: Pixels, size: Size) -> Floats:
+    """The boxes of the three largest that don't reach the edge of the photo of `size`."""
+    small = resized(pixels, fit_within(384)(size_of(pixels)))
+    is_green = _within(small, *_GREEN).view(np.uint8)
+    solid = cv2.morphologyEx(is_green, cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
+    boxes, areas = patches(solid > 0)
+    is_inner = (boxes != (0, 0, *size_of(small))).all(axis=1)
+    return geometry.rescaled(boxes[is_inner & (areas > 100)][:3], size_of(small), size)
 
 
 def with_purple_as_green(pixels: Pixels) -> Pixels:
@@ -39,6 +48,6 @@ def with_purple_as_green(pixels: Pixels) -> Pixels:
     return recoloured
 
 
-def _within(pixels: Pixels, low: tuple[int, ...], high: tuple[int, ...]) -> geometry.Flags:
+def _within(pixels: Pixels, low: tuple[int, ...], high: tuple[int, ...]) -> Flags:
     hsv = cv2.cvtColor(pixels, cv2.COLOR_RGB2HSV)
     return np.asarray(cv2.inRange(hsv, np.array(low), np.array(high)) > 0)

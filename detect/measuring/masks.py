@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detect.core.detector import Pixels
-from detect.core.geometry import Flags, Size, Window
+from detect.core.geometry import Flags, Floats, Size, Window
 from detect.core.outline import Outline
 
 _BINS = (16, 48, 48)  # of lightness, and of each of a and b from 80 to 176
@@ -49,6 +49,13 @@ def filled(mask: Flags) -> Flags:
     canvas = mask.astype(np.uint8)
     contours, _ = cv2.findContours(canvas, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     return np.asarray(cv2.drawContours(canvas, contours, -1, 1, cv2.FILLED)).view(bool)
+
+
+def patches(mask: Flags) -> tuple[Floats, Floats]:
+    """The boxes and areas of a mask's connected parts, largest first."""
+    stats = np.asarray(cv2.connectedComponentsWithStats(mask.view(np.uint8))[2][1:], np.float64)
+    stats = stats[np.argsort(-stats[:, cv2.CC_STAT_AREA])]
+    return np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:4]]), stats[:, cv2.CC_STAT_AREA]
 
 
 def colour_bins(pixels: Pixels) -> Bins:

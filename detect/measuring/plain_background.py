@@ -65,13 +65,9 @@ def unclaimed_objects(pixels: Pixels, size: Size, leaves: Sequence[Outline]) -> 
     claimed = masks.painted(on_small, (0, 0, *size_of(small))).view(np.uint8)
     square = np.ones((3, 3), np.uint8)
     rest = coloured & (cv2.dilate(claimed, square) == 0)
-    rest_solid = cv2.morphologyEx(rest.view(np.uint8), cv2.MORPH_OPEN, square)
-    stats = cv2.connectedComponentsWithStats(rest_solid)[2][1:]
-    areas = stats[:, cv2.CC_STAT_AREA]
+    boxes, areas = masks.patches(cv2.morphologyEx(rest.view(np.uint8), cv2.MORPH_OPEN, square) > 0)
     least = max(20, min(map(masks.enclosed_area, on_small), default=0) / 5)
-    stats = stats[np.argsort(-areas)[: np.count_nonzero(areas >= least)]].astype(np.float64)
-    boxes = np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:4]])
-    return geometry.rescaled(boxes, size_of(small), size)
+    return geometry.rescaled(boxes[areas >= least], size_of(small), size)
 
 
 def backdrop_of(pixels: Pixels, size: Size, leaves: Sequence[Outline]) -> Colour | None:
