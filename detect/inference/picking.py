@@ -18,6 +18,7 @@ from detect.inference.predictor import Model
 from detect.inference.views import Views
 from detect.measuring import masks
 from detect.measuring.lesions import outlined_by_colour
+from detect.measuring.plain_background import NothingStandsOutError, objects_on_plain_background
 from detect.measuring.regions import in_lab, spots_around
 
 _PHOTO_SIDE = 1600  # of the copy whose pixels are read, as the side of a square as large
@@ -26,7 +27,8 @@ _NARROWEST_VIEW, _GREY = 32, 114
 _OFF_CENTRE = 0.15  # how far a click typically is from a lesion's centre, as a share of its side
 _VOTE_FLOOR = 0.1  # so that the model or the colours can also decide alone
 _SMALLER_FIRST = -0.1  # the power of a box's area in its vote; more clicks fit a large box
-_LEAST_SCORE = 0.05
+_LEAST_SCORE, _LEAST_CONTRAST = 0.2, 0.07  # of the model, or else of a spot
+_LEAST_CONTRAST_OFF_LEAVES = 0.2
 _SAME_COLOUR, _USUAL_SHARE = 7, 0.15  # a difference in CIELAB, and a share of a leaf
 _LEAF_SAMPLES = 48  # along each side of its box
 _OUTLINE_TOLERANCE = 0.015  # of a shape's side; the page gets few enough points to drag
@@ -52,7 +54,7 @@ class Picker:
             self._lesions = self._on_copy(found.without_classes(self.organ_classes))
             organs = found.of_classes(self.organ_classes).above(model.score_threshold)
         if all(organs.is_of({"leaf"})):
-            organs = leaf_finder().find_closely(views) or organs
+            organs = leaf_finder().find_closely(views) or organs or _on_plain_background(views)
         self._organs = self._on_copy(organs)
         if model and model.path:  # so that the first click doesn't wait for the compiler
             self._outlined(Detections([[0, 0, 8, 8]], [""], [1]))
@@ -65,7 +67,8 @@ class Picker:
         suggested = self._lesions.above(self._model.score_threshold if self._model else 1)
         if organ and not _holds(suggested, point).any() and self._is_usual(organ, point):
             return self._for_photo(organ)
-        return self._for_photo(self._lesion_at(point) or organ)
+        least = _LEAST_CONTRAST_OFF_LEAVES if self._organs and not organ else _LEAST_CONTRAST
+        return self._for_photo(self._lesion_at(point, least) or organ)
 
     def organ_at(self, x: float, y: float) -> Detections:
         return self._for_photo(self._organ_at(self._point(x, y)))
@@ -79,7 +82,7 @@ class Picker:
     def _for_photo(self, found: Detections) -> Detections:
         return _tidied(self._outlined(found).rescaled(self._copy_size, self._size))
 
-    def _lesion_at(self, point: Floats) -> Detections:
+    def _lesion_at(self, point: Floats, least_contrast: float) -> Detections:
         """The box that the model's candidates and the spots of colour agree on most.
 
         Each votes for those that it overlaps, by its score and by how central the click is in it.
@@ -87,7 +90,7 @@ class Picker:
         by_model = Detections.concatenate([self._lesions, *self._model_around(point)])
         by_model = by_model[_holds(by_model, point)]
         spots = spots_around(self._halvings[0], *point)
-        if not (by_model.above(_LEAST_SCORE) or spots.above(_LEAST_SCORE)):
+        if not (by_model.above(_LEAST_SCORE) or spots.above(least_contrast)):
             return Detections()
         boxes = np.concatenate([by_model.xyxy, spots.xyxy])
         sides = (boxes[:, 2:] - boxes[:, :2]).clip(1)
@@ -166,6 +169,16 @@ def suggested(model: Model, photo: Path, *, min_score: float, tile: int | None) 
         views = Views.open(photo, _PHOTO_SIDE)
         likely = outlined_by_colour(views.copy(0), likely, views.size)
     return _tidied(Detections.concatenate([likely, others]))
+
+
+def _on_plain_background(views: Views) -> Detections:
+    """What stands out from a plain background, as `measure` takes it where it finds no leaf."""
+    try:
+        outlines = objects_on_plain_background(views.copy(0), views.size)
+    except NothingStandsOutError:
+        return Detections()
+    boxes = [outline.bounds for outline in outlines]
+    return Detections(boxes, ["leaf"] * len(boxes), [1] * len(boxes), outlines=outlines)
 
 
 def _tidied(found: Detections) -> Detections:

@@ -50,7 +50,10 @@ def in_lab(pixels: Pixels) -> np.ndarray:
 
 
 def _regions(view: Pixels, seed: np.ndarray, is_cut: np.ndarray) -> Detections:
-    """`is_cut` tells the sides at which the photo goes on. No region may reach those."""
+    """`is_cut` tells the sides at which the photo goes on.
+
+    A region that reaches one of those, or two of the photo's edges, is its background.
+    """
     (x, y), (width, height) = seed.tolist(), size_of(view)
     lab = cv2.GaussianBlur(in_lab(view), (0, 0), 0.8)
     difference = np.linalg.norm(lab - lab[y, x], axis=2)
@@ -62,7 +65,7 @@ def _regions(view: Pixels, seed: np.ndarray, is_cut: np.ndarray) -> Detections:
         area, _, _, bounds = cv2.floodFill(near, filled, (x, y), (1,), flags=flags)
         left, top, right, bottom = *bounds[:2], bounds[0] + bounds[2], bounds[1] + bounds[3]
         reaches = np.array([left == 0, top == 0, right == width, bottom == height])
-        if (reaches & is_cut).any() or reaches.sum() > 2:
+        if (reaches & is_cut).any() or reaches.sum() > 1:
             break
         inside = filled[1:-1, 1:-1]
         rim = cv2.dilate(inside, _RIM) > inside
