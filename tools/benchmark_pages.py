@@ -47,8 +47,8 @@ DRAG = """([x, y]) => new Promise((done) => {
   const times = [];
   requestAnimationFrame(function frame(time) {
     if (times.push(time) > 120) return done(times.slice(1).map((end, at) => end - times[at]));
-    const move = new PointerEvent("pointermove", { clientX: x + times.length, clientY: y });
-    document.getElementById("boxes").dispatchEvent(move);
+    const place = { pointerId: 1, clientX: x + times.length, clientY: y };
+    document.getElementById("stage").dispatchEvent(new PointerEvent("pointermove", place));
     requestAnimationFrame(frame);
   });
 })"""

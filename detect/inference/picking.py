@@ -17,15 +17,16 @@ from detect.inference.loading import leaf_finder
 from detect.inference.predictor import Model
 from detect.inference.views import Views
 from detect.measuring import masks
+from detect.measuring.edges import snapped
 from detect.measuring.lesions import outlined_by_colour
 from detect.measuring.plain_background import NothingStandsOutError, objects_on_plain_background
 from detect.measuring.regions import in_lab, spots_around
 
 _PHOTO_SIDE = 1600  # of the copy whose pixels are read, as the side of a square as large
-_VIEW = 128  # the side of the model's looks around a click; the fast path compiles each shape
+_VIEW = 128  # the side of the view in which a box is outlined; the fast path compiles each shape
 _NARROWEST_VIEW, _GREY = 32, 114
 _OFF_CENTRE = 0.15  # how far a click typically is from a lesion's centre, as a share of its side
-_VOTE_FLOOR = 0.1  # so that the model or the colours can also decide alone
+_MODEL_FLOOR, _COLOUR_FLOOR = 0.1, 0.03  # of their votes, so that either can decide alone
 _SMALLER_FIRST = -0.1  # the power of a box's area in its vote; more clicks fit a large box
 _LEAST_SCORE, _LEAST_CONTRAST = 0.2, 0.07  # of the model, or else of a spot
 _LEAST_CONTRAST_OFF_LEAVES = 0.2
@@ -55,10 +56,11 @@ class Picker:
             organs = found.of_classes(self.organ_classes).above(model.score_threshold)
         if all(organs.is_of({"leaf"})):
             organs = leaf_finder().find_closely(views) or organs or _on_plain_background(views)
-        self._organs = self._on_copy(organs)
-        if model and model.path:  # so that the first click doesn't wait for the compiler
+        self._organs = self._on_copy(_with_true_edges(organs, views))
+        if (
+            model and model.info.has_outlines
+        ):  # so that the first click doesn't wait for the compiler
             self._outlined(Detections([[0, 0, 8, 8]], [""], [1]))
-            self._model_around(np.zeros(2))
 
     def at(self, x: float, y: float) -> Detections:
         """One outlined row, or none. Tissue of a leaf's usual colour means the leaf."""
@@ -87,8 +89,7 @@ class Picker:
 
         Each votes for those that it overlaps, by its score and by how central the click is in it.
         """
-        by_model = Detections.concatenate([self._lesions, *self._model_around(point)])
-        by_model = by_model[_holds(by_model, point)]
+        by_model = self._lesions[_holds(self._lesions, point)]
         spots = spots_around(self._halvings[0], *point)
         if not (by_model.above(_LEAST_SCORE) or spots.above(least_contrast)):
             return Detections()
@@ -101,22 +102,9 @@ class Picker:
         )
         overlaps = geometry.iou(boxes[:, None], boxes[None])
         model_votes, colour_votes = np.split(overlaps * weights, [len(by_model)], axis=1)
-        votes = (model_votes.sum(axis=1) + _VOTE_FLOOR) * (colour_votes.sum(axis=1) + _VOTE_FLOOR)
+        votes = (model_votes.sum(1) + _MODEL_FLOOR) * (colour_votes.sum(1) + _COLOUR_FLOOR)
         box = np.average(boxes, axis=0, weights=weights * (overlaps[votes.argmax()] >= 0.5))
         return Detections([box.round()], ["lesion"], [1])
-
-    def _model_around(self, point: Floats) -> list[Detections]:
-        """Looks from close up to far away, so that a lesion of any size fits one."""
-        if not (self._model and self._model.path):  # a user's own detector may be slow
-            return []
-        looks, side = [], float(_NARROWEST_VIEW)
-        while side <= max(self._copy_size):
-            (found,) = self._model.run_scaled([(self._view(point, side), (_VIEW, _VIEW))])
-            found = found.without_classes(self.organ_classes).replace(class_scores=None)
-            found = found.transformed(np.eye(2) * side / _VIEW, point - side / 2)
-            looks.append(found.clipped(self._copy_size))
-            side *= 2
-        return looks
 
     def _view(self, middle: Floats, side: float) -> Pixels:
         """The square of `side` around a point, in `_VIEW` pixels."""
@@ -169,6 +157,17 @@ def suggested(model: Model, photo: Path, *, min_score: float, tile: int | None) 
         views = Views.open(photo, _PHOTO_SIDE)
         likely = outlined_by_colour(views.copy(0), likely, views.size)
     return _tidied(Detections.concatenate([likely, others]))
+
+
+def _with_true_edges(organs: Detections, views: Views) -> Detections:
+    """A model's coarse outlines, moved onto the tissue's edge as `measure` does."""
+    if not organs:
+        return organs
+    pixels = views.copy(0)
+    coarse = outlined_by_colour(pixels, organs, views.size)
+    outlines = snapped(pixels, views.size, coarse.outlines.tolist())
+    boxes = geometry.clipped(np.array([outline.bounds for outline in outlines]), views.size)
+    return organs.replace(xyxy=boxes, outlines=outlines)
 
 
 def _on_plain_background(views: Views) -> Detections:
