@@ -9,6 +9,7 @@ model:
   separable: true
   region_samples: 4
 training:
+  weights: lesions
   optimizer: muon
   learning_rate: 0.005
   backbone_rate: 0.5

@@ -4,5 +4,6 @@ model:
   detector: ssd
   inner_share: 1
 training:
+  weights: imagenet
   learning_rate: 0.003
   backbone_rate: 0.3
