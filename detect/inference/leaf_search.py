@@ -12,7 +12,7 @@ from detect.core import geometry
 from detect.core.classes import class_key
 from detect.core.detector import Pixels
 from detect.core.geometry import Flags, Floats, Ints, Size
-from detect.core.instances import Detections
+from detect.core.instances import Detections, Instances
 from detect.core.outline import Outline
 from detect.images import size_of
 from detect.inference.leaf_finder import LeafFinder
@@ -33,12 +33,12 @@ _SAME_BACKDROP = 80  # levels of red, green or blue
 _FILLS_FRAME = 0.6  # the size of a leaf that fills the frame, as a share of its side
 
 
-def leaf_sizes(leaves: Detections) -> Floats:
+def leaf_sizes(leaves: Instances) -> Floats:
     """The root of each outlined leaf's area."""
     return np.sqrt([masks.enclosed_area(outline) for outline in leaves.outlines]).clip(min=1)
 
 
-def leaf_rows(boxes: Floats, leaves: Detections) -> Ints:
+def leaf_rows(boxes: Floats, leaves: Instances) -> Ints:
     """For each box the row of the leaf that its middle lies deepest in, or -1 if it is on none."""
     rows, best = np.full(len(boxes), -1), np.full(len(boxes), -np.inf)
     middles, slack = geometry.centres(boxes), np.sqrt(geometry.area(boxes)) / 8

@@ -20,7 +20,7 @@ from detect.tasks import task_of
 AnyModel = Model | Classifier
 ModelLike = AnyModel | Detector | StrPath
 _PREDICTORS: dict[str, type[AnyModel]] = {"detection": Model, "classification": Classifier}
-_opening_leaves = threading.Lock()
+_opening_shipped = threading.Lock()
 
 
 def load_model(model: StrPath, *, device: str = "auto") -> AnyModel:
@@ -44,8 +44,14 @@ def load_model(model: StrPath, *, device: str = "auto") -> AnyModel:
 
 def leaf_finder() -> LeafFinder:
     """The shipped `leaves` model, which is opened once, by the first thread that needs it."""
-    with _opening_leaves:
+    with _opening_shipped:
         return _open_leaves()
+
+
+def lesion_mask_head() -> Runtime:
+    """The shipped `lesions` model, opened in the same way."""
+    with _opening_shipped:
+        return _open_shipped("lesions").runtime
 
 
 def as_model(model: ModelLike, device: str = "auto") -> AnyModel:
@@ -93,8 +99,12 @@ def read_model_file(path: Path) -> ModelFile:
 
 
 @cache
+def _open_shipped(name: str) -> Model:
+    return as_detector(packaged_folder("weights") / f"{name}.safetensors", device="cpu")
+
+
 def _open_leaves() -> LeafFinder:
-    model = as_detector(packaged_folder("weights") / "leaves.safetensors", device="cpu")
+    model = _open_shipped("leaves")
     return LeafFinder(runtime=model.runtime, threshold=model.score_threshold)
 
 

@@ -11,12 +11,14 @@ from detect.core import geometry
 from detect.core.classes import ORGANS_BY_NAME, class_key, organs_among
 from detect.core.detector import Pixels
 from detect.core.errors import LesionError
+from detect.core.geometry import Flags
 from detect.core.instances import Boxes, Detections, Instances
 from detect.core.outline import Outline
 from detect.images import Capture, PhotoSource, read_capture, resized
+from detect.inference.bare_boxes import outlined_on_leaves
 from detect.inference.base import Source
 from detect.inference.leaf_search import DetectionsOnLeaves
-from detect.inference.loading import leaf_finder
+from detect.inference.loading import leaf_finder, lesion_mask_head
 from detect.inference.predictor import Model
 from detect.inference.views import Views, root_area
 from detect.measuring import appearance
@@ -83,6 +85,7 @@ def measure_instances(
     lesions, given = instances.without_classes(names), instances.of_classes(names)
     views = Views.open(photo, _PHOTO_SIDE)
     if len(given) and given.outlined.all():
+        lesions = _with_learnt_outlines(views, lesions, given)
         pixels = _measured_copy(views, lesions, given)
         measurement = measure_photo(pixels, views.size, lesions, given.outlines.tolist())
         return _finished(views, measurement, find_marker(pixels, views.size))
@@ -121,14 +124,14 @@ def _is_unfamiliar(measurement: Measurement, info: ModelInfo) -> bool | None:
 
 def _need_finding(organs: Instances) -> bool:
     """Whether the leaf finder knows better: there are no organs, or only bare boxes of leaves."""
-    are_leaves = all(class_key(name) == "leaf" for name in organs.labels)
-    return are_leaves and not organs.outlined.any()
+    return bool(_are_leaves(organs).all() and not organs.outlined.any())
 
 
 def _measured(
     views: Views, lesions: Instances, organs: Instances, *, by_colour: bool
 ) -> Measurement:
     """With coarsely outlined organs. If there are none, `by_colour` looks for any object."""
+    lesions = _with_learnt_outlines(views, lesions, organs)
     pixels, size = _measured_copy(views, lesions, organs), views.size
     marker = find_marker(pixels, size)
     outlines = snapped(pixels, size, outlined_by_colour(pixels, organs, size).outlines.tolist())
@@ -155,6 +158,18 @@ def _measured(
     else:
         measurement = _noted(measurement, f"no percent: {failure}")
     return _finished(views, measurement, marker)
+
+
+def _with_learnt_outlines(views: Views, lesions: Instances, organs: Instances) -> Instances:
+    """On leaves the mask head outlines boxes better than colour does. It knows no other organ."""
+    leaves = organs[organs.outlined & _are_leaves(organs)]
+    if lesions.outlined.all() or not len(leaves):
+        return lesions
+    return outlined_on_leaves(lesion_mask_head(), views, lesions, leaves)
+
+
+def _are_leaves(organs: Instances) -> Flags:
+    return np.array([class_key(name) == "leaf" for name in organs.labels], bool)
 
 
 def _measured_copy(views: Views, lesions: Instances, organs: Instances) -> Pixels:
