@@ -1,24 +1,23 @@
 """Outlines for the bare boxes on leaves, from the mask head of the shipped `lesions` model."""
 
-from typing import TypeVar
-
 import cv2
 import numpy as np
 
 from detect.core import geometry
-from detect.core.instances import Instances
+from detect.core.instances import Instances, Outlines
 from detect.images import size_of
 from detect.inference.leaf_search import leaf_rows
 from detect.inference.runtime import Runtime
 from detect.inference.views import Views
 
-Rows = TypeVar("Rows", bound=Instances)
 _SIDE = 384  # of the view of one leaf
 _SMALLEST = 4  # the side of a box in that view, under which the head sees too little of it
 
 
-def outlined_on_leaves(mask_head: Runtime, views: Views, lesions: Rows, leaves: Instances) -> Rows:
-    """The same rows. Boxes that are tiny or on none of the outlined `leaves` stay bare."""
+def guessed_outlines(
+    mask_head: Runtime, views: Views, lesions: Instances, leaves: Instances
+) -> Outlines:
+    """One for each row; None for a box that is tiny, or on none of the outlined `leaves`."""
     outlines = lesions.outlines.copy()
     owners = np.where(lesions.outlined, -1, leaf_rows(lesions.xyxy, leaves))
     for leaf in np.unique(owners[owners >= 0]):
@@ -37,4 +36,4 @@ def outlined_on_leaves(mask_head: Runtime, views: Views, lesions: Rows, leaves: 
         outlines[rows] = (
             in_view.replace(outlines=made).transformed(np.diag(step), shown[:2]).outlines
         )
-    return lesions.replace(outlines=outlines)
+    return outlines

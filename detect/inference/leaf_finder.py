@@ -19,7 +19,7 @@ from detect.measuring import foliage, masks
 from detect.measuring.leaves import is_cut
 from detect.measuring.plain_background import is_plain, unclaimed_objects
 
-_SIDE = 256
+_SIDE, _GLANCE_SIDE = 256, 384
 # Views are stretched to the nearest of these, since the fast path compiles each shape.
 _SHAPES = ((256, 256), (288, 224), (352, 192), (448, 160))
 _SMALL_LEAF = 48  # the root of a box's area in a view, under which the photo gets a finer one
@@ -57,20 +57,20 @@ class LeafFinder:
         """
         looks = [self._look_at(views, leaves[row]) for row in range(len(leaves))]
         leaves = _distinct(Detections.concatenate(looks), views.size)
+        glance = foliage.with_purple_as_green(views.whole(fit_within(_GLANCE_SIDE)(views.size)))
         for _ in range(2):
-            others = unclaimed_objects(views.copy(0), views.size, leaves.outlines.tolist())
+            others = unclaimed_objects(glance, views.size, leaves.outlines.tolist())
             if not (len(leaves) or len(others)):
-                others = foliage.green_patches(views.copy(0), views.size)
+                others = foliage.green_patches(glance, views.size)
             looks = [self._around(views, box) for box in others[:_MOST_LOOKS]]
-            count, leaves = len(leaves), Detections.concatenate([leaves, *looks])
-            leaves = _distinct(leaves, views.size)
+            count = len(leaves)
+            leaves = _distinct(Detections.concatenate([leaves, *looks]), views.size)
             if len(leaves) == count:
                 break
-        return (
-            leaves
-            if any(_is_subject(leaves[row], views.size) for row in range(len(leaves)))
-            else Detections()
-        )
+        if len(others):
+            leaves = _with_ovals(leaves, glance, views.size)
+        has_subject = any(_is_subject(leaves[row], views.size) for row in range(len(leaves)))
+        return leaves if has_subject else Detections()
 
     def _in_whole(self, views: Views, zoom: float) -> Detections:
         aspect = max(views.size) / min(views.size)
@@ -140,6 +140,15 @@ def _plausibility(view: Pixels, leaf: Outline) -> float:
 
 def _close_side(box: Floats) -> float:
     return max(float((box[2:] - box[:2]).max()), 8) / _CLOSE_SHARE
+
+
+def _with_ovals(leaves: Detections, glance: Pixels, size: Size) -> Detections:
+    """A green oval on a plain background is a leaf, though the model sees no veins or spots."""
+    outlines = foliage.green_ovals(glance, size)
+    boxes, count = [outline.bounds for outline in outlines], len(outlines)
+    ovals = Detections(boxes, ["leaf"] * count, [1] * count, outlines=outlines)
+    missed = [row for row in range(count) if _covered_share(ovals[row], leaves, size) < 0.7]
+    return _distinct(Detections.concatenate([leaves, ovals[missed]]), size)
 
 
 def _is_subject(leaf: Detections, size: Size) -> bool:

@@ -12,10 +12,10 @@ from detect.core.classes import ORGANS_BY_NAME, class_key, organs_among
 from detect.core.detector import Pixels
 from detect.core.errors import LesionError
 from detect.core.geometry import Flags
-from detect.core.instances import Boxes, Detections, Instances
+from detect.core.instances import Boxes, Detections, Instances, Outlines
 from detect.core.outline import Outline
 from detect.images import Capture, PhotoSource, read_capture, resized
-from detect.inference.bare_boxes import outlined_on_leaves
+from detect.inference.bare_boxes import guessed_outlines
 from detect.inference.base import Source
 from detect.inference.leaf_search import DetectionsOnLeaves
 from detect.inference.loading import leaf_finder, lesion_mask_head
@@ -85,9 +85,10 @@ def measure_instances(
     lesions, given = instances.without_classes(names), instances.of_classes(names)
     views = Views.open(photo, _PHOTO_SIDE)
     if len(given) and given.outlined.all():
-        lesions = _with_learnt_outlines(views, lesions, given)
-        pixels = _measured_copy(views, lesions, given)
-        measurement = measure_photo(pixels, views.size, lesions, given.outlines.tolist())
+        pixels, leaves = _measured_copy(views, lesions, given), given.outlines.tolist()
+        guesses = _guesses(views, lesions, given)
+        lesions = outlined_by_colour(pixels, lesions, views.size, leaves, guesses)
+        measurement = measure_photo(pixels, views.size, lesions, leaves)
         return _finished(views, measurement, find_marker(pixels, views.size))
     if _need_finding(given):
         given = leaf_finder().find_closely(views) or given
@@ -131,7 +132,6 @@ def _measured(
     views: Views, lesions: Instances, organs: Instances, *, by_colour: bool
 ) -> Measurement:
     """With coarsely outlined organs. If there are none, `by_colour` looks for any object."""
-    lesions = _with_learnt_outlines(views, lesions, organs)
     pixels, size = _measured_copy(views, lesions, organs), views.size
     marker = find_marker(pixels, size)
     outlines = snapped(pixels, size, outlined_by_colour(pixels, organs, size).outlines.tolist())
@@ -144,11 +144,12 @@ def _measured(
     outlines = [outline for outline in outlines if not _is_marker(outline, marker)]
     reasons = reasons_to_leave_out(pixels, size, outlines)
     kept = [outline for outline, reason in zip(outlines, reasons, strict=True) if not reason]
+    lesions = outlined_by_colour(pixels, lesions, size, kept, _guesses(views, lesions, organs))
     measurement = measure_photo(pixels, size, lesions, kept)
     if not len(organs) and np.count_nonzero(measurement.lesion_leaves) < len(lesions) / 2:
         if measurement.leaves:
             failure = "most lesions lie outside what stands out from the background"
-        measurement = measure_photo(pixels, size, measurement.lesions, [])
+        measurement = measure_photo(pixels, size, lesions, [])
     if measurement.leaves:
         tally = Counter(filter(None, reasons))
         measurement = _noted(
@@ -160,12 +161,12 @@ def _measured(
     return _finished(views, measurement, marker)
 
 
-def _with_learnt_outlines(views: Views, lesions: Instances, organs: Instances) -> Instances:
-    """On leaves the mask head outlines boxes better than colour does. It knows no other organ."""
+def _guesses(views: Views, lesions: Instances, organs: Instances) -> Outlines | None:
+    """The shipped mask head's outlines for bare boxes on leaves. It knows no other organ."""
     leaves = organs[organs.outlined & _are_leaves(organs)]
     if lesions.outlined.all() or not len(leaves):
-        return lesions
-    return outlined_on_leaves(lesion_mask_head(), views, lesions, leaves)
+        return None
+    return guessed_outlines(lesion_mask_head(), views, lesions, leaves)
 
 
 def _are_leaves(organs: Instances) -> Flags:

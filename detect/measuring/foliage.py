@@ -8,7 +8,8 @@ from detect.core.detector import Pixels
 from detect.core.geometry import Flags, Floats, Size
 from detect.core.outline import Outline
 from detect.images import fit_within, resized, size_of
-from detect.measuring.masks import patches, region
+from detect.measuring.masks import enclosed_area, patches, region, rescaled
+from detect.measuring.plain_background import NothingStandsOutError, objects_on_plain_background
 
 _LEAF_GREEN = np.array([65, 115, 45])
 # OpenCV's hue (0 to 180), saturation and value.
@@ -32,6 +33,23 @@ def green_patches(pixels: Pixels, size: Size) -> Floats:
     boxes, areas = patches(solid > 0)
     is_inner = (boxes != (0, 0, *size_of(small))).all(axis=1)
     return geometry.rescaled(boxes[is_inner & (areas > 100)][:3], size_of(small), size)
+
+
+def green_ovals(pixels: Pixels, size: Size) -> list[Outline]:
+    """Those on a plain background, on the photo of `size`. Notes, rulers and lids are none."""
+    try:
+        objects = objects_on_plain_background(pixels, size_of(pixels))
+    except NothingStandsOutError:
+        return []
+    ovals = (part for part in objects if _is_oval(part) and green_share(pixels, part) > 0.6)
+    return [rescaled(oval, size_of(pixels), size) for oval in ovals]
+
+
+def _is_oval(outline: Outline) -> bool:
+    ring, area = max(outline.rings, key=len).astype(np.float32), enclosed_area(outline)
+    width, length = sorted(cv2.minAreaRect(ring)[1])
+    is_convex = area > 0.92 * cv2.contourArea(cv2.convexHull(ring))
+    return is_convex and area < 0.85 * width * length and length > 1.15 * width
 
 
 def with_purple_as_green(pixels: Pixels) -> Pixels:

@@ -13,7 +13,7 @@ import numpy as np
 from detect.core import geometry
 from detect.core.detector import Pixels
 from detect.core.geometry import Flags, Floats, Size, Window
-from detect.core.instances import Instances
+from detect.core.instances import Instances, Outlines
 from detect.core.outline import Outline
 from detect.images import size_of
 from detect.measuring import masks
@@ -22,16 +22,22 @@ from detect.measuring.plain_background import backdrop_of
 
 Rows = TypeVar("Rows", bound=Instances)
 _MOST_EVIDENCE = 3
+_TRUST = 9  # log odds from outside a guess to inside it, which outweighs any colour
 
 
 def outlined_by_colour(
-    pixels: Pixels, instances: Rows, size: Size | None = None, leaves: Sequence[Outline] = ()
+    pixels: Pixels,
+    instances: Rows,
+    size: Size | None = None,
+    leaves: Sequence[Outline] = (),
+    guesses: Outlines | None = None,
 ) -> Rows:
     """The same rows, each with an outline. Those that have one keep it.
 
     Args:
         pixels: the photo, or a smaller copy of the photo of `size`.
         leaves: where they are known, the background in a box at a leaf's edge is left out.
+        guesses: a model's outline or None for each row. Colour then only moves its edge.
     """
     bare = np.flatnonzero(~instances.outlined)
     if not len(bare):
@@ -56,7 +62,10 @@ def outlined_by_colour(
         smoothed = cv2.GaussianBlur(evidence, (0, 0), 0.5 + min(colours.shape) / 60)
         radii = _radii(colours.shape)
         # A lesion is likelier in the middle of its box than in a corner.
-        is_lesion = smoothed + 2.5 * (0.6 - radii) > 0
+        prior = 2.5 * (0.6 - radii)
+        if guesses is not None and guesses[row]:
+            prior = _prior(masks.rescaled(guesses[row], size, copy_size).mask(window))
+        is_lesion = smoothed + prior > 0
         if not is_plain and outside.mean() < 0.8:
             is_lesion &= ~outside
         if not is_lesion.any():
@@ -86,6 +95,14 @@ def _evidence(pixels: Pixels, boxes: Floats, off_leaf: Flags) -> tuple[masks.Val
         masks.log_odds(lesion, masks.colour_shares(tissue), _MOST_EVIDENCE),
         masks.log_odds(lesion, masks.colour_shares(background), _MOST_EVIDENCE),
     )
+
+
+def _prior(guess: Flags) -> Floats:
+    """Log odds that fall across the guess's edge, within a share of its thickness."""
+    depth = cv2.distanceTransform(np.pad(guess, 1).view(np.uint8), cv2.DIST_L2, 3)
+    softness = 0.5 + float(depth.max()) / 5
+    soft = cv2.GaussianBlur(guess.astype(float), (0, 0), softness, borderType=cv2.BORDER_CONSTANT)
+    return _TRUST * (np.asarray(soft, np.float64) - 0.55)
 
 
 def _window(box: Floats, size: Size, margin: float = 0) -> Window:

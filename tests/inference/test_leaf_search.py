@@ -12,8 +12,10 @@ from detect.config import load_config
 from detect.core import geometry
 from detect.core.dataset import Dataset, Photo
 from detect.core.outline import Outline
+from detect.data.synthetic import synthetic_leaf
 from detect.inference import loading
 from detect.inference.leaf_finder import LeafFinder
+from detect.inference.measuring import measure_instances
 from detect.inference.predictor import Model
 from detect.inference.training_photos import describe_training_photos
 from detect.model_file import ModelInfo
@@ -161,3 +163,28 @@ def test_a_model_of_fruit_measures_what_stands_out_from_the_paper(tmp_path):
     assert fields["leaf_size"] is None
     row = detect.measure(model_with(**fields), tmp_path / "0.png").table().iloc[0]
     assert row["lesions"] == 3 and row["percent_leaf_area"] == pytest.approx(2.45, rel=0.2)
+
+
+def test_leaves_on_a_sheet_are_found_by_the_shipped_model_and_a_ruler_is_none(monkeypatch):
+    monkeypatch.undo()
+    rng = np.random.default_rng(0)
+    sheet = np.full((900, 1200, 3), 170, np.uint8)
+    for left, top in ((50, 50), (700, 80), (400, 400)):
+        pixels, _ = synthetic_leaf(rng, 320, lesions=3)
+        is_leaf = cv2.medianBlur(np.ptp(pixels, axis=2), 5) > 35
+        sheet[top : top + 320, left : left + 320][is_leaf] = pixels[is_leaf]
+    sheet[800:860, 200:1000] = 200, 160, 100
+    measurement = measure_instances(sheet, detect.Boxes())
+    middles = [geometry.centres(leaf.outline.bounds) for leaf in measurement.leaves]
+    assert np.allclose(middles, [(210, 210), (860, 240), (560, 560)], atol=15)
+
+
+@pytest.mark.parametrize("purple_from", [0, 512])
+def test_a_purple_leaf_is_one_leaf(monkeypatch, purple_from):
+    monkeypatch.undo()
+    pixels = np.full((512, 1024, 3), 235, np.uint8)
+    cv2.ellipse(pixels, (512, 256), (400, 170), 0, 0, 360, (50, 105, 40), -1)
+    pixels[(pixels[..., 0] == 50) & (np.arange(1024) >= purple_from)] = 80, 35, 85
+    cv2.line(pixels, (115, 256), (909, 256), (110, 110, 100), 3)
+    (leaf,) = measure_instances(pixels, detect.Boxes()).leaves
+    assert leaf.area == pytest.approx(np.pi * 400 * 170, rel=0.02)

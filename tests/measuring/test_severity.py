@@ -96,3 +96,11 @@ def test_many_outlines_on_a_huge_photo_need_no_map():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert measurement.leaves[0].diseased_area == 2000 * 400 and peak < 20e6
+
+
+def test_a_guess_gives_the_shape_where_colour_says_nothing():
+    streak = Outline([[(150, 110), (165, 110), (250, 190), (235, 190)]])
+    box = Detections([streak.bounds], ["spot"], [0.9])
+    found = outlined_by_colour(scene(spots=())[0], box, guesses=np.array([streak], object))
+    ours, guessed = (outline.mask((0, 0, *SIZE)) for outline in (found.outlines[0], streak))
+    assert (ours & guessed).sum() / (ours | guessed).sum() > 0.6
