@@ -114,7 +114,7 @@ class DetectionsOnLeaves(Detections):
     """Detections with the `leaves` that were searched, so that the very same are measured."""
 
     leaves: Detections
-    _shared = (*Detections._shared, "leaves")
+    _shared = (*Detections._shared, "leaves")  # type: ignore[assignment]
 
     def __init__(self, *columns: Any, leaves: Detections | None = None, **others: Any) -> None:
         super().__init__(*columns, **others)
