@@ -114,7 +114,9 @@ class Benchmark:
     def flag(self) -> None:
         flags = []
         for name in OTHER_CROPS:
-            result = detect.measure(self.model, self.photos(name)[:40], draw=False)
+            result = detect.measure(
+                self.model, self.photos(name)[: self.options.others], draw=False
+            )
             flags.append(result.table()["unfamiliar"].eq(True))
             print(f"Flagged in {name}: {share(flags[-1])}")
         print(f"Flagged in all other crops: {share(pd.concat(flags))}")
@@ -211,6 +213,7 @@ def main() -> None:
     parser.add_argument("--model", default="coffee-lesions")
     parser.add_argument("--split", default="test")
     parser.add_argument("--sheets", type=int, default=40)
+    parser.add_argument("--others", type=int, default=40, help="photos of each other crop")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     benchmark = Benchmark(options := parser.parse_args())
     for part in options.only:
