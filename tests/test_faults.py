@@ -23,7 +23,7 @@ COMMANDS = {
     "check": "check {leaves} --out out",
     "export": "export {run} --out out/model.onnx",
     "convert": "convert {leaves} out/new --to voc",
-    "train": "train {leaves} --config {config} --steps 60 --out out/new",
+    "train": "train {leaves} --from {run} --steps 60 --out out/new",
 }
 MAIN = "from detect.cli import main; main()"
 FULL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (600, 600)); " + MAIN
@@ -40,16 +40,14 @@ def visible_files(folder):
 
 
 @pytest.mark.parametrize("name", COMMANDS)
-def test_earlier_results_outlast_a_kill_and_a_full_disk(name, leaves, run, tiny_config, tmp_path):
+def test_earlier_results_outlast_a_kill_and_a_full_disk(name, leaves, run, tmp_path):
     write(
         tmp_path / "found.csv",
         "filename,class,score,xmin,ymin,xmax,ymax\ntest/synthetic-leaf-000.jpg,a,1,1,1,5,5",
     )
     with write_video(tmp_path / "clip.mp4", 10) as add:
         add(detect.read_photo(leaves / "test/synthetic-leaf-000.jpg")[0], 20)
-    arguments = [
-        word.format(run=run, leaves=leaves, config=tiny_config) for word in COMMANDS[name].split()
-    ]
+    arguments = [word.format(run=run, leaves=leaves) for word in COMMANDS[name].split()]
     if "out/new" not in arguments:
         assert finished(python("-c", MAIN, *arguments, cwd=tmp_path)).returncode == 0
     before = visible_files(tmp_path)
@@ -64,20 +62,20 @@ def test_earlier_results_outlast_a_kill_and_a_full_disk(name, leaves, run, tiny_
     assert visible_files(tmp_path) == before
 
 
-def test_a_disk_that_fills_in_mid_run_leaves_a_run_to_resume(leaves, tiny_config, tmp_path):
+def test_a_disk_that_fills_in_mid_run_leaves_a_run_to_resume(leaves, run, tmp_path):
     fills = (
         "import resource; from detect.training.loop import Trainer; "
         "save = Trainer._checkpoint; Trainer._checkpoint = "
         "lambda self: (save(self), resource.setrlimit(resource.RLIMIT_FSIZE, (600, 600))); "
     )
-    arguments = "train", leaves, "--config", tiny_config, "--steps", 80, "--out", tmp_path
+    arguments = "train", leaves, "--from", run, "--steps", 80, "--out", tmp_path
     result = finished(python("-B", "-c", fills + MAIN, *arguments))
     assert result.returncode == 1 and "Traceback" not in result.stderr, result.stderr
     assert "--resume" in result.stderr.splitlines()[-1]
     assert detect.train(leaves, out=tmp_path, resume=True).path.exists()
 
 
-def test_read_only_data_is_enough_and_a_read_only_out_is_named(leaves, tiny_config, tmp_path):
+def test_read_only_data_is_enough_and_a_read_only_out_is_named(leaves, run, tmp_path):
     under = ["setpriv", "--bounding-set=-dac_override"] * (
         os.geteuid() == 0
     )  # or root could write anyway
@@ -88,7 +86,7 @@ def test_read_only_data_is_enough_and_a_read_only_out_is_named(leaves, tiny_conf
     data = shutil.copytree(leaves, tmp_path / "data")
     for path in [*data.rglob("*"), data]:
         path.chmod(0o555)
-    train = "train", data, "--config", tiny_config, "--steps", 2, "--out"
+    train = "train", data, "--from", run, "--steps", 2, "--out"
     assert lesion(*train, tmp_path / "run", under=under).returncode == 0
     result = lesion(*train, data / "run", under=under)
     assert (
@@ -99,7 +97,7 @@ def test_read_only_data_is_enough_and_a_read_only_out_is_named(leaves, tiny_conf
 
 def test_a_photo_that_does_not_fit_in_memory_is_named(tmp_path, monkeypatch):
     path = photo(tmp_path / "a.png")
-    monkeypatch.setattr("detect.images._rgb_pixels", lambda _: bytes(1 << 60))
+    monkeypatch.setattr("detect.images.reading._rgb_pixels", lambda *_: bytes(1 << 60))
     with pytest.raises(detect.LesionError, match="a.png: too large for the free memory"):
         detect.read_photo(path)
 

@@ -21,7 +21,7 @@ def with_flags(message: str) -> str:
 
 def say(text: str) -> None:
     if process_rank()[0] == 0:
-        print(with_flags(text))
+        print(text)
 
 
 def complain(message: str) -> None:

@@ -121,6 +121,10 @@ class Task(ABC, Generic[Answer]):
     def batches(self, train: Dataset, info: ModelInfo, on_gpu: bool) -> "Batches":
         """What a network of this task trains on."""
 
+    def export_size(self, info: ModelInfo) -> Size:
+        """The size of the example photo that its network is exported on."""
+        return info.photo_size
+
     @abstractmethod
     def judge(self, dataset: Dataset, answers: Mapping[str, Answer]) -> Verdict:
         """Score a model in training on the photos of one split."""

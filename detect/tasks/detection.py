@@ -134,6 +134,9 @@ class Detection(Task[Detections]):
 
         return Crops(train, info, on_gpu=on_gpu)
 
+    def export_size(self, info: ModelInfo) -> Size:
+        return 96, 64  # its graph serves any size, and a small one exports sooner
+
     def judge(self, dataset: Dataset, answers: Mapping[str, Detections]) -> Verdict:
         split = dataset.splits[0]
         scores = self.score(dataset, answers, split=split)

@@ -9,6 +9,7 @@ from detect.model_file import GraphLayout
 from detect.models.build import build_network, transfer_weights
 from detect.models.network import Network
 from detect.models.onnx_export import export_graph
+from detect.tasks import task_of
 from detect.training.job import TrainingJob
 
 _PRUNING_PIXELS = 48 * 256**2
@@ -50,4 +51,4 @@ def graph_for(job: TrainingJob, network: Network) -> tuple[bytes, GraphLayout | 
             return job.source.graph, layout
         if job.source.info.has_outlines:
             return onnx_graph.without_masks(job.source.graph, layout)
-    return export_graph(network, job.info.photo_size)
+    return export_graph(network, task_of(job.info).export_size(job.info))

@@ -20,7 +20,6 @@ from detect.core.instances import Detections
 from detect.core.outline import Outline
 from detect.core.paths import first_free_path
 from detect.formats.voc_editing import rings_of
-from detect.model_file import shipped_models
 from detect.web.background import Training
 from detect.web.records import Trained
 from detect.web.workspace import Workspace
@@ -51,7 +50,7 @@ class Assistant:
         device: str = "auto",
     ) -> None:
         self._workspace, self._worker, self._config = workspace, worker, config
-        self._base: str | Path | None = SHIPPED if SHIPPED in shipped_models() else None
+        self._base: str | Path = SHIPPED
         self._tile, self._device = tile, device
         self._trained = workspace.records / "model.json"
         self.model: Model | None = None
@@ -89,7 +88,7 @@ class Assistant:
         except LesionError as error:
             self._tell(f"The model that was trained here can't be used. {error}", failed=True)
         try:
-            if self.model is None and self._base:
+            if self.model is None:
                 self.load(self._base)
         except LesionError as error:
             self._tell(str(error), failed=True)
@@ -150,11 +149,7 @@ class Assistant:
             arguments = {"data": dataset, "minutes": minutes, "out": folder, "device": self._device}
             self._training = training = Training(self._worker, folder, 60 * minutes)
             self._tell("")
-            start = (
-                {"config": self._config or "lite"}
-                if self._config or not self._base
-                else {"from_model": self._base}
-            )
+            start = {"config": self._config} if self._config else {"from_model": self._base}
             job = training, {**arguments, **start}
             threading.Thread(target=self._train, args=job, daemon=True).start()
 

@@ -112,16 +112,16 @@ def test_unsplit_data_gets_a_split_that_evaluate_honours(tiny_config, tmp_path, 
     assert "trained on" in detect.evaluate("data", first, split="all").notes[0]
 
 
-def test_a_damaged_photo_is_skipped_and_the_exit_status_says_so(leaves, tiny_config, tmp_path):
+def test_a_damaged_photo_is_skipped_and_the_exit_status_says_so(leaves, run, tmp_path):
     damaged = shutil.copytree(leaves, tmp_path / "data") / "train/synthetic-leaf-003.jpg"
     damaged.write_bytes(damaged.read_bytes()[:1500])
     result = lesion(
         "train",
         tmp_path / "data",
-        "--config",
-        tiny_config,
+        "--from",
+        run,
         "--steps",
-        80,
+        9,
         "--out",
         tmp_path / "run",
     )
@@ -159,7 +159,7 @@ def test_paper_takes_real_steps_and_predicts(leaves, tmp_path):
         detect.export(later, tmp_path / "paper.onnx")
 
 
-def test_two_processes_train_predict_and_evaluate_as_one(leaves, run, tiny_config, tmp_path):
+def test_two_processes_train_predict_and_evaluate_as_one(leaves, run, tmp_path):
     def torchrun(*arguments):
         launch = [
             "-m",
@@ -174,7 +174,7 @@ def test_two_processes_train_predict_and_evaluate_as_one(leaves, run, tiny_confi
         assert result.returncode == 0, result.stderr
         return result.stdout
 
-    torchrun("train", leaves, "--config", tiny_config, "--epochs", 2, "--out", tmp_path / "run")
+    torchrun("train", leaves, "--from", run, "--epochs", 2, "--out", tmp_path / "run")
     assert detect.load_model(tmp_path / "run").info.training["steps"] == 2 * 64 // (8 * 2)
     torchrun("predict", run, leaves / "test", "--out", tmp_path / "two", "--no-draw")
     alone = detect.predict(run, leaves / "test", tmp_path / "one", draw=False, device="cpu")
