@@ -89,7 +89,7 @@ def _resumed_run(dataset: Dataset, request: Request) -> tuple[RunFolder, RunReco
 def _job(
     dataset: Dataset, hashes: duplicates.Hashes, request: Request, record: RunRecord, run: RunFolder
 ) -> TrainingJob:
-    device, source = pick_device(request.device), sources.source_of(record)
+    device, source = pick_device(request.device), sources.source_of(record, dataset.split("train"))
     config = sources.config_as_built(record.config, source)
     info = ModelInfo(classes=dataset.classes or ("",), config=config, input_size=256)
     task = task_of(info)

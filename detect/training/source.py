@@ -1,15 +1,22 @@
 """The earlier model that a run starts from, and what the run inherits from it."""
 
+import logging
+import math
 from dataclasses import replace
 
+from detect.batches.plan import BoxStatistics
 from detect.config import DEFAULT_CLASSIFIER, DEFAULT_CONFIG, Config, load_config
 from detect.core.dataset import Dataset, Photo
 from detect.core.errors import LesionError
 from detect.images import read_photo, size_of
 from detect.inference.loading import as_detector, open_model_file
+from detect.inference.scoring import run_on_dataset
 from detect.model_file import ModelFile, ModelInfo, find_model, shipped_models
 from detect.training.run_folder import RunRecord
 
+log = logging.getLogger(__name__)
+
+_TRIAL_PHOTOS, _LEAST_TRIAL_AP50 = 32, 0.15
 # What the source learned from its data, or was told about it, needn't suit other data.
 _NOT_INHERITED = {"input_size": None, "crop_size": None, "batch_size": None, "outlines": True}
 
@@ -31,22 +38,41 @@ def chosen_config(dataset: Dataset, config: Config | None, from_model: str | Non
     return config.model_copy(update={"model": inherited.model})
 
 
-def source_of(record: RunRecord) -> ModelFile | None:
-    """`from_model`, or else a shipped model that the config names as its weights, if it fits."""
+def source_of(record: RunRecord, train: Dataset) -> ModelFile | None:
+    """`from_model`, or else a shipped model that the config names as its weights, if it suits."""
     if record.from_model:
         return _read_source(record.from_model)
-    if (name := record.config.training.weights) in shipped_models():
-        shipped = _read_source(name)
-        if shipped.info.config.model == record.config.model:
-            return shipped
+    if (name := record.config.training.weights) not in shipped_models():
+        return None
+    shipped = _read_source(name)
+    if shipped.info.config.model == record.config.model and _finds_some(shipped, train):
+        log.info("Starting from %s", name)
+        return shipped
     return None
+
+
+def _finds_some(source: ModelFile, train: Dataset) -> bool:
+    """Whether these labels are the model's kind of thing. Others learn better from ImageNet."""
+    with_lesions = [photo for photo in train.photos if photo.classes - set(train.organs)]
+    if train.has_diagnoses or not with_lesions:
+        return False
+    # Without outlines, which would only cost time here.
+    sample = train.with_photos(
+        replace(photo, boxes=photo.boxes.replace(outlines=None))
+        for photo in with_lesions[:: math.ceil(len(with_lesions) / _TRIAL_PHOTOS)]
+    )
+    input_size = max(BoxStatistics(train).input_size(), source.info.input_size)
+    info = source.info.model_copy(update={"input_size": input_size})
+    model = as_detector(open_model_file(replace(source, info=info), "cpu"))
+    scores = model.task.score(*run_on_dataset(model, sample), any_lesion=True)
+    return scores.uncapped_ap50 >= _LEAST_TRIAL_AP50
 
 
 def config_as_built(config: Config, source: ModelFile | None) -> Config:
     """With the weights that the run really starts from, and a network that suits them."""
     if source:
         return config
-    if config.training.weights in shipped_models():  # which has another shape than this network
+    if config.training.weights in shipped_models():  # which doesn't suit
         return config.changed(weights="imagenet")
     if config.training.weights == "random":
         return config.model_copy(update={"model": config.model.for_random_weights()})
