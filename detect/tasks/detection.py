@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 from PIL import Image
 
 from detect.config import Config
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 # A model is surer of its training photos than of any others.
 _MAX_UNVALIDATED_THRESHOLD = 0.35
+_THRESHOLD_SHARES = (1, 0.85, 0.7)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,11 +142,22 @@ class Detection(Task[Detections]):
     def judge(self, dataset: Dataset, answers: Mapping[str, Detections]) -> Verdict:
         split = dataset.splits[0]
         scores = self.score(dataset, answers, split=split)
-        # Rounded down, since the lesion whose score is the best threshold must still count.
-        threshold = max(math.floor(1000 * scores.best_score_threshold) / 1000, MIN_SCORE)
+        best_f1_at = scores.best_score_threshold
         if split == "train":
-            threshold = min(threshold, _MAX_UNVALIDATED_THRESHOLD)
-        scores = replace(self, threshold=threshold).score(dataset, answers, split=split)
+            best_f1_at = min(best_f1_at, _MAX_UNVALIDATED_THRESHOLD)
+        # Counts and areas both depend on it, and areas on a few large lesions that score low.
+        shares = _THRESHOLD_SHARES if scores.pixel_dice is not None else (1,)
+        # Rounded down, since the lesion whose score is the best threshold must still count.
+        thresholds = (
+            max(math.floor(1000 * share * best_f1_at) / 1000, MIN_SCORE) for share in shares
+        )
+        scores = max(
+            (
+                self.with_min_score(value).score(dataset, answers, split=split)
+                for value in thresholds
+            ),
+            key=lambda tried: np.nansum([tried.f1, tried.pixel_dice or 0]),
+        )
         figures = {
             "ap50": scores.uncapped_ap50,
             "ap": scores.uncapped_ap,
@@ -160,7 +173,7 @@ class Detection(Task[Detections]):
                 for name, value in figures.items()
                 if value is not None and math.isfinite(value)
             },
-            threshold=threshold,
+            threshold=scores.score_threshold,
         )
 
     def kept(self, answer: Detections) -> Detections:

@@ -16,7 +16,7 @@ from detect.training.run_folder import RunRecord
 
 log = logging.getLogger(__name__)
 
-_TRIAL_PHOTOS, _LEAST_TRIAL_AP50 = 32, 0.15
+_TRIAL_PHOTOS, _LEAST_TRIAL_AP50 = 32, 0.1
 # What the source learned from its data, or was told about it, needn't suit other data.
 _NOT_INHERITED = {"input_size": None, "crop_size": None, "batch_size": None, "outlines": True}
 

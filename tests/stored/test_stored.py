@@ -27,7 +27,9 @@ def test_a_released_run_predicts_as_it_did_exports_and_resumes(version, tmp_path
         model = detect.load_model(source, device=device)
         (answer,) = model.run([pixels])
         if isinstance(model, detect.Model):  # the expected scores are those that AP counts
-            scores = np.sort([*answer.scores, *answer.runners_up().scores])[::-1][:5]
+            scores = np.sort([*answer.scores, *answer.runners_up().scores])[::-1][
+                : len(expected["scores"])
+            ]
         else:
             scores = answer.probabilities
         assert scores == pytest.approx(expected["scores"], abs=tolerance)
