@@ -8,6 +8,7 @@ from detect.inference.outlining import lattice_of
 from detect.model_file import METADATA_KEY, ModelInfo
 
 _MASK_POINTS = 56
+_IR_VERSION = 8  # the oldest that has our operators, so that older runtimes open the file
 
 # Around the network: the scaling of core/scaling.py, and its inverse for the boxes.
 _RESIZING = """
@@ -87,6 +88,6 @@ def exported(model: onnx.ModelProto, info: ModelInfo) -> bytes:
         nodes = [*nodes[: position + 1], lattice, boxes, *nodes[position + 1 :], sigmoid]
         outputs += masks.output
     graph = helper.make_graph(nodes, "lesion_detect", before.input, outputs, weights)
-    whole = helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)
+    whole = helper.make_model(graph, opset_imports=model.opset_import, ir_version=_IR_VERSION)
     helper.set_model_props(whole, {METADATA_KEY: info.model_dump_json()})
     return whole.SerializeToString()

@@ -12,13 +12,13 @@ from detect.core.machine import usable_cores
 def import_yolo(scratch: Path) -> Any:
     """Its `YOLO` class. This changes the process's threads and patches torch: for workers only."""
     (settings_folder := scratch / "settings").mkdir(exist_ok=True)
+    os.environ.setdefault("OMP_NUM_THREADS", str(usable_cores()))  # or Ultralytics would take one
     os.environ |= {
         "YOLO_OFFLINE": "true",
         "YOLO_AUTOINSTALL": "false",
         "YOLO_VERBOSE": "false",
         "YOLO_CONFIG_DIR": str(settings_folder),
         "ULTRALYTICS_SAFE_LOAD": "true",  # a .pt file is a pickle: load only known layers from it
-        "OMP_NUM_THREADS": str(usable_cores()),
     }
     # OpenVINO then uses a silent stub.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]

@@ -19,7 +19,6 @@ from detect.config import load_config
 from detect.core.atomic import write_text
 from detect.core.classes import organs_among
 from detect.core.errors import LesionError
-from detect.core.machine import usable_cores
 from detect.model_file import ModelFile, ModelInfo
 from detect.yolo.offline import import_yolo
 
@@ -49,7 +48,7 @@ class _Progress:
     def _begin(self, trainer: Any) -> None:
         import torch
 
-        torch.set_num_threads(usable_cores())
+        torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
         if self._seconds:  # its clock starts only here
             trainer.args.time = max(1, self._seconds - self.spent - _LAST_STEPS_SECONDS) / 3600
 
