@@ -13,6 +13,8 @@ from detect.core.paths import packaged_folder
 from detect.data.duplicates import perceptual_hashes, to_text
 from detect.inference.training_photos import describe_training_photos
 from detect.model_file import ModelFile, find_model
+from detect.models.build import restore_network
+from detect.models.onnx_export import export_graph
 from tools.recipes.pack import chosen_photos
 
 CREDITS = {
@@ -82,4 +84,7 @@ if __name__ == "__main__":
     describe = of_one_set if arguments.name in CREDITS else of_a_recipe
     fields = describe(arguments.name, info, arguments.data) | {"purpose": PURPOSES[arguments.name]}
     shipped = replace(trained, info=info.model_copy(update=fields))
+    if describe is of_a_recipe:  # runs from it take over its graph, so that must be the code's
+        network = restore_network(shipped.info, shipped.tensors)
+        shipped = replace(shipped, graph=export_graph(network, (96, 64))[0])
     shipped.save(packaged_folder("weights") / f"{arguments.name}.safetensors")
