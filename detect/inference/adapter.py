@@ -9,7 +9,7 @@ from detect.config import DEFAULT_CONFIG, load_config
 from detect.core.classes import ORGANS_BY_NAME, organs_among
 from detect.core.detector import Detector, Pixels
 from detect.core.errors import LesionError, counted
-from detect.core.geometry import Floats, Size
+from detect.core.geometry import Flags, Floats, Size
 from detect.core.instances import Detections
 from detect.core.outline import Outline
 from detect.inference.base import Item, Result, Scaled
@@ -33,7 +33,9 @@ class DetectorRuntime:
     def run(self, inputs: Sequence[Pixels], outlines_from: float | None = None) -> list[Detections]:
         return list(map(self._detect, inputs))
 
-    def outline(self, pixels: Pixels, boxes: Floats) -> list[Outline | None]:
+    def outline(
+        self, pixels: Pixels, boxes: Floats, is_organ: Flags | None = None
+    ) -> list[Outline | None]:
         return [None] * len(boxes)
 
     def _detect(self, pixels: Pixels) -> Detections:

@@ -15,7 +15,7 @@ import numpy as np
 import onnx
 
 from detect.core.detector import Pixels
-from detect.core.geometry import Floats, Size
+from detect.core.geometry import Flags, Floats, Size
 from detect.core.machine import is_held_to_avx2, is_x86
 from detect.core.outline import Outline
 from detect.core.parallel import worker_count
@@ -64,6 +64,7 @@ class CpuRuntime:
     def __init__(self, model: onnx.ModelProto, info: ModelInfo) -> None:
         assert info.graph
         self._core, self._task, self._layout = _shared_core(), task_of(info), info.graph
+        self._organs = info.organs
         self._dense = self._core.read_model(onnx_graph.dense_part(model, self._layout.features))
         ranks = {
             name: len(output.partial_shape)
@@ -89,11 +90,13 @@ class CpuRuntime:
                 answers += (self._answer(running, outlines_from) for running in turn)
         return answers
 
-    def outline(self, pixels: Pixels, boxes: Floats) -> list[Outline | None]:
+    def outline(
+        self, pixels: Pixels, boxes: Floats, is_organ: Flags | None = None
+    ) -> list[Outline | None]:
         if not self._mask_part:
             return [None] * len(boxes)
         with _first_alone(), self._features(self._start(pixels)) as feeds:
-            return outline_boxes(boxes, partial(self._mask_logits, feeds))
+            return outline_boxes(boxes, partial(self._mask_logits, feeds), is_organ)
 
     def calibrate(self, inputs: Sequence[Pixels], fewest_channels: int = 1) -> Int8:
         self._dense.reshape([1, 64, 64, 3])
@@ -125,7 +128,9 @@ class CpuRuntime:
             answer = self._task.decode(dict(outputs))
             if outlines_from is None or not self._mask_part:
                 return answer
-            return with_outlines(answer, outlines_from, partial(self._mask_logits, feeds))
+            return with_outlines(
+                answer, outlines_from, partial(self._mask_logits, feeds), self._organs
+            )
 
     @cached_property
     def _masks(self) -> onnxruntime.InferenceSession:

@@ -1,5 +1,7 @@
 """One ONNX file that takes a photo as it is."""
 
+from collections.abc import Iterable
+
 import onnx
 from onnx import helper
 
@@ -43,11 +45,21 @@ _BOXES = """
         boxes = Mul(input_boxes, photo_ratios)
     }
 """
-_MASKS = """
-    masks () => (float[found, points, points] masks) {
+_MASK_INPUTS = """
+    inputs () => () {
         lattice = Constant<value_floats = [%s]>()
         mask_boxes = Identity(input_boxes)
-        masks = Sigmoid(mask_logits)
+    }
+"""
+_MASKS = "masks () => (float[found, points, points] masks) { masks = Sigmoid(mask_logits) }"
+_MASKS_BY_ROLE = """
+    masks () => (float[found, points, points] masks) {
+        masks_roles = Constant<value_ints = [%s]>()
+        masks_axis = Constant<value_ints = [1]>()
+        masks_role = Gather(masks_roles, labels)
+        masks_index = Unsqueeze(masks_role, masks_axis)
+        masks_chosen = GatherND<batch_dims = 1>(mask_logits, masks_index)
+        masks = Sigmoid(masks_chosen)
     }
 """
 _PROBABILITIES = "probabilities () => (float[classes] probabilities) {}"
@@ -81,13 +93,22 @@ def exported(model: onnx.ModelProto, info: ModelInfo) -> bytes:
         weights += clahe.initializer
     nodes, outputs = [*preprocessing, *model.graph.node, *after.node], list(after.output)
     if info.has_outlines:
-        masks = onnx.parser.parse_graph(_MASKS % ", ".join(map(str, lattice_of(_MASK_POINTS))))
-        lattice, boxes, sigmoid = masks.node
+        lattice, boxes = onnx.parser.parse_graph(
+            _MASK_INPUTS % _listed(lattice_of(_MASK_POINTS))
+        ).node
         # The mask head's nodes are those after the one that makes the boxes.
         position = next(at for at, node in enumerate(nodes) if boxes.input[0] in node.output)
-        nodes = [*nodes[: position + 1], lattice, boxes, *nodes[position + 1 :], sigmoid]
+        nodes[position + 1 : position + 1] = lattice, boxes
+        by_role = info.has_organ_heads and info.has_network
+        is_organ = _listed(int(name in info.organs) for name in info.classes)
+        masks = onnx.parser.parse_graph(_MASKS_BY_ROLE % is_organ if by_role else _MASKS)
+        nodes += masks.node
         outputs += masks.output
     graph = helper.make_graph(nodes, "lesion_detect", before.input, outputs, weights)
     whole = helper.make_model(graph, opset_imports=model.opset_import, ir_version=_IR_VERSION)
     helper.set_model_props(whole, {METADATA_KEY: info.model_dump_json()})
     return whole.SerializeToString()
+
+
+def _listed(numbers: Iterable[object]) -> str:
+    return ", ".join(map(str, numbers))

@@ -1,11 +1,11 @@
 """From a mask head's logits to outlines, for every runtime."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import contourpy
 import numpy as np
 
-from detect.core.geometry import Floats
+from detect.core.geometry import Flags, Floats
 from detect.core.instances import Detections
 from detect.core.outline import Outline
 
@@ -23,16 +23,20 @@ def lattice_of(points: int) -> np.ndarray:
     return ((np.arange(points) + 0.5) / points).astype(np.float32)
 
 
-def with_outlines(found: Detections, min_score: float, mask_logits: MaskLogits) -> Detections:
+def with_outlines(
+    found: Detections, min_score: float, mask_logits: MaskLogits, organs: Collection[str]
+) -> Detections:
     """`found`, which is best first, with outlines from `min_score` up."""
     count = int((found.scores >= min_score).sum())
     if not count:
         return found
-    outlines = outline_boxes(found.xyxy[:count], mask_logits)
+    outlines = outline_boxes(found.xyxy[:count], mask_logits, found[:count].is_of(organs))
     return found.replace(outlines=outlines + [None] * (len(found) - count))
 
 
-def outline_boxes(boxes: Floats, mask_logits: MaskLogits) -> list[Outline | None]:
+def outline_boxes(
+    boxes: Floats, mask_logits: MaskLogits, is_organ: Flags | None
+) -> list[Outline | None]:
     outlines: list[Outline | None] = [None] * len(boxes)
     long_sides = (boxes[:, 2:] - boxes[:, :2]).max(axis=1, initial=0)
     tiers = np.searchsorted(list(_POINTS.values()), long_sides)
@@ -41,6 +45,8 @@ def outline_boxes(boxes: Floats, mask_logits: MaskLogits) -> list[Outline | None
         for start in range(0, len(members), _BOXES_AT_ONCE):
             rows = members[start : start + _BOXES_AT_ONCE]
             logits = mask_logits(boxes[rows].astype(np.float32), lattice_of(points))
+            if logits.ndim == 4:  # those of a lesion and of an organ
+                logits = logits[np.arange(len(rows)), 0 if is_organ is None else 1 * is_organ[rows]]
             for row, outline in zip(rows, contours_of(logits, boxes[rows]), strict=True):
                 outlines[row] = outline
     return outlines

@@ -108,7 +108,8 @@ class Model(Predictor[Detections]):
         size = size_of(pixels)
         input_size = self.input_size(size, tile)
         scaled = instances[bare].rescaled(size, input_size)
-        made = self._tiler.outline(self.network_input(resized(pixels, input_size)), scaled.xyxy)
+        network_input = self.network_input(resized(pixels, input_size))
+        made = self._tiler.outline(network_input, scaled.xyxy, scaled.is_of(self.info.organs))
         outlines = instances.outlines.copy()
         outlines[bare] = scaled.replace(outlines=made).rescaled(input_size, size).outlines
         return instances.replace(outlines=outlines)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from detect.core.detector import Pixels
-from detect.core.geometry import Floats
+from detect.core.geometry import Flags, Floats
 from detect.core.outline import Outline
 
 
@@ -20,5 +20,7 @@ class Runtime(Protocol):
         A network with a mask head outlines the detections that score `outlines_from` or more.
         """
 
-    def outline(self, pixels: Pixels, boxes: Floats) -> list[Outline | None]:
-        """The outline of what each of the boxes (N, 4) holds, in the pixels of this input."""
+    def outline(
+        self, pixels: Pixels, boxes: Floats, is_organ: Flags | None = None
+    ) -> list[Outline | None]:
+        """The outline of the lesion, or the organ, in each of the boxes (N, 4) on this input."""

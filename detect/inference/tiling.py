@@ -93,10 +93,12 @@ class Tiler:
         large = coarse[inside.sum(axis=0) > 0]
         return Detections.concatenate([whole, large, pieces]).best_first()
 
-    def outline(self, pixels: Pixels, boxes: Floats) -> list[Outline | None]:
+    def outline(
+        self, pixels: Pixels, boxes: Floats, is_organ: Flags | None = None
+    ) -> list[Outline | None]:
         """Each box's outline, from the window that shows it best, or else at a coarser scale."""
         if not self.needs_tiles(pixels):
-            return self.runtime.outline(pixels, boxes)
+            return self.runtime.outline(pixels, boxes, is_organ)
         size = size_of(pixels)
         windows = self._windows(size)
         inward = (geometry.clipped(boxes, size)[:, None] - windows) * (1, 1, -1, -1)
@@ -105,16 +107,19 @@ class Tiler:
         outlines: list[Outline | None] = [None] * len(boxes)
         for number in np.unique(best):
             rows = np.flatnonzero(best == number)
+            organ_rows = None if is_organ is None else is_organ[rows]
             if number == _NO_WINDOW:
                 half = _halved(size)
                 made = self.outline(
-                    resized(pixels, half), geometry.rescaled(boxes[rows], size, half)
+                    resized(pixels, half), geometry.rescaled(boxes[rows], size, half), organ_rows
                 )
                 linear, shift = np.diag(np.divide(size, half)), (0, 0)
             else:
                 left, top, right, bottom = windows[number]
                 linear, shift = np.eye(2), (left, top)
-                made = self.runtime.outline(pixels[top:bottom, left:right], boxes[rows] - shift * 2)
+                made = self.runtime.outline(
+                    pixels[top:bottom, left:right], boxes[rows] - shift * 2, organ_rows
+                )
             for row, outline in zip(rows, made, strict=True):
                 outlines[row] = outline and outline.transformed(linear, shift)
         return outlines

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from detect.core.detector import Pixels
-from detect.core.geometry import Floats
+from detect.core.geometry import Flags, Floats
 from detect.core.outline import Outline
 from detect.inference.outlining import outline_boxes, with_outlines
 from detect.models.device import autocast
@@ -49,12 +49,14 @@ class TorchRuntime:
                     answers.update(zip(part, self._answers(photos, outlines_from), strict=True))
         return [answers[position] for position in range(len(inputs))]
 
-    def outline(self, pixels: Pixels, boxes: Floats) -> list[Outline | None]:
+    def outline(
+        self, pixels: Pixels, boxes: Floats, is_organ: Flags | None = None
+    ) -> list[Outline | None]:
         if not self._outliner:
             return [None] * len(boxes)
         with self._running([pixels]) as photos:
             features = self._outliner.extract_features(photos)
-            return outline_boxes(boxes, partial(self._mask_logits, features, photos, 0))
+            return outline_boxes(boxes, partial(self._mask_logits, features, photos, 0), is_organ)
 
     @contextmanager
     def _running(self, inputs: Sequence[Pixels]) -> Iterator[Tensor]:
@@ -69,7 +71,10 @@ class TorchRuntime:
         prediction = self._outliner.predict_from(features, image_size_of(photos))
         return [
             with_outlines(
-                found, outlines_from, partial(self._mask_logits, features, photos, position)
+                found,
+                outlines_from,
+                partial(self._mask_logits, features, photos, position),
+                self.task.organs,
             )
             for position, found in enumerate(map(self.task.decode, outputs_by_photo(prediction)))
         ]

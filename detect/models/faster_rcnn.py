@@ -3,7 +3,7 @@
 docs/models.md gives the reasons for its shape.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
@@ -28,8 +28,10 @@ from detect.models.network import (
 from detect.models.onnx_ops import nonzero, take
 
 MAX_PROPOSALS = 2000
+_RPN_OUTPUTS = ("rpn_outputs", "organ_rpn_outputs")  # (N, positions, 5) each
 _MIN_OBJECTNESS_LOGIT = -3.5
 _PROPOSAL_NMS_IOU, _TRAINING_NMS_IOU, _DETECTION_NMS_IOU = 0.65, 0.7, 0.45
+_ORGAN_WEIGHT = 0.3  # of their losses; they are the easier to learn
 _TRAINING_CANDIDATES, _TRAINING_PROPOSALS = 256, 48
 
 
@@ -41,10 +43,18 @@ def build(settings: FasterRCNNSettings, info: ModelInfo) -> "FasterRCNN":
         separable=settings.separable,
         roi_bins=settings.region_samples,
         with_masks=info.has_outlines,
+        organs=[info.classes.index(name) for name in info.organs if info.has_organ_heads],
     )
 
 
 class FasterRCNN(Network, OutlineNetwork):
+    """The classes numbered in `organs` get proposals, a RoI head and NMS of their own.
+
+    A blight may fill its leaf's box, and one of the two would otherwise suppress the other.
+    """
+
+    organs: Tensor
+
     def __init__(
         self,
         backbone: Backbone,
@@ -54,6 +64,7 @@ class FasterRCNN(Network, OutlineNetwork):
         separable: bool,
         roi_bins: int,
         with_masks: bool,
+        organs: Sequence[int] = (),
     ) -> None:
         super().__init__()
         if tuple(backbone.strides) != STRIDES:
@@ -62,9 +73,11 @@ class FasterRCNN(Network, OutlineNetwork):
             )
         self.backbone = backbone
         self.pyramid = FPN(backbone.channels, channels, separable=separable)
-        self.proposal_head = rpn.RPNHead(channels, separable=separable)
+        self.proposal_head = rpn.RPNHead(channels, separable=separable, for_organs=bool(organs))
         self.roi_head = roi_head.RoIHead(channels, classes, roi_bins)
-        self.mask_head = MaskHead(channels) if with_masks else None
+        self.organ_head = roi_head.RoIHead(channels, classes, roi_bins) if organs else None
+        self.register_buffer("organs", torch.tensor(organs, dtype=torch.long), persistent=False)
+        self.mask_head = MaskHead(channels, for_organs=bool(organs)) if with_masks else None
         self.mask_features = ("pyramid", "bases") if with_masks else ()
 
     def forward(self, photos: Tensor) -> BatchDetections:
@@ -74,7 +87,7 @@ class FasterRCNN(Network, OutlineNetwork):
         levels, context = self.pyramid(self.backbone(photos))
         features = {
             "pyramid": flattened(levels),  # (N, positions, C)
-            "rpn_outputs": self.proposal_head(levels),  # (N, positions, 5)
+            **dict(zip(_RPN_OUTPUTS, self.proposal_head(levels), strict=False)),
             "context": context.permute(0, 2, 3, 1),  # (N, H / 32, W / 32, C)
         }
         if self.mask_head:
@@ -82,13 +95,23 @@ class FasterRCNN(Network, OutlineNetwork):
         return {name: values.float() for name, values in features.items()}
 
     def predict_from(self, features: Features, image_size: Tensor) -> BatchDetections:
-        grid, rpn_outputs = Grid.of(image_size), features["rpn_outputs"]
+        lesions = self._detect(features, features["rpn_outputs"], self.roi_head, image_size)
+        if not self.organ_head:
+            return lesions
+        organs = self._detect(features, features["organ_rpn_outputs"], self.organ_head, image_size)
+        both = BatchDetections(*map(torch.cat, zip(lesions, organs, strict=True)))  # type: ignore[arg-type]
+        return both._replace(capped=lesions.capped)
+
+    def _detect(
+        self, features: Features, rpn_outputs: Tensor, head: roi_head.RoIHead, image_size: Tensor
+    ) -> BatchDetections:
+        grid = Grid.of(image_size)
         proposals = rpn.propose(rpn_outputs, grid, _MIN_OBJECTNESS_LOGIT, _PROPOSAL_NMS_IOU)
         lost = (proposals.rank >= MAX_PROPOSALS) & (proposals.objectness > 0.1)
         capped = (rpn.membership(proposals.batch_index, len(rpn_outputs)) * lost.long()).sum(1) > 0
         batch_index, proposal_boxes, objectness, _ = proposals.best(MAX_PROPOSALS)
 
-        refined = self.roi_head(features, grid, batch_index, proposal_boxes)
+        refined = head(features, grid, batch_index, proposal_boxes)
         boxes = box_ops.clip(refined.boxes, image_size)
         scores = (objectness * refined.quality_logits.sigmoid()).sqrt()
         class_scores = scores[:, None] * refined.class_logits.softmax(1)
@@ -118,7 +141,28 @@ class FasterRCNN(Network, OutlineNetwork):
 
     def losses(self, photos: Tensor, targets: Targets) -> dict[str, Tensor]:
         features, grid = self.extract_features(photos), Grid.of(image_size_of(photos))
-        rpn_outputs = features["rpn_outputs"]
+        is_organ = torch.isin(targets.labels, self.organs)
+        lesions, organs = (
+            Targets(targets.batch_index[rows], targets.boxes[rows], targets.labels[rows])
+            for rows in (~is_organ, is_organ)
+        )
+        losses = self._box_losses(features, features["rpn_outputs"], self.roi_head, grid, lesions)
+        if self.organ_head:
+            outputs = features["organ_rpn_outputs"]
+            of_organs = self._box_losses(features, outputs, self.organ_head, grid, organs)
+            losses |= {f"organ_{name}": _ORGAN_WEIGHT * loss for name, loss in of_organs.items()}
+        if self.mask_head:
+            losses |= self.mask_head.losses(features, grid, targets, is_organ)
+        return losses
+
+    def _box_losses(
+        self,
+        features: Features,
+        rpn_outputs: Tensor,
+        head: roi_head.RoIHead,
+        grid: Grid,
+        targets: Targets,
+    ) -> dict[str, Tensor]:
         with torch.no_grad():
             min_logit = rpn_outputs[..., 0].topk(_TRAINING_CANDIDATES, dim=1).values[:, -1:]
             proposals = rpn.propose(rpn_outputs, grid, min_logit, _TRAINING_NMS_IOU)
@@ -128,15 +172,11 @@ class FasterRCNN(Network, OutlineNetwork):
             jittered = box_ops.jittered(targets.boxes.repeat(2, 1), 0.1)
             batch_index = torch.cat([proposals.batch_index, targets.batch_index.repeat(2)])
             boxes = torch.cat([proposals.boxes, box_ops.clip(jittered, grid.image_size)])
-        refined = self.roi_head(features, grid, batch_index, boxes)
-        losses = rpn.losses(rpn_outputs, grid, targets)
-        losses |= roi_head.losses(refined, batch_index, boxes, targets)
-        if self.mask_head:
-            losses |= self.mask_head.losses(features, grid, targets)
-        return losses
+        refined = head(features, grid, batch_index, boxes)
+        proposal_losses = rpn.losses(rpn_outputs, grid, targets)
+        return proposal_losses | roi_head.losses(refined, batch_index, boxes, targets)
 
     def class_layers(self) -> Mapping[str, ClassRows]:
-        return {
-            "roi_head.output": ClassRows(shared=roi_head.BOX_OUTPUTS),
-            "roi_head.context_classes": ClassRows(),
-        }
+        rows = {"output": ClassRows(shared=roi_head.BOX_OUTPUTS), "context_classes": ClassRows()}
+        heads = ("roi_head", "organ_head")
+        return {f"{head}.{layer}": layout for head in heads for layer, layout in rows.items()}

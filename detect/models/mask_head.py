@@ -25,7 +25,7 @@ _TRAINING_BOXES = 6  # a photo, on average
 class MaskHead(nn.Module):
     positions: Tensor
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, *, for_organs: bool) -> None:
         super().__init__()
         self.detail = nn.Conv2d(3, _DETAIL_CHANNELS, 4, 2, 1, bias=False)
         self.lateral = conv_block(channels, _DETAIL_CHANNELS, 1)
@@ -40,9 +40,8 @@ class MaskHead(nn.Module):
             nn.Conv2d(_REGION_CHANNELS, _REGION_CHANNELS, 3, padding=reach, dilation=reach)
             for reach in (1, 2, 1)
         )
-        self.attention = nn.Conv2d(_REGION_CHANNELS, 1 + _BASES, 1)
-        nn.init.normal_(self.attention.weight, std=0.02)
-        self.attention.bias = nn.Parameter(torch.tensor([0.0] + [1.0] * _BASES))
+        self.attention = _attention_layer()
+        self.organ_attention = _attention_layer() if for_organs else None
 
     def bases(self, photos: Tensor, finest_level: Tensor) -> Tensor:
         """(N, bases, H / 2, W / 2), from the pixels themselves and the pyramid's finest level."""
@@ -53,7 +52,10 @@ class MaskHead(nn.Module):
     def forward(
         self, features: Features, grid: Grid, batch_index: Tensor, boxes: Tensor, lattice: Tensor
     ) -> Tensor:
-        """Logits (R, S, S) at the shares `lattice` (S,) of each box's height and width."""
+        """Logits (R, S, S) at the shares `lattice` (S,) of each box's height and width.
+
+        With organs they are (R, 2, S, S): of the lesion in each box, and of the organ.
+        """
         bin_shares = boxes.new_tensor(
             [((at + 0.5) / _BINS - 0.5) * _MARGIN + 0.5 for at in range(_BINS)]
         )
@@ -72,19 +74,26 @@ class MaskHead(nn.Module):
         hidden = self.region(torch.cat([region, torch.stack(coarse_bases, 1)], 1)) + self.positions
         for conv in self.convs:
             hidden = hidden + conv(hidden.relu())
-        attention = self.attention(hidden.relu()).float()
-
-        with torch.autocast(boxes.device.type, enabled=False):
-            # Bilinear upsampling to the lattice, as a product of matrices.
-            weights = (1 - (lattice[:, None] - bin_shares).abs() * (_BINS / _MARGIN)).relu()
-            attention = weights @ attention @ weights.T
-        logits = attention[:, 0]
         bases = sample_boxes(features["bases"], grid.image_size, batch_index, boxes, lattice)
-        for number, base in enumerate(bases, 1):
-            logits = logits + attention[:, number] * base
-        return logits
+        # Bilinear upsampling to the lattice, as a product of matrices.
+        weights = (1 - (lattice[:, None] - bin_shares).abs() * (_BINS / _MARGIN)).relu()
 
-    def losses(self, features: Features, grid: Grid, targets: Targets) -> dict[str, Tensor]:
+        def blended(layer: nn.Module) -> Tensor:
+            attention = layer(hidden.relu()).float()
+            with torch.autocast(boxes.device.type, enabled=False):
+                attention = weights @ attention @ weights.T
+            logits = attention[:, 0]
+            for number, base in enumerate(bases, 1):
+                logits = logits + attention[:, number] * base
+            return logits
+
+        if self.organ_attention:
+            return torch.stack([blended(self.attention), blended(self.organ_attention)], dim=1)
+        return blended(self.attention)
+
+    def losses(
+        self, features: Features, grid: Grid, targets: Targets, is_organ: Tensor
+    ) -> dict[str, Tensor]:
         """Cross-entropy and Dice, in boxes that are about as far off as a detection's."""
         assert targets.masks is not None and targets.mask_rows is not None
         with torch.no_grad():
@@ -100,10 +109,19 @@ class MaskHead(nn.Module):
             lattice = (steps + torch.rand_like(steps, dtype=torch.float32)) / _TRAINING_POINTS
             wanted = _masks_at(targets.masks[chosen], true_boxes, boxes, lattice)
         logits = self(features, grid, targets.batch_index[rows], boxes, lattice)
+        if self.organ_attention:
+            logits = torch.where(is_organ[rows, None, None], logits[:, 1], logits[:, 0])
         errors = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
         found = logits.sigmoid()
         dice = (2 * (found * wanted).sum((1, 2)) + 1) / ((found + wanted).sum((1, 2)) + 1)
         return {"mask": (2 * errors.mean((1, 2)) + 1 - dice).sum() / max(count, 1)}
+
+
+def _attention_layer() -> nn.Conv2d:
+    layer = nn.Conv2d(_REGION_CHANNELS, 1 + _BASES, 1)
+    nn.init.normal_(layer.weight, std=0.02)
+    layer.bias = nn.Parameter(torch.tensor([0.0] + [1.0] * _BASES))
+    return layer
 
 
 def sample_boxes(

@@ -107,7 +107,10 @@ class OutlineNetwork(Exportable):
         boxes: Tensor,
         lattice: Tensor,
     ) -> Tensor:
-        """(R, S, S), at the shares `lattice` (S,) of each of R boxes' height and width."""
+        """(R, S, S), at the shares `lattice` (S,) of each of R boxes' height and width.
+
+        Or (R, 2, S, S), for the lesion and for the organ that a box may hold.
+        """
 
 
 def image_size_of(photos: Tensor) -> Tensor:

@@ -36,19 +36,29 @@ class Proposals(NamedTuple):
 
 
 class RPNHead(nn.Module):
-    """Pyramid maps → (N, positions, 5): each anchor's objectness logit and four deltas."""
+    """Pyramid maps → (N, positions, 5): each anchor's objectness logit and four deltas.
 
-    def __init__(self, channels: int, *, separable: bool) -> None:
+    `for_organs` adds a second such output.
+    """
+
+    def __init__(self, channels: int, *, separable: bool, for_organs: bool) -> None:
         super().__init__()
         self.towers = level_blocks(channels, separable=separable)
-        self.output = nn.Conv2d(channels, _OUTPUTS, 1)
-        nn.init.normal_(self.output.weight[:1], std=0.1)
-        nn.init.normal_(self.output.weight[1:], std=0.01)
-        self.output.bias = nn.Parameter(torch.tensor([math.log(_PRIOR / (1 - _PRIOR)), 0, 0, 0, 0]))
+        self.output = _output_layer(channels)
+        self.organ_output = _output_layer(channels) if for_organs else None
 
-    def forward(self, levels: list[Tensor]) -> Tensor:
-        pairs = zip(self.towers, levels, strict=True)
-        return flattened([self.output(tower(level)) for tower, level in pairs])
+    def forward(self, levels: list[Tensor]) -> list[Tensor]:
+        hidden = [tower(level) for tower, level in zip(self.towers, levels, strict=True)]
+        layers = filter(None, (self.output, self.organ_output))
+        return [flattened(list(map(layer, hidden))) for layer in layers]
+
+
+def _output_layer(channels: int) -> nn.Conv2d:
+    layer = nn.Conv2d(channels, _OUTPUTS, 1)
+    nn.init.normal_(layer.weight[:1], std=0.1)
+    nn.init.normal_(layer.weight[1:], std=0.01)
+    layer.bias = nn.Parameter(torch.tensor([math.log(_PRIOR / (1 - _PRIOR)), 0, 0, 0, 0]))
+    return layer
 
 
 def decode(outputs: Tensor, grid: Grid, batch_index: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:

@@ -41,6 +41,7 @@ class Task(ABC, Generic[Answer]):
     """
 
     classes: tuple[str, ...]
+    organs: tuple[str, ...] = ()
     threshold: float | None = None
 
     name: ClassVar[str]  # as `ModelInfo.task` gives it

@@ -35,7 +35,6 @@ class Detection(Task[Detections]):
     """`organs` are those of the classes that are listed and drawn, but not counted."""
 
     threshold: float = 0.5
-    organs: tuple[str, ...] = ()
     score_columns: tuple[str, ...] = ()  # the classes whose scores have a column
     repeats_boxes: bool = False  # as `GraphLayout` has it
 
@@ -126,6 +125,7 @@ class Detection(Task[Detections]):
         return {
             "organs": train.organs,
             "has_outlines": can_outline and train.has_outlines,
+            "has_organ_heads": 0 < len(train.organs) < len(train.classes),
             "input_size": input_size,
             "large_lesion": statistics.large_lesion(input_size),
             "anchors": statistics.anchors(input_size),

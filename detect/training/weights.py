@@ -46,7 +46,8 @@ def rates_for_start(job: TrainingJob) -> TrainingSettings:
 def graph_for(job: TrainingJob, network: Network) -> tuple[bytes, GraphLayout | None]:
     """Exporting takes seconds. The source's graph serves where it has all that this one needs."""
     layout = job.source and job.source.info.graph
-    if job.source and layout and "class_scores" in layout.outputs:
+    has_same_heads = job.source and job.source.info.has_organ_heads == job.info.has_organ_heads
+    if job.source and has_same_heads and layout and "class_scores" in layout.outputs:
         if job.info.has_outlines == job.source.info.has_outlines:
             return job.source.graph, layout
         if job.source.info.has_outlines:

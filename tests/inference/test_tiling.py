@@ -72,7 +72,7 @@ class Outliner:
     def run(self, inputs, outlines_from=None):
         return ColourDetector(outlines_from is not None).detect(inputs)
 
-    def outline(self, pixels, boxes):
+    def outline(self, pixels, boxes, is_organ=None):
         self.largest_input = max(self.largest_input, pixels.size // 3)
         (found,) = ColourDetector().detect([pixels])
         return list(found.outlines[geometry.iou(boxes[:, None], found.xyxy).argmax(axis=1)])

@@ -26,11 +26,14 @@ def iou(first, second):
 
 @pytest.fixture(scope="module")
 def streaks(tmp_path_factory):
-    """Every fourth training photo has only boxes."""
+    """Every fourth training photo has only boxes. Every third streak nearly fills its leaf."""
     folder, rng, photos = tmp_path_factory.mktemp("streaks"), np.random.default_rng(0), []
     for number, split in enumerate(["train"] * 60 + ["val"] * 10 + ["test"] * 10):
-        leaf = ellipse(rng.uniform(44, 52, 2), (43, 33), rng.uniform(0, 3))
+        centre, angle = rng.uniform(44, 52, 2), rng.uniform(0, 3)
+        leaf = ellipse(centre, (43, 33), angle)
         streak = ellipse(rng.uniform(40, 56, 2), (rng.uniform(10, 22), 4), rng.uniform(0, 3))
+        if number % 3 == 2:
+            streak = ellipse(centre, (38, 22), angle)
         light = np.kron(rng.normal(0, 8, (12, 12)), np.ones((8, 8)))[..., None]
         pixels = np.full((SIDE, SIDE, 3), 190.0)
         pixels[leaf.mask(WHOLE)], pixels[streak.mask(WHOLE)] = (70, 140, 60), (110, 60, 30)
@@ -51,7 +54,8 @@ def outliner(streaks, tiny_config, tmp_path_factory):
 def test_one_model_outlines_streaks_and_leaves_in_every_runtime(streaks, outliner, tmp_path):
     scores = detect.evaluate(streaks, outliner)
     assert scores.mask_ap50 > 0.8 and scores.pixel_dice > 0.8
-    photo = streaks.split("test").photos[0]
+    photo, blighted = streaks.split("test").photos[:2]
+    assert detect.measure(outliner, blighted.path).mean_percent == pytest.approx(59, abs=10)
     exported = detect.export(outliner, tmp_path / "model.onnx")
     for source, device in ((outliner.path, "cpu"), (outliner.path, "torch-cpu"), (exported, "cpu")):
         model = detect.load_model(source, device=device)
@@ -63,6 +67,8 @@ def test_one_model_outlines_streaks_and_leaves_in_every_runtime(streaks, outline
 
     boxes, *_, masks = onnxruntime.InferenceSession(exported).run(None, {"photo": pixels})
     assert masks.shape == (len(boxes), 56, 56) and 0 <= masks.min() < 0.5 < masks.max() <= 1
+    blank = np.full_like(pixels, 190)
+    assert len(onnxruntime.InferenceSession(exported).run(None, {"photo": blank})) == 5
 
     percent = detect.measure(outliner, photo.path).table()["percent_leaf_area"][0]
     leaf_area, streak_area = (outline.mask(WHOLE).sum() for outline in photo.boxes.outlines)
