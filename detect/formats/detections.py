@@ -35,18 +35,14 @@ def detection_rows(name: str, detections: Detections, classes: Sequence[str] = (
     """A photo's rows under `detection_columns(classes)`; an empty one if it has no detections."""
     if not detections:
         yield name, *[None] * (len(COLUMNS) + len(classes) - 1)
-    class_scores = np.zeros((len(detections), len(classes)))
-    for column, class_name in enumerate(classes):
+    columns = [detections.scores.round(5).tolist(), *detections.xyxy.round(2).T.tolist()]
+    for class_name in classes:
         if detections.class_scores is not None and class_name in detections.classes:
             scores = detections.class_scores[:, detections.classes.index(class_name)]
         else:
             scores = detections.scores * (detections.labels == class_name)
-        class_scores[:, column] = scores
-    numbers = np.column_stack(
-        [detections.scores.round(5), detections.xyxy.round(2), class_scores.round(5)]
-    )
-    for label, cells in zip(detections.labels, numbers.tolist(), strict=True):
-        yield name, label, *cells
+        columns.append(scores.round(5).tolist())
+    yield from zip([name] * len(detections), detections.labels, *columns, strict=True)
 
 
 @collector_paused()

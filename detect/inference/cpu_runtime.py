@@ -66,16 +66,16 @@ class CpuRuntime:
         self._core, self._task, self._layout = _shared_core(), task_of(info), info.graph
         self._organs = info.organs
         self._dense = self._core.read_model(onnx_graph.dense_part(model, self._layout.features))
-        ranks = {
-            name: len(output.partial_shape)
+        shapes = {
+            name: [side.get_length() if side.is_static else None for side in output.partial_shape]
             for name, output in zip(self._layout.features, self._dense.outputs, strict=True)
         }
         # On Arm, OpenVINO's int8 is experimental.
         if info.int8 and is_x86() and info.int8.kernel_bits <= int8.safe_kernel_bits(self._core):
             self._dense.reshape([1, 64, 64, 3])
             int8.quantise(self._dense, info.int8)
-        self._prediction = _session(onnx_graph.prediction_part(model, ranks, self._layout.outputs))
-        self._mask_part = onnx_graph.mask_part(model, ranks) if self._layout.mask_features else b""
+        self._prediction = _session(onnx_graph.prediction_part(model, shapes, self._layout.outputs))
+        self._mask_part = onnx_graph.mask_part(model, shapes) if self._layout.mask_features else b""
         self._compiled = lru_cache(_COMPILED_SHAPES)(self._compile)
         self._compiling = threading.Lock()
 

@@ -14,6 +14,7 @@ from detect.model_file import GraphLayout, ModelFile, ModelInfo, damaged, parse_
 INPUT, IMAGE_SIZE, MASK_BOXES, LATTICE = "input", "image_size", "mask_boxes", "lattice"
 MASK_LOGITS = "mask_logits"
 _WEIGHT_PREFIX = "network."
+Shapes = Mapping[str, Sequence[int | None]]  # None where a length depends on the photo
 
 
 def assemble(model_file: ModelFile) -> onnx.ModelProto:
@@ -58,21 +59,21 @@ def dense_part(model: onnx.ModelProto, features: Sequence[str]) -> bytes:
 
 
 def prediction_part(
-    model: onnx.ModelProto, feature_ranks: Mapping[str, int], outputs: Sequence[str]
+    model: onnx.ModelProto, feature_shapes: Shapes, outputs: Sequence[str]
 ) -> bytes:
-    return _part(model, _feature_inputs(feature_ranks), outputs)
+    return _part(model, _feature_inputs(feature_shapes), outputs)
 
 
-def mask_part(model: onnx.ModelProto, feature_ranks: Mapping[str, int]) -> bytes:
+def mask_part(model: onnx.ModelProto, feature_shapes: Shapes) -> bytes:
     boxes = helper.make_tensor_value_info(MASK_BOXES, TensorProto.FLOAT, [None, 4])
     lattice = helper.make_tensor_value_info(LATTICE, TensorProto.FLOAT, [None])
-    return _part(model, [*_feature_inputs(feature_ranks), boxes, lattice], [MASK_LOGITS])
+    return _part(model, [*_feature_inputs(feature_shapes), boxes, lattice], [MASK_LOGITS])
 
 
-def _feature_inputs(ranks: Mapping[str, int]) -> list[onnx.ValueInfoProto]:
+def _feature_inputs(shapes: Shapes) -> list[onnx.ValueInfoProto]:
     features = [
-        helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, *[None] * (rank - 1)])
-        for name, rank in ranks.items()
+        helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, *shape[1:]])
+        for name, shape in shapes.items()
     ]
     return [*features, helper.make_tensor_value_info(IMAGE_SIZE, TensorProto.INT64, [2])]
 
