@@ -22,6 +22,16 @@ training: {weights: random, batch_size: 8, learning_rate: 0.006}
 """
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """xdist can't carry a log that names a file whose name isn't valid UTF-8."""
+    report = yield
+    report.sections = [
+        (title, text.encode(errors="backslashreplace").decode()) for title, text in report.sections
+    ]
+    return report
+
+
 @pytest.fixture(scope="session")
 def leaves(tmp_path_factory):
     """Synthetic leaves of 96 px, with splits."""

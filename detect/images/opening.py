@@ -80,7 +80,7 @@ def read_start(source: PhotoSource, size: int = -1) -> bytes:
     if isinstance(source, Upload):
         return source.getvalue()[: None if size < 0 else size]
     try:
-        with open(file_of(source), "rb") as file:
+        with open(file_of(source), "rb", buffering=0) as file:
             return file.read(size)
     except OSError:
         return b""

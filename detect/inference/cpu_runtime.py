@@ -108,7 +108,8 @@ class CpuRuntime:
         with self._compiling:
             compiled, idle = self._compiled(pixels.shape, alone)
             request = idle.pop() if idle else compiled.create_infer_request()
-        request.start_async(pixels[None])  # OpenVINO goes on to the next without waiting for Python
+        request.get_input_tensor().data[0] = pixels
+        request.start_async()  # OpenVINO goes on to the next without waiting for Python
         return _Running(request=request, idle_requests=idle, size=size_of(pixels))
 
     @contextmanager

@@ -177,7 +177,8 @@ def check_tile(tile: int | None, size: Size, input_area: float = 0) -> None:
 
 def _on_full_photo(found: Detections, input_size: Size, size: Size) -> Detections:
     """As `rescaled` and `clipped` would give them, with the fewest copies."""
-    boxes = geometry.clipped(geometry.rescaled(found.xyxy, input_size, size), size)
+    scaled = found.xyxy if input_size == size else geometry.rescaled(found.xyxy, input_size, size)
+    boxes = geometry.clipped(scaled, size)
     if (boxes == found.xyxy).all():
         return found
     if found.outlines.any():

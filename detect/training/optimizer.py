@@ -108,6 +108,19 @@ def build_optimizers(
     ]
 
 
+def set_apart_class_layers(
+    optimizers: list[torch.optim.Optimizer], network: Network, rate: float
+) -> None:
+    """Move the layers that give classes into a group of the first optimiser, with this rate."""
+    layers = network.class_layers()
+    named = network.named_parameters()
+    moved = {parameter: None for name, parameter in named if name.rpartition(".")[0] in layers}
+    for optimizer in optimizers:
+        for group in optimizer.param_groups:
+            group["params"] = [parameter for parameter in group["params"] if parameter not in moved]
+    optimizers[0].add_param_group({"params": list(moved), "peak": rate, "backbone": False})
+
+
 def set_rates(
     optimizers: list[torch.optim.Optimizer], progress: float, frozen_share: float, cut: float
 ) -> None:

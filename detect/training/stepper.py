@@ -10,7 +10,7 @@ from detect.core.machine import process_rank
 from detect.models.device import autocast, fast_dtype, placed
 from detect.models.frozen_batch_norm import ScaledConv
 from detect.models.network import Network, Targets
-from detect.training.optimizer import build_optimizers, set_rates
+from detect.training.optimizer import build_optimizers, set_apart_class_layers, set_rates
 
 _MAX_GRADIENT_NORM = 10
 
@@ -27,10 +27,18 @@ class _Losses(nn.Module):
 
 
 class Stepper:
-    def __init__(self, network: Network, settings: TrainingSettings, device: torch.device) -> None:
+    def __init__(
+        self,
+        network: Network,
+        settings: TrainingSettings,
+        device: torch.device,
+        class_rate: float | None = None,
+    ) -> None:
         self.network, self.settings, self.device = placed(network, device), settings, device
         self.dtype = fast_dtype(device) if settings.mixed_precision else torch.float32
         self.optimizers = build_optimizers(network, settings, self.dtype)
+        if class_rate:
+            set_apart_class_layers(self.optimizers, network, class_rate)
         self.scaler = torch.GradScaler("cuda", enabled=self.dtype == torch.float16)
         convolutions = [
             layer

@@ -13,6 +13,7 @@ from detect.tasks import task_of
 from detect.training.job import TrainingJob
 
 _PRUNING_PIXELS = 48 * 256**2
+_PHOTOS_FOR_FULL_RATE = 100
 
 
 def initial_network(job: TrainingJob, batches: Batches) -> Network:
@@ -34,13 +35,22 @@ def rates_for_start(job: TrainingJob) -> TrainingSettings:
     """The settings, with the learning rates that suit the first weights."""
     settings = job.info.config.training
     if job.source:
-        rate = settings.learning_rate * settings.fine_tuning_rate
+        # A few photos would soon overwrite what the source knows.
+        share = settings.fine_tuning_rate * min(1, len(job.train) / _PHOTOS_FOR_FULL_RATE)
+        rate = settings.learning_rate * share
         return settings.model_copy(update={"learning_rate": rate})
     if settings.weights == "random":  # nothing is gained by holding on to random features
         return settings.model_copy(
             update={"frozen_share": 0, "frozen_layers": 0, "backbone_rate": 1}
         )
     return settings
+
+
+def class_layers_rate(job: TrainingJob) -> float | None:
+    """Classes that the source lacks start from nothing, so their layers keep the whole rate."""
+    if job.source and not set(job.info.classes) <= set(job.source.info.classes):
+        return job.info.config.training.learning_rate
+    return None
 
 
 def graph_for(job: TrainingJob, network: Network) -> tuple[bytes, GraphLayout | None]:
