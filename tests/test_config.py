@@ -41,6 +41,7 @@ def test_a_file_changes_its_base(tmp_path):
         ("training: [", "broken YAML"),
         ("base: other", "base 'other'"),
         ("- 1", "expected the sections"),
+        ("", "expected the sections"),
     ],
 )
 def test_bad_settings_are_named(tmp_path, text, message):

@@ -68,7 +68,7 @@ def load_config(config: StrPath | Config) -> Config:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        content = yaml.safe_load(read_text(path)) or {}
+        content = yaml.safe_load(read_text(path))
     except (yaml.YAMLError, RecursionError) as error:
         raise LesionError(f"{path}: broken YAML ({' '.join(str(error).split())})") from error
     if not isinstance(content, dict) or not all(

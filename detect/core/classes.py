@@ -9,8 +9,8 @@ ORGANS_BY_NAME = ("leaf", "fruit")
 
 @lru_cache(maxsize=4096)
 def class_key(name: str) -> str:
-    """What spellings of one class share: case, spacing and Unicode composition don't count."""
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+    """What spellings of one class share: case, spacing, width and composition don't count."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def organs_among(classes: Iterable[str], named: Iterable[str] = ()) -> tuple[str, ...]:

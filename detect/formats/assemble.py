@@ -268,7 +268,8 @@ class Assembler:
             if len(names) > 1:
                 self._notes.append(f"{', '.join(map(repr, names))} are read as one class")
         return {
-            key: unicodedata.normalize("NFC", names[0].strip()) for key, names in spellings.items()
+            key: unicodedata.normalize("NFC", names[0].strip()).replace("\xa0", " ")
+            for key, names in spellings.items()
         }
 
     def _classes(self, photos: Sequence[Photo]) -> tuple[str, ...]:

@@ -115,8 +115,13 @@ def _read_csv(path: Path, reading: Reading) -> Listed:
     positions = [sheet.columns[name] for name in ("xmin", "ymin", *far_corner, "score")]
     positions += class_columns.values()
     numeric_cells = itemgetter(*positions)
-    # A row with a score but no box is a fault, not a photo without detections.
-    rows = [row for row in sheet.rows if "".join(numeric_cells(row[1])).strip()]
+    # A row that is cut short, or has a class but no box, is no photo without detections.
+    filled_cells = itemgetter(sheet.columns["class"], *positions)
+    rows = [
+        (line, cells)
+        for line, cells in sheet.rows
+        if "".join(filled_cells(cells)).strip() or line in sheet.short_lines
+    ]
     labels, references = texts(rows, "class"), texts(rows, "filename")
     for what, cells in (("class", labels), ("photo's name", references)):
         lines = (line for (line, _), cell in zip(rows, cells, strict=True) if not cell)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from detect.core.atomic import write_bytes
+from detect.core.classes import class_key
 from detect.core.dataset import Dataset, Photo
 from detect.core.outline import Outline
 from detect.formats import review, shapes
@@ -22,6 +23,11 @@ from detect.formats.shapes import Shape
 from detect.images import Upload, read_photo
 
 Record = dict[str, Any]
+_SHAPE_TYPES = (
+    *("polygon", "rectangle", "oriented_rectangle", "circle", "mask"),
+    *("line", "linestrip", "point", "points"),
+    *("rotation", "quadrilateral", "cuboid"),  # X-AnyLabeling's
+)
 
 
 def recognises(content: Any) -> bool:
@@ -61,7 +67,9 @@ def read_document(path: Path, content: Any, reading: Reading) -> None:
 def _shape(path: Path, record: Record) -> Shape:
     points = [list(map(number, point)) for point in record["points"]]
     coordinates = [value for point in points for value in point]
-    kind = record.get("shape_type") or "polygon"
+    kind = class_key(str(record.get("shape_type") or "polygon"))
+    if kind not in _SHAPE_TYPES:
+        raise ValueError(f"the shape_type '{kind}' is none of {', '.join(_SHAPE_TYPES)}")
     if kind == "circle":  # its centre, and a point on its rim
         return shapes.ellipse(points[0], [math.dist(*points)] * 2)
     if kind == "polygon":

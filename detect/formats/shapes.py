@@ -87,16 +87,17 @@ def ellipse(centre: Sequence[float], radii: Sequence[float], degrees: float = 0)
 
 def run_lengths(counts: Sequence[int], size: Sequence[int], *, by_column: bool) -> Outline | None:
     """The outline of a mask of `size`, from runs that alternate between off and on."""
-    width, height = size
-    ends = np.cumsum(np.array(counts, np.int64))
-    if width * height > MAX_PIXELS or min(counts) < 0 or ends[-1] > width * height:
+    width, height = map(int, size)
+    lengths = np.array(counts, np.int64)
+    ends = np.cumsum(lengths)
+    if width * height > MAX_PIXELS or lengths.min() < 0 or ends[-1] > width * height:
         raise ValueError("a mask's run lengths don't fit its size")
     if len(ends) < 2:
         return None
     # Only the lines that the mask touches are unpacked.
     line = height if by_column else width
     first_line = int(ends[0]) // line
-    runs = np.array(counts[: len(counts) // 2 * 2])
+    runs = lengths[: len(lengths) // 2 * 2]
     runs[0] -= first_line * line
     pixels = np.repeat(np.arange(len(runs)) % 2 == 1, runs)
     lines = np.pad(pixels, (0, -len(pixels) % line)).reshape(-1, line)

@@ -62,7 +62,9 @@ def _read_table(path: Path, reading: Reading) -> None:
     regions = []
     for name, (line, cells) in zip(names, sheet.rows, strict=True):
         with reading.collecting(path, f"line {line}"):
-            if shape := json.loads(row_text(sheet, cells, "shape") or "{}"):
+            if not (written := row_text(sheet, cells, "shape")):
+                raise ValueError("the shape is missing; a healthy photo's is {}")
+            if shape := json.loads(written):
                 attributes = json.loads(row_text(sheet, cells, "attributes") or "{}")
                 regions.append((name, f"line {line}", shape, attributes))
     _add_photos(path, names, regions, reading)

@@ -104,7 +104,8 @@ def test_a_file_about_other_photos_is_refused(tmp_path):
         )
 
 
-def test_a_row_that_is_cut_short_is_no_healthy_photo(tmp_path):
-    rows = "filename,class,score,xmin,ymin,xmax,ymax\n0.jpg,a,0.5"
+@pytest.mark.parametrize("row", ["0.jpg,a,0.5", "0.jpg,a,,,,,", "0.jpg", "```"])
+def test_a_row_that_is_cut_short_is_no_healthy_photo(tmp_path, row):
+    rows = f"filename,class,score,xmin,ymin,xmax,ymax\n{row}"
     with pytest.raises(LesionError, match="line 2"):
         evaluate(dataset_of(Boxes()), detections=write(tmp_path / "found.csv", rows))

@@ -260,3 +260,29 @@ def test_a_stale_class_list_does_not_beat_data_yaml(tmp_path):
         load_dataset(tmp_path)
     write(tmp_path / "labels/one/classes.txt", "rust")
     assert load_dataset(tmp_path).splits == ("val",)
+
+
+def test_an_unknown_labelme_shape_does_not_pass_for_a_box(folder):
+    shape = {"label": "spot", "points": [[10, 10], [50, 10], [10, 40]]}
+    write(folder / "a.json", labelme(shape | {"shape_type": " Polygon"}))
+    assert load_dataset(folder).photos[0].boxes.outlined.all()
+    write(folder / "a.json", labelme(shape | {"shape_type": "spline"}))
+    with pytest.raises(LesionError, match="a.json.*'spline'"):
+        load_dataset(folder)
+
+
+def test_a_via_row_without_its_shape_is_no_healthy_photo(folder):
+    write(folder / "via.csv", "filename,region_shape_attributes,region_attributes\na.jpg,,{}")
+    with pytest.raises(LesionError, match="line 2: the shape is missing"):
+        load_dataset(folder)
+
+
+def test_full_width_letters_and_hard_spaces_make_no_new_class(folder):
+    names = ["leaf\xa0rust", "leaf\xa0rust", "ｌｅａｆ rust"]
+    write(folder / "l.csv", HEADER + "".join(f"\na.jpg,{name},1,1,9,9" for name in names))
+    assert load_dataset(folder).classes == ("leaf rust",)
+
+
+def test_run_lengths_may_be_written_as_decimals(folder):
+    write(folder / "l.json", coco({"counts": [810.0, 5.0, 75.0, 5.0], "size": [80.0, 100.0]}))
+    assert content(load_dataset(folder))["a.jpg"] == [("spot", 10, 10, 12, 15)]
