@@ -3,3 +3,11 @@ model:
   detector: faster-rcnn
   backbone: resnet34d.ra2_in1k
   cbam: true
+  wide_stem: false
+  fixed_batch_norm: true
+  channels: 48
+  separable: true
+  region_samples: 4
+training:
+  heads: lesions
+  fine_tuning_frozen_layers: 9

@@ -62,6 +62,7 @@ class ModelInfo(BaseModel):
     organs: tuple[str, ...] = ()  # those of the classes that are no lesions
     config: Config
     has_outlines: bool = False
+    has_lesion_map: bool = False  # its mask head also marks all lesion pixels, without boxes
     has_organ_heads: bool = False  # it learns both organs and lesions, so each have their own
     graph: GraphLayout | None = None  # None if it runs in PyTorch only
     int8: Int8 | None = Field(default=None, repr=False)  # set if it cost next to no accuracy

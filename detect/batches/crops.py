@@ -1,10 +1,12 @@
 """A detector's batches: augmented square crops."""
 
 import math
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.random import Generator
+from pycocotools import mask as coco_mask
 
 from detect.batches.base import Batch, Batches, Loaded
 from detect.batches.colour import colour_augmentation
@@ -15,6 +17,7 @@ from detect.core.detector import Pixels
 from detect.core.geometry import Flags, Floats, Size
 from detect.core.instances import Boxes
 from detect.core.outline import Outline
+from detect.core.run_lengths import union
 from detect.core.scaling import scaled_size
 from detect.images import size_of, warped
 from detect.model_file import ModelInfo
@@ -25,7 +28,12 @@ _MIN_VISIBLE = 0.3  # of a box's area, for it to stay a target at the edge of a 
 _MOSAIC_SHARE = 0.3
 _ORGAN_BATCH_PERIOD = 4
 _TRANSPOSITION = np.array([[0.0, 1], [1, 0]])
-Piece = tuple[Pixels, Boxes]
+
+
+class Piece(NamedTuple):
+    pixels: Pixels
+    boxes: Boxes
+    lesion_map: np.ndarray  # (H, W); empty for a model without outlines
 
 
 class Crops(Batches):
@@ -56,24 +64,26 @@ class Crops(Batches):
         crops = [
             self._crop(loaded[index], loaded[rng.choice(indexes)], side, rng) for index in indexes
         ]
-        boxes = Boxes.concatenate([boxes for _, boxes in crops])
+        boxes = Boxes.concatenate([crop.boxes for crop in crops])
         targets: dict[str, np.ndarray] = {
-            "batch_index": np.repeat(np.arange(len(crops)), [len(boxes) for _, boxes in crops]),
+            "batch_index": np.repeat(np.arange(len(crops)), [len(crop.boxes) for crop in crops]),
             "boxes": boxes.xyxy.astype(np.float32),
             "labels": np.array([self.class_numbers[name] for name in boxes.labels], np.int64),
         }
         if self.info.has_outlines:
             targets |= _mask_targets(boxes, _MASKS_A_CROP * len(crops), rng)
-        return Batch(np.stack([pixels for pixels, _ in crops]), targets)
+        if self.info.has_lesion_map:
+            targets["lesion_maps"] = np.stack([crop.lesion_map for crop in crops])
+        return Batch(np.stack([crop.pixels for crop in crops]), targets)
 
     def _crop(self, photo: Loaded, neighbour: Loaded, side: int, rng: Generator) -> Piece:
         if self.augmentation != "standard":
             return self._piece(photo, (side, side), rng)
         if rng.random() < _MOSAIC_SHARE:
-            pixels, boxes = self._mosaic(photo, neighbour, side, rng)
+            crop = self._mosaic(photo, neighbour, side, rng)
         else:
-            pixels, boxes = self._piece(photo, (side, side), rng)
-        return self._recolour(image=pixels)["image"], boxes
+            crop = self._piece(photo, (side, side), rng)
+        return crop._replace(pixels=self._recolour(image=crop.pixels)["image"])
 
     def _mosaic(self, photo: Loaded, neighbour: Loaded, side: int, rng: Generator) -> Piece:
         """Two photos side by side, so that a neighbour's disease doesn't decide a lesion's class.
@@ -81,13 +91,15 @@ class Crops(Batches):
         It is YOLOv4's mosaic (Bochkovskiy et al., 2020), of two pieces in place of four.
         """
         cut = int(side * rng.uniform(0.3, 0.7))
-        left_pixels, left_boxes = self._piece(photo, (cut, side), rng)
-        right_pixels, right_boxes = self._piece(neighbour, (side - cut, side), rng)
-        pixels = np.hstack([left_pixels, right_pixels])
-        boxes = Boxes.concatenate([left_boxes, right_boxes.shifted(cut, 0)])
+        left = self._piece(photo, (cut, side), rng)
+        right = self._piece(neighbour, (side - cut, side), rng)
+        pixels = np.hstack([left.pixels, right.pixels])
+        boxes = Boxes.concatenate([left.boxes, right.boxes.shifted(cut, 0)])
+        lesion_map = np.hstack([left.lesion_map, right.lesion_map])
         if rng.random() < 0.5:
-            return np.asarray(cv2.transpose(pixels)), boxes.transformed(_TRANSPOSITION)
-        return pixels, boxes
+            pixels = np.asarray(cv2.transpose(pixels))
+            return Piece(pixels, boxes.transformed(_TRANSPOSITION), lesion_map.T)
+        return Piece(pixels, boxes, lesion_map)
 
     def _piece(self, loaded: Loaded, size: Size, rng: Generator) -> Piece:
         """A flipped, turned and scaled piece of a photo, cut with one warp."""
@@ -108,8 +120,13 @@ class Crops(Batches):
         # Moving outlines takes time, so only those that may be in the piece are moved.
         reach = (photo.boxes.xyxy[:, 2:] - photo.boxes.xyxy[:, :2]) @ np.abs(from_photo).T + size
         is_near = (2 * np.abs(centres + shift - np.divide(size, 2)) < reach).all(axis=1)
-        near = photo.boxes[is_near & ~photo.boxes.crowd]
-        return pixels, _visible(near.transformed(from_photo, shift), size)
+        near = photo.boxes[is_near].transformed(from_photo, shift)
+        lesion_map = (
+            _lesion_map(near.without_classes(self.info.organs), size)
+            if self.info.has_lesion_map
+            else np.empty((0, 0))
+        )
+        return Piece(pixels, _visible(near[~near.crowd], size), lesion_map)
 
     def _linear_map(self, rng: Generator) -> Floats:
         if self.augmentation == "none":
@@ -136,6 +153,18 @@ def _visible(boxes: Boxes, size: Size) -> Boxes:
         cells = np.array([left, top, left + width, top + height]) / MASK_SIDE
         cut[row] = np.tile(cut[row, :2], 2) + cells * np.tile(cut[row, 2:] - cut[row, :2], 2)
     return boxes.replace(xyxy=cut)[keep & (geometry.area(cut) >= 1)]
+
+
+def _lesion_map(lesions: Boxes, size: Size) -> np.ndarray:
+    """1 on lesions and 0 off them; -1 where only a box, or a crowd, says that there are some."""
+    is_exact = lesions.outlined & ~lesions.crowd
+    values = np.zeros(size[::-1], np.int8)
+    for box in lesions.xyxy[~is_exact]:
+        left, top, right, bottom = geometry.window_around(box, size)
+        values[top:bottom, left:right] = -1
+    for merged in union([outline.rle(size) for outline in lesions.outlines[is_exact]]):
+        values[coco_mask.decode(merged).view(bool)] = 1
+    return values
 
 
 def _mask_targets(boxes: Boxes, limit: int, rng: Generator) -> dict[str, np.ndarray]:

@@ -25,6 +25,7 @@ class BackboneSettings(DetectorSettings, TimmSettings):
     cbam: bool = True
     cbam_norm: bool = True
     stem_downsampling: bool = True
+    wide_stem: bool = True
     inner_share: float = Field(default=1, gt=0, le=1)
 
 
@@ -78,7 +79,10 @@ class FusionSettings(ClassifierSettings, TimmSettings):
 
 BUILT_IN = {
     "faster-rcnn": Architecture(
-        FasterRCNNSettings, "detect.models.faster_rcnn:build", learns_outlines=True
+        FasterRCNNSettings,
+        "detect.models.faster_rcnn:build",
+        learns_outlines=True,
+        learns_lesion_map=True,
     ),
     "anchor-faster-rcnn": Architecture(
         AnchorFasterRCNNSettings, "detect.models.anchor_faster_rcnn:build"

@@ -25,12 +25,14 @@ class Architecture:
             belongs to another library, so that only its stored graph runs here.
         learns_outlines: it takes `Targets.masks`, and is an `OutlineNetwork` where
             `info.has_outlines`.
+        learns_lesion_map: with outlines it takes `Targets.lesion_maps` too.
         trainer: what trains it, given a `TrainingJob`.
     """
 
     settings: type[ModelSettings]
     build: Callable[..., Any] | str | None
     learns_outlines: bool = False
+    learns_lesion_map: bool = False
     trainer: Callable[..., Any] | str = "detect.training.loop:Trainer"
 
 

@@ -59,6 +59,7 @@ class TrainingSettings(Settings):
     """A config's section `training`. What is None is chosen from the data and the device."""
 
     weights: str = "imagenet"
+    heads: str | None = None
     epochs: float = Field(default=60, gt=0)
     min_steps: int = Field(default=2000, ge=0)
     batch_size: int | None = Field(default=None, ge=2)
@@ -68,6 +69,7 @@ class TrainingSettings(Settings):
     backbone_rate: float = Field(default=0.2, ge=0)
     frozen_share: float = Field(default=0.1, ge=0, le=1)
     frozen_layers: int = Field(default=0, ge=0)
+    fine_tuning_frozen_layers: int = Field(default=0, ge=0)
     decay_patience: int | None = Field(default=None, ge=1)
     stop_patience: int | None = Field(default=None, ge=1)
     augmentation: Literal["standard", "flips", "none"] = "standard"

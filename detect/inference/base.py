@@ -172,11 +172,15 @@ class Predictor(ABC, Generic[Answer]):
         small_photos = max(self.runtime.batch_size, min(_SMALL_PHOTOS_A_BATCH, fair_share))
         return max(1, small_photos * 256**2 // max(self.info.input_size, 256) ** 2)
 
+    def _loaded_size(self, size: Size, tile: int | None) -> Size:
+        """The size at which `_run_loaded` gets a photo."""
+        return self.input_size(size, tile)
+
     def _scaled(self, photo: Source, tile: int | None, check_size: SizeCheck | None) -> Scaled:
         def fit(size: Size) -> Size:
             if check_size:
                 check_size(photo, size)
-            return self.input_size(size, tile)
+            return self._loaded_size(size, tile)
 
         if not isinstance(photo, np.ndarray):
             return read_photo(photo, fit)

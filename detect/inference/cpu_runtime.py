@@ -20,7 +20,7 @@ from detect.core.machine import is_held_to_avx2, is_x86
 from detect.core.outline import Outline
 from detect.core.parallel import worker_count
 from detect.images import size_of
-from detect.inference import int8, onnx_graph
+from detect.inference import int8, lesion_map, onnx_graph
 from detect.inference.openvino_import import openvino
 from detect.inference.outlining import outline_boxes, with_outlines
 from detect.model_file import Int8, ModelInfo
@@ -64,7 +64,7 @@ class CpuRuntime:
     def __init__(self, model: onnx.ModelProto, info: ModelInfo) -> None:
         assert info.graph
         self._core, self._task, self._layout = _shared_core(), task_of(info), info.graph
-        self._organs = info.organs
+        self._organs, self._has_lesion_map = info.organs, info.has_lesion_map
         self._dense = self._core.read_model(onnx_graph.dense_part(model, self._layout.features))
         shapes = {
             name: [side.get_length() if side.is_static else None for side in output.partial_shape]
@@ -127,6 +127,9 @@ class CpuRuntime:
         with self._features(running) as feeds:
             outputs = zip(self._layout.outputs, self._prediction.run(None, feeds), strict=True)
             answer = self._task.decode(dict(outputs))
+            if self._has_lesion_map:
+                logits = feeds[lesion_map.FEATURE][0, 0]
+                answer = lesion_map.reconciled(answer, logits, self._organs, outlines_from)
             if outlines_from is None or not self._mask_part:
                 return answer
             return with_outlines(

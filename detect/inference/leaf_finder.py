@@ -14,7 +14,7 @@ from detect.core.outline import Outline
 from detect.core.run_lengths import Rle, union, union_area
 from detect.images import fit_within, resized, size_of, warped
 from detect.inference.runtime import Runtime
-from detect.inference.views import Views, root_area
+from detect.inference.views import Views, reduced_size, root_area
 from detect.measuring import foliage, masks
 from detect.measuring.leaves import is_cut
 from detect.measuring.plain_background import is_plain, unclaimed_objects
@@ -128,6 +128,11 @@ class LeafFinder:
         found = found[found.outlined & (found.scores >= self.threshold)]
         weights = [_plausibility(pixels, outline) for outline in found.outlines]
         return found.replace(scores=found.scores * weights, class_scores=None).above(self.threshold)
+
+
+def size_for_finding(size: Size) -> Size:
+    """A copy of this size serves the first looks at a photo."""
+    return reduced_size(size, _GLANCE_SIDE / max(size))
 
 
 def _plausibility(view: Pixels, leaf: Outline) -> float:

@@ -123,6 +123,7 @@ class DetectionsOnLeaves(Detections):
 
 def search_leaves(
     views: Views,
+    whole: Pixels,
     finder: LeafFinder,
     scale: LeafScale,
     organs: tuple[str, ...],
@@ -131,10 +132,9 @@ def search_leaves(
     """Every candidate on a photo, best first.
 
     Args:
-        views: they hold the photo as the model sees it whole.
+        whole: the photo as the model sees it whole.
         detect: runs the model on pixels, and gives detections on them at another size.
     """
-    whole = views.copy(0)
     plain_scale = root_area(size_of(whole)) / root_area(views.size)
     leaves = finder.find(views)
     if not scale.needs_search(views, leaves, plain_scale):

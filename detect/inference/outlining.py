@@ -26,12 +26,13 @@ def lattice_of(points: int) -> np.ndarray:
 def with_outlines(
     found: Detections, min_score: float, mask_logits: MaskLogits, organs: Collection[str]
 ) -> Detections:
-    """`found`, which is best first, with outlines from `min_score` up."""
-    count = int((found.scores >= min_score).sum())
-    if not count:
+    """`found`, with outlines for those from `min_score` up that have none."""
+    rows = np.flatnonzero((found.scores >= min_score) & ~found.outlined)
+    if not len(rows):
         return found
-    outlines = outline_boxes(found.xyxy[:count], mask_logits, found[:count].is_of(organs))
-    return found.replace(outlines=outlines + [None] * (len(found) - count))
+    outlines = found.outlines.copy()
+    outlines[rows] = outline_boxes(found.xyxy[rows], mask_logits, found.is_of(organs)[rows])
+    return found.replace(outlines=outlines)
 
 
 def outline_boxes(
@@ -53,15 +54,14 @@ def outline_boxes(
 
 
 def contours_of(logits: np.ndarray, boxes: Floats) -> list[Outline]:
-    """Where each of `logits` (R, S, S), stretched over its box, passes zero: marching squares."""
+    """Where each of `logits` (R, h, w), stretched over its box, passes zero: marching squares."""
     # A detection has some pixels, however unsure the mask head is of each.
     logits = logits + np.maximum(0, 0.5 - logits.max(axis=(1, 2), keepdims=True))
     # A mirrored rim closes the rings that reach the box's edge, and does so on that edge.
     padded = np.pad(logits, ((0, 0), (1, 1), (1, 1)), "edge").astype(np.float64)
     for rim in (np.s_[:, [0, -1]], np.s_[:, :, [0, -1]]):
         padded[rim] = -np.abs(padded[rim]) - 1e-6
-    cells = np.arange(padded.shape[1], dtype=np.float64)
-    xs, ys = np.meshgrid((cells - 0.5) / logits.shape[1], (cells - 0.5) / logits.shape[1])
+    xs, ys = np.meshgrid(*((np.arange(side + 2) - 0.5) / side for side in logits.shape[:0:-1]))
     outlines = []
     for values, box in zip(padded, boxes, strict=True):
         rings = contourpy.contour_generator(xs, ys, values).lines(0)

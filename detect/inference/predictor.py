@@ -21,7 +21,7 @@ from detect.drawing import draw_detections
 from detect.formats.detections import COLUMNS, detection_rows
 from detect.images import MAX_PIXELS, resized, size_of
 from detect.inference.base import AnyPhoto, Predictor, Scaled, Source, as_source, attempt, pixels_of
-from detect.inference.leaf_finder import LeafFinder
+from detect.inference.leaf_finder import LeafFinder, size_for_finding
 from detect.inference.leaf_search import LeafScale, search_leaves
 from detect.inference.tiling import Tiler
 from detect.inference.views import Views, root_area
@@ -131,27 +131,36 @@ class Model(Predictor[Detections]):
             organs=self.info.organs,
         )
 
+    def _searches_leaves(self, size: Size, tile: int | None) -> bool:
+        """The network sees all the detail that a small photo has, and those run in batches."""
+        is_small = root_area(size) <= _SMALL_PHOTO * max(self.info.input_size, 256)
+        return bool(tile is None and not is_small and self.leaf_finder and LeafScale.of(self.info))
+
+    def _loaded_size(self, size: Size, tile: int | None) -> Size:
+        """One decoding serves both the network and the leaf finder."""
+        sizes = [self.input_size(size, tile)]
+        if self._searches_leaves(size, tile):
+            sizes.append(size_for_finding(size))
+        return max(sizes, key=root_area)
+
     def _run_loaded(
         self, photos: Sequence[tuple[Source, Scaled]], tile: int | None, outlines_from: float | None
     ) -> list[tuple[Detections, Size] | LesionError]:
-        scale, finder = LeafScale.of(self.info), self.leaf_finder
-        if tile is not None or scale is None or finder is None:
-            return super()._run_loaded(photos, tile, outlines_from)
-
         def detect(pixels: Pixels, size: Size) -> Detections:
             return self.run_scaled([(pixels, size)], outlines_from)[0]
 
         def searched(source: Source, scaled: Scaled) -> tuple[Detections, Size]:
-            views = Views(source, *scaled)
-            return search_leaves(views, finder(), scale, self.info.organs, detect), views.size
+            views, scale = Views(source, *scaled), LeafScale.of(self.info)
+            assert scale and self.leaf_finder
+            whole = views.whole(self.input_size(views.size))
+            found = search_leaves(views, whole, self.leaf_finder(), scale, self.info.organs, detect)
+            return found, views.size
 
-        # The network sees all the detail that a small photo has, and small photos run in batches.
-        small_side = _SMALL_PHOTO * max(self.info.input_size, 256)
-        is_small = [root_area(size) <= small_side for _, (_, size) in photos]
-        plain = iter(super()._run_loaded(list(compress(photos, is_small)), tile, outlines_from))
+        is_plain = [not self._searches_leaves(size, tile) for _, (_, size) in photos]
+        plain = iter(super()._run_loaded(list(compress(photos, is_plain)), tile, outlines_from))
         return [
-            next(plain) if small else attempt(searched, *photo)
-            for photo, small in zip(photos, is_small, strict=True)
+            next(plain) if as_it_is else attempt(searched, *photo)
+            for photo, as_it_is in zip(photos, is_plain, strict=True)
         ]
 
     def _answers(

@@ -14,6 +14,7 @@ from torch import Tensor
 from detect.core.detector import Pixels
 from detect.core.geometry import Flags, Floats
 from detect.core.outline import Outline
+from detect.inference import lesion_map
 from detect.inference.outlining import outline_boxes, with_outlines
 from detect.models.device import autocast
 from detect.models.network import Features, Network, OutlineNetwork, image_size_of
@@ -65,19 +66,20 @@ class TorchRuntime:
             yield photos.to(self.device)
 
     def _answers(self, photos: Tensor, outlines_from: float | None) -> list[Any]:
-        if outlines_from is None or not self._outliner:
+        if not self._outliner:
             return list(map(self.task.decode, outputs_by_photo(self.network(photos))))
         features = self._outliner.extract_features(photos)
         prediction = self._outliner.predict_from(features, image_size_of(photos))
-        return [
-            with_outlines(
-                found,
-                outlines_from,
-                partial(self._mask_logits, features, photos, position),
-                self.task.organs,
-            )
-            for position, found in enumerate(map(self.task.decode, outputs_by_photo(prediction)))
-        ]
+        answers, organs = [], self.task.organs
+        for position, found in enumerate(map(self.task.decode, outputs_by_photo(prediction))):
+            if self._outliner.has_lesion_map:
+                logits = features[lesion_map.FEATURE][position, 0].cpu().numpy()
+                found = lesion_map.reconciled(found, logits, organs, outlines_from)
+            if outlines_from is not None:
+                mask_logits = partial(self._mask_logits, features, photos, position)
+                found = with_outlines(found, outlines_from, mask_logits, organs)
+            answers.append(found)
+        return answers
 
     def _mask_logits(
         self,

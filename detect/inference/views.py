@@ -27,7 +27,7 @@ class Views:
         """A file is first decoded at the area of a square of `side`, or somewhat larger."""
         if isinstance(source, np.ndarray):
             return Views(source, source, size_of(source))
-        pixels, size = read_photo(source, lambda size: _reduced(size, side / root_area(size)))
+        pixels, size = read_photo(source, lambda size: reduced_size(size, side / root_area(size)))
         return Views(source, pixels, size)
 
     def copy(self, scale: float) -> Pixels:
@@ -37,7 +37,7 @@ class Views:
             self._pixels = (
                 self.source
                 if isinstance(self.source, np.ndarray)
-                else read_photo(self.source, lambda size: _reduced(size, scale))[0]
+                else read_photo(self.source, lambda size: reduced_size(size, scale))[0]
             )
         return self._pixels
 
@@ -63,7 +63,7 @@ def root_area(size: Size) -> float:
     return math.sqrt(size[0] * size[1])
 
 
-def _reduced(size: Size, scale: float) -> Size:
+def reduced_size(size: Size, scale: float) -> Size:
     """The smallest size that a JPEG decoder gives by itself, and that has nearly `scale`."""
     by = next((by for by in _JPEG_REDUCTIONS if by * scale <= _NEARLY), 1)
     return max(1, size[0] // by), max(1, size[1] // by)

@@ -65,6 +65,7 @@ class Backbone(_TimmModule):
     """Photos (N, H, W, 3) in 0 to 255 → four maps (N, `channels[i]`, H and W over `strides[i]`).
 
     Args:
+        wide_stem: give all three convolutions of a ResNet-D's stem 64 channels.
         inner_share: the share of a MobileNetV2's inner channels that pruning keeps.
     """
 
@@ -74,6 +75,7 @@ class Backbone(_TimmModule):
         *,
         cbam: CBAM | None = None,
         stem_downsampling: bool = True,
+        wide_stem: bool = True,
         fixed_batch_norm: bool = False,
         inner_share: float = 1,
     ) -> None:
@@ -92,7 +94,7 @@ class Backbone(_TimmModule):
         self.strides: list[int] = [stride // (1 if stem_downsampling else 4) for stride in strides]
         self.after_stem = [cbam] if cbam else []
         self.stem_downsampling, self.inner_share = stem_downsampling, inner_share
-        self.fixed_batch_norm = fixed_batch_norm
+        self.fixed_batch_norm, self.wide_stem = fixed_batch_norm, wide_stem
         self._reshape(None)
 
     def forward(self, photos: Tensor) -> list[Tensor]:
@@ -101,7 +103,8 @@ class Backbone(_TimmModule):
 
     def _reshape(self, sample: SampleBatch | None) -> None:
         if _has_deep_stem(self.body):
-            _widen_stem(self.body.conv1)
+            if self.wide_stem:
+                _widen_stem(self.body.conv1)
             if not self.stem_downsampling:
                 self.body.conv1[0].stride, self.body.maxpool = (1, 1), nn.Identity()
             self.body.maxpool = nn.Sequential(self.body.maxpool, *self.after_stem)
@@ -117,6 +120,7 @@ def build_backbone(settings: BackboneSettings) -> Backbone:
         settings.backbone,
         cbam=CBAM(STEM_CHANNELS, normalised=settings.cbam_norm) if settings.cbam else None,
         stem_downsampling=settings.stem_downsampling,
+        wide_stem=settings.wide_stem,
         fixed_batch_norm=settings.fixed_batch_norm,
         inner_share=settings.inner_share,
     )

@@ -43,6 +43,7 @@ def build(settings: FasterRCNNSettings, info: ModelInfo) -> "FasterRCNN":
         separable=settings.separable,
         roi_bins=settings.region_samples,
         with_masks=info.has_outlines,
+        with_lesion_map=info.has_lesion_map,
         organs=[info.classes.index(name) for name in info.organs if info.has_organ_heads],
     )
 
@@ -64,6 +65,7 @@ class FasterRCNN(Network, OutlineNetwork):
         separable: bool,
         roi_bins: int,
         with_masks: bool,
+        with_lesion_map: bool = False,
         organs: Sequence[int] = (),
     ) -> None:
         super().__init__()
@@ -79,6 +81,7 @@ class FasterRCNN(Network, OutlineNetwork):
         self.register_buffer("organs", torch.tensor(organs, dtype=torch.long), persistent=False)
         self.mask_head = MaskHead(channels, for_organs=bool(organs)) if with_masks else None
         self.mask_features = ("pyramid", "bases") if with_masks else ()
+        self.has_lesion_map = with_lesion_map
 
     def forward(self, photos: Tensor) -> BatchDetections:
         return self.predict_from(self.extract_features(photos), image_size_of(photos))

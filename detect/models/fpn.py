@@ -3,7 +3,7 @@
 Its levels are flattened to one row a position, so that no later step loops over photos or levels.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -87,6 +87,11 @@ class FPN(nn.Module):
             for count in [*inputs[:-1], CONTEXT_CHANNELS]
         )
         self.blocks = level_blocks(channels, separable=separable)
+
+    def input_layers(self) -> list[nn.Conv2d]:
+        """The 1×1 convolution that reads each of the backbone's maps. A batch norm follows it."""
+        blocks = [*self.laterals[:-1], self.context]
+        return [cast(nn.Conv2d, cast(nn.Sequential, block)[0]) for block in blocks]
 
     def forward(self, maps: list[Tensor]) -> tuple[list[Tensor], Tensor]:
         local = self.context(maps[-1])

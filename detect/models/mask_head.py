@@ -2,6 +2,7 @@
 
 It follows BlendMask (Chen et al., CVPR 2020). Mask R-CNN's grid of 28 cells would blur a thin
 streak or a leaf's edge; here the edges come from maps at stride 2, whatever a box's size.
+The first of those maps also learns to mark all lesion pixels by itself: the lesion map.
 """
 
 import torch
@@ -20,6 +21,8 @@ _BINS, _MARGIN = 12, 1.25
 _LEVEL_SIDES = (64, 128, 256)  # one level finer than the box head's
 _TRAINING_POINTS = 24  # along each side of a box
 _TRAINING_BOXES = 6  # a photo, on average
+_MAP_WEIGHT = 2
+_DICE_CELLS = 30  # added above and below, so that a crop without lesions has a Dice too
 
 
 class MaskHead(nn.Module):
@@ -114,7 +117,22 @@ class MaskHead(nn.Module):
         errors = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
         found = logits.sigmoid()
         dice = (2 * (found * wanted).sum((1, 2)) + 1) / ((found + wanted).sum((1, 2)) + 1)
-        return {"mask": (2 * errors.mean((1, 2)) + 1 - dice).sum() / max(count, 1)}
+        losses = {"mask": (2 * errors.mean((1, 2)) + 1 - dice).sum() / max(count, 1)}
+        if targets.lesion_maps is not None:
+            losses["lesion_map"] = _lesion_map_loss(features["bases"][:, 0], targets.lesion_maps)
+        return losses
+
+
+def _lesion_map_loss(logits: Tensor, lesion_maps: Tensor) -> Tensor:
+    """Cross-entropy and each crop's Dice, of `logits` (N, H / 2, W / 2)."""
+    wanted = functional.avg_pool2d((lesion_maps == 1).float(), 2)
+    is_known = functional.avg_pool2d((lesion_maps >= 0).float(), 2)
+    errors = functional.binary_cross_entropy_with_logits(logits, wanted, is_known)
+    found = logits.sigmoid() * is_known
+    dice = (2 * (found * wanted).sum((1, 2)) + _DICE_CELLS) / (
+        (found + wanted).sum((1, 2)) + _DICE_CELLS
+    )
+    return _MAP_WEIGHT * (2 * errors + 1 - dice.mean())
 
 
 def _attention_layer() -> nn.Conv2d:

@@ -22,6 +22,7 @@ class Targets(NamedTuple):
     labels: Tensor  # (G,), from 0
     masks: Tensor | None = None  # (M, S, S) bytes of 0 and 1, each stretched over its box
     mask_rows: Tensor | None = None  # (M,): the instances that have those masks
+    lesion_maps: Tensor | None = None  # (N, H, W): 1 on lesions, 0 off them, and -1 if unknown
 
 
 class BatchDetections(NamedTuple):
@@ -97,6 +98,7 @@ class OutlineNetwork(Exportable):
     """A detector that can outline any boxes, if `mask_features` names those that it needs."""
 
     mask_features: tuple[str, ...] = ()
+    has_lesion_map: bool = False  # the first channel of its feature `bases` marks lesion pixels
 
     @abstractmethod
     def mask_logits(

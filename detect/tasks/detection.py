@@ -122,9 +122,13 @@ class Detection(Task[Detections]):
         statistics = BoxStatistics(train)
         input_size = config.training.input_size or statistics.input_size()
         can_outline = config.architecture.learns_outlines and config.training.outlines
+        has_outlines = can_outline and train.has_outlines
         return {
             "organs": train.organs,
-            "has_outlines": can_outline and train.has_outlines,
+            "has_outlines": has_outlines,
+            "has_lesion_map": has_outlines
+            and config.architecture.learns_lesion_map
+            and _has_outlined_lesions(train),
             "has_organ_heads": 0 < len(train.organs) < len(train.classes),
             "input_size": input_size,
             "large_lesion": statistics.large_lesion(input_size),
@@ -185,3 +189,7 @@ class Detection(Task[Detections]):
 
     def is_capped(self, answer: Detections) -> bool:
         return answer.capped
+
+
+def _has_outlined_lesions(train: Dataset) -> bool:
+    return any(photo.boxes.without_classes(train.organs).outlined.any() for photo in train.photos)

@@ -1,8 +1,11 @@
 """Laying the schedule over a number of steps, or over the clock."""
 
+import math
 import time
 from dataclasses import dataclass, field
 from typing import Any
+
+_WIND_DOWN_SHARE = 0.25  # of the steps so far
 
 
 @dataclass
@@ -15,6 +18,7 @@ class Budget:
     step: int = 0
     progress: float = 0.0
     _last_tick: float = field(default_factory=time.monotonic)
+    _bend: tuple[int, float] = (0, 0.0)  # the step and the progress at which the end was moved
     _first: tuple[float, float] | None = None
 
     @property
@@ -36,15 +40,30 @@ class Budget:
                 1.0 if left <= 0 else self.progress + (1 - self.progress) * took / (left + took)
             )
         if self.steps is not None:
-            self.progress = max(self.progress, self.step / self.steps)
+            step, progress = self._bend
+            left = (self.steps - self.step) / (self.steps - step)
+            by_steps = 1 - (1 - progress) * left if step else self.step / self.steps
+            self.progress = max(self.progress, by_steps)
         self._first = self._first or (now, self.progress)
 
+    @property
+    def is_winding_down(self) -> bool:
+        return self._bend[0] > 0
+
+    def wind_down(self) -> None:
+        """Fit the rest of the schedule into a few more steps, in which the rate falls."""
+        assert self.steps
+        self.steps = min(self.steps, self.step + math.ceil(_WIND_DOWN_SHARE * self.step))
+        self._bend, self._first = (self.step, self.progress), None
+
     def state_dict(self) -> dict[str, Any]:
-        return {"step": self.step, "progress": self.progress, "seconds": self.spent}
+        state = {"step": self.step, "progress": self.progress, "seconds": self.spent}
+        return state | ({"steps": self.steps, "bend": self._bend} if self.is_winding_down else {})
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.step, self.progress = state["step"], state["progress"]
         self.started -= state["seconds"]
+        self.steps, self._bend = state.get("steps", self.steps), state.get("bend", self._bend)
 
     def seconds_left(self) -> float | None:
         """An estimate; None until there is a pace to go by."""

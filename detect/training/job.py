@@ -23,6 +23,7 @@ class TrainingJob:
         description: the fields of `info` on the training photos' leaves and looks. Validation
             runs without them, on each photo as it is.
         source: a model whose weights it starts from.
+        head_donor: without a source, a model whose FPN and heads it starts from.
         started: when the user asked, on the monotonic clock.
     """
 
@@ -31,15 +32,26 @@ class TrainingJob:
     info: ModelInfo
     description: Mapping[str, Any]
     source: ModelFile | None
+    head_donor: ModelFile | None
     record: RunRecord
     run: RunFolder
     device: torch.device
     started: float
 
+    @property
+    def is_open_ended(self) -> bool:
+        """Whether the user gave no length."""
+        return not (self.record.steps or self.record.epochs or self.record.minutes)
+
+    @property
+    def may_wind_down(self) -> bool:
+        """A run of an earlier release goes on as it was started."""
+        return self.is_open_ended and self.record.started_by_format >= 4
+
     def budget(self, steps_per_epoch: float) -> Budget:
         record, settings = self.record, self.info.config.training
         steps = record.steps or (record.epochs and math.ceil(record.epochs * steps_per_epoch))
-        if not (steps or record.minutes):
+        if self.is_open_ended:
             steps = max(math.ceil(settings.epochs * steps_per_epoch), settings.min_steps)
         seconds = record.minutes and 60 * record.minutes
         return Budget(steps=int(steps) if steps else None, seconds=seconds, started=self.started)

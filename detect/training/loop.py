@@ -48,7 +48,9 @@ class Trainer:
             self.network, rates_for_start(job), job.device, class_layers_rate(job)
         )
         self.budget = job.budget(self.batches.steps_per_epoch)
-        self.validator = Validator(job.validation, self.settings, self.budget)
+        self.validator = Validator(
+            job.validation, self.settings, self.budget, may_wind_down=job.may_wind_down
+        )
         self.writes = process_rank()[0] == 0
         self.unreadable: dict[str, None] = {}
         self._monitor: Monitor | None = None
@@ -127,6 +129,9 @@ class Trainer:
                     log.info("Stopping early: %d validations brought no gain", self.validator.stale)
                     budget.progress = 1
                     return
+                if self.validator.should_wind_down:
+                    log.info("No more gain on val: finishing at a falling rate")
+                    budget.wind_down()
             if (save or stop) and learned:
                 self._checkpoint()
                 saved_at = time.monotonic()

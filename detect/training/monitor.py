@@ -24,7 +24,8 @@ log = logging.getLogger(__name__)
 
 _CURVE_STEPS = 20
 _SAMPLE_PHOTOS = 3
-_LONG_RUN_SECONDS = 2 * 3600
+_PACE_STEPS = 20
+_SHORT_RUN_SECONDS, _LONG_RUN_SECONDS = 90, 2 * 3600
 
 
 class Monitor:
@@ -41,7 +42,8 @@ class Monitor:
         faster = (
             ", and `config` lite trains several times as fast" if config == DEFAULT_CONFIG else ""
         )
-        self.advice: str | None = f"`minutes` fits the schedule to the time that you have{faster}"
+        self.has_estimated = False
+        self.advice = f"`minutes` fits the schedule to the time that you have{faster}"
         self.first_step, self.spoke_at = budget.step, budget.spent
 
     def after_step(self, losses: Mapping[str, Tensor], learning_rate: float) -> None:
@@ -53,15 +55,19 @@ class Monitor:
             self.writer.add_scalar("learning_rate", learning_rate, budget.step)
         if self.bar.disable and budget.spent - self.spoke_at > 60:
             self._say("")
-        left = budget.seconds_left() or 0
-        if (
-            self.advice
-            and budget.seconds is None
-            and budget.step > self.first_step + 2
-            and left > _LONG_RUN_SECONDS
-        ):
-            log.warning("This run will take about %.0f hours. %s", left / 3600, self.advice)
-            self.advice = None
+        if budget.seconds is None and not self.has_estimated:
+            self._say_estimate()
+
+    def _say_estimate(self) -> None:
+        """Once the pace is known."""
+        steps, left = self.budget.step - self.first_step, self.budget.seconds_left()
+        if left is None or (steps < _PACE_STEPS and not (steps > 2 and left > _LONG_RUN_SECONDS)):
+            return
+        self.has_estimated = True
+        if left > _LONG_RUN_SECONDS:
+            log.warning("This run may take %.0f hours. %s", left / 3600, self.advice)
+        elif left > _SHORT_RUN_SECONDS:
+            log.info("This run may take %.0f minutes on this machine. %s", left / 60, self.advice)
 
     def after_validation(self, validation: Validation, photos: Dataset) -> None:
         verdict, step = validation.verdict, self.budget.step

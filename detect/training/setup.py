@@ -104,7 +104,9 @@ def _job(
     if source and record.from_model and config.training.outlines:
         train = sources.with_outlines_of(source, train)
     fields = {"classes": dataset.classes, "photos": splits.hashes_by_split(dataset, hashes)}
-    inherited = sources.inheritance(source.info) if source else {}
+    head_donor = None if source else sources.head_donor_of(config, train)
+    ancestor = source or head_donor
+    inherited = sources.inheritance(ancestor.info) if ancestor else {}
     info = info.model_copy(update=fields | task.fit_to(train, config) | inherited)
 
     per_split = Counter(photo.split for photo in dataset.photos)
@@ -119,6 +121,7 @@ def _job(
         if info.task == "detection"
         else {},
         source=source,
+        head_donor=head_donor,
         record=record,
         run=run,
         device=device,

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from detect.batches.plan import BoxStatistics
 from detect.config import DEFAULT_CLASSIFIER, DEFAULT_CONFIG, Config, load_config
+from detect.config.architectures import FasterRCNNSettings
 from detect.core.dataset import Dataset, Photo
 from detect.core.errors import LesionError
 from detect.images import read_photo, size_of
@@ -17,6 +18,7 @@ from detect.training.run_folder import RunRecord
 log = logging.getLogger(__name__)
 
 _TRIAL_PHOTOS, _LEAST_TRIAL_AP50 = 32, 0.1
+_SHAPE_HEADS = ("detector", "channels", "separable", "region_samples")
 # What the source learned from its data, or was told about it, needn't suit other data.
 _NOT_INHERITED = {"input_size": None, "crop_size": None, "batch_size": None, "outlines": True}
 
@@ -48,6 +50,21 @@ def source_of(record: RunRecord, train: Dataset) -> ModelFile | None:
     if shipped.info.config.model == record.config.model and _finds_some(shipped, train):
         log.info("Starting from %s", name)
         return shipped
+    return None
+
+
+def head_donor_of(config: Config, train: Dataset) -> ModelFile | None:
+    """The model that the setting `heads` names, if its heads fit the network and the labels."""
+    if not config.training.heads or config.training.weights == "random":
+        return None
+    donor = _read_source(config.training.heads)
+    fits = all(
+        getattr(donor.info.config.model, name, None) == getattr(config.model, name, None)
+        for name in _SHAPE_HEADS
+    )
+    if fits and isinstance(config.model, FasterRCNNSettings) and _finds_some(donor, train):
+        log.info("Starting from the heads of %s", config.training.heads)
+        return donor
     return None
 
 

@@ -14,6 +14,7 @@ from detect.training.budget import Budget
 _VALIDATIONS = 10
 _VALIDATION_SHARE = 0.04  # of a time budget, at most
 _MIN_STEPS_BETWEEN = 50
+_WIND_DOWN_PATIENCE = 5
 _PLATEAU_CUT = 0.1
 _STATE = ("best_merit", "validated_at", "stale", "cuts")
 
@@ -25,8 +26,13 @@ class Validation(NamedTuple):
 
 
 class Validator:
-    def __init__(self, photos: Dataset, settings: TrainingSettings, budget: Budget) -> None:
+    """A run that `may_wind_down` ends by itself, once its scores have reached a plateau."""
+
+    def __init__(
+        self, photos: Dataset, settings: TrainingSettings, budget: Budget, *, may_wind_down: bool
+    ) -> None:
         self.photos, self.settings, self.budget = photos, settings, budget
+        self.may_wind_down = may_wind_down and not settings.stop_patience
         self.best_merit = -math.inf
         self.validated_at = 0.0  # the budget's progress
         self.stale = 0  # validations since the best one
@@ -41,13 +47,18 @@ class Validator:
     def has_stopped_gaining(self) -> bool:
         return self.stale == self.settings.stop_patience
 
+    @property
+    def should_wind_down(self) -> bool:
+        is_on_plateau = self.stale >= _WIND_DOWN_PATIENCE
+        return self.may_wind_down and is_on_plateau and not self.budget.is_winding_down
+
     def is_due(self, seconds_each: float) -> bool:
         if self.photos.splits == ("train",):  # they can't tell a better model from a worse
             return False
-        budget, has_patience = (
-            self.budget,
-            self.settings.decay_patience or self.settings.stop_patience,
-        )
+        budget, settings = self.budget, self.settings
+        if budget.is_winding_down:
+            return False
+        has_patience = settings.decay_patience or settings.stop_patience or self.may_wind_down
         gap = 1 / (_VALIDATIONS * (3 if has_patience else 1))
         if budget.seconds:
             gap = max(gap, seconds_each / (_VALIDATION_SHARE * budget.seconds))

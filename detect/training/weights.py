@@ -7,12 +7,13 @@ from detect.config import TrainingSettings
 from detect.inference import onnx_graph
 from detect.model_file import GraphLayout
 from detect.models.build import build_network, transfer_weights
+from detect.models.model_stitching import take_heads
 from detect.models.network import Network
 from detect.models.onnx_export import export_graph
 from detect.tasks import task_of
 from detect.training.job import TrainingJob
 
-_PRUNING_PIXELS = 48 * 256**2
+_SAMPLE_PIXELS = 48 * 256**2
 _PHOTOS_FOR_FULL_RATE = 100
 
 
@@ -25,20 +26,26 @@ def initial_network(job: TrainingJob, batches: Batches) -> Network:
     if job.source:
         transfer_weights(job.source, network, job.info.classes)
     elif settings.weights != "random":
-        network.load_pretrained(
-            settings.weights, lambda: torch.from_numpy(batches.sample(_PRUNING_PIXELS))
-        )
+
+        def sample() -> torch.Tensor:
+            return torch.from_numpy(batches.sample(_SAMPLE_PIXELS))
+
+        network.load_pretrained(settings.weights, sample)
+        if job.head_donor:
+            take_heads(network, job.head_donor, job.info.classes, sample())
     return network
 
 
 def rates_for_start(job: TrainingJob) -> TrainingSettings:
     """The settings, with the learning rates that suit the first weights."""
     settings = job.info.config.training
-    if job.source:
+    if job.source or job.head_donor:
         # A few photos would soon overwrite what the source knows.
         share = settings.fine_tuning_rate * min(1, len(job.train) / _PHOTOS_FOR_FULL_RATE)
-        rate = settings.learning_rate * share
-        return settings.model_copy(update={"learning_rate": rate})
+        frozen_layers = max(settings.frozen_layers, settings.fine_tuning_frozen_layers)
+        return settings.model_copy(
+            update={"learning_rate": settings.learning_rate * share, "frozen_layers": frozen_layers}
+        )
     if settings.weights == "random":  # nothing is gained by holding on to random features
         return settings.model_copy(
             update={"frozen_share": 0, "frozen_layers": 0, "backbone_rate": 1}
@@ -48,7 +55,8 @@ def rates_for_start(job: TrainingJob) -> TrainingSettings:
 
 def class_layers_rate(job: TrainingJob) -> float | None:
     """Classes that the source lacks start from nothing, so their layers keep the whole rate."""
-    if job.source and not set(job.info.classes) <= set(job.source.info.classes):
+    source = job.source or job.head_donor
+    if source and not set(job.info.classes) <= set(source.info.classes):
         return job.info.config.training.learning_rate
     return None
 

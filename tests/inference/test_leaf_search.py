@@ -13,7 +13,7 @@ from detect.core import geometry
 from detect.core.dataset import Dataset, Photo
 from detect.core.outline import Outline
 from detect.data.synthetic import synthetic_leaf
-from detect.inference import loading
+from detect.inference import loading, views
 from detect.inference.leaf_finder import LeafFinder
 from detect.inference.measuring import measure_instances
 from detect.inference.predictor import Model
@@ -188,3 +188,11 @@ def test_a_purple_leaf_is_one_leaf(monkeypatch, purple_from):
     cv2.line(pixels, (115, 256), (909, 256), (110, 110, 100), 3)
     (leaf,) = measure_instances(pixels, detect.Boxes()).leaves
     assert leaf.area == pytest.approx(np.pi * 400 * 170, rel=0.02)
+
+
+def test_a_phone_s_close_up_is_decoded_once(tmp_path, monkeypatch):
+    pixels, boxes = photo_of([(2000, 1500, 1500, False)], size=(4000, 3000))
+    Image.fromarray(pixels).save(tmp_path / "leaf.jpg")
+    monkeypatch.setattr(views, "read_photo", lambda *_: pytest.fail("decoded again"))
+    model = model_with(leaf_size=LEAF_SIZE, only_on_leaves=True)
+    assert len(model.predict(tmp_path / "leaf.jpg").lesions) == len(boxes)

@@ -28,3 +28,17 @@ def test_steps_give_an_estimate_of_the_time_left(clock):
         clock[0] += 2
         budget.advance(reserve=0)
     assert (budget.progress, budget.seconds_left()) == pytest.approx((0.1, 180))
+
+
+def test_a_run_that_winds_down_finishes_its_schedule_soon_also_after_a_resume(clock):
+    budget = module.Budget(1000, None, started=0)
+    for _ in range(200):
+        budget.advance(reserve=0)
+    budget.wind_down()
+    resumed = module.Budget(1000, None, started=0)
+    resumed.load_state_dict(budget.state_dict())
+    progress = []
+    while resumed.progress < 1:
+        resumed.advance(reserve=0)
+        progress.append(resumed.progress)
+    assert progress == pytest.approx([0.2 + 0.8 * step / 50 for step in range(1, 51)])

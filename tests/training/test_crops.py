@@ -94,3 +94,22 @@ def test_a_gpu_s_loader_processes_give_the_same_batches(leaves, monkeypatch):
     for number, batch in zip(range(5, 9), loaded, strict=False):
         assert np.array_equal(batch.photos, batches[number].photos)
         assert np.array_equal(batch.targets.boxes, batches[number].targets["boxes"])
+
+
+def test_the_lesion_map_marks_outlined_lesions_and_leaves_bare_boxes_open(tmp_path):
+    image = Image.new("RGB", (256, 256), (0, 200, 0))
+    streak, spot = [(20, 30), (240, 200), (230, 230), (10, 60)], [180, 20, 220, 60]
+    ImageDraw.Draw(image).polygon(streak, fill=(255, 0, 0))
+    ImageDraw.Draw(image).ellipse(spot, fill=(255, 0, 0))
+    image.save(tmp_path / "a.png")
+    outlines = [Outline([streak]), None, Outline([[(0, 0), (256, 0), (0, 256)]])]
+    boxes = Boxes(
+        [outlines[0].bounds, spot, [0, 0, 256, 256]], ["a", "a", "leaf"], outlines=outlines
+    )
+    data = dataset_of(boxes, size=(256, 256))
+    batches = crops_of(data.with_photos([replace(data.photos[0], path=tmp_path / "a.png")]))
+    for number in range(3):
+        photos, targets = batches[number]
+        maps, red = targets["lesion_maps"], redness(photos)
+        assert red[maps == 1].mean() > 0.9 and red[maps == 0].mean() < 0.02
+        assert 0.4 < red[maps == -1].mean() < 0.9

@@ -3,6 +3,7 @@ import shutil
 import signal
 import time
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 import pytest
@@ -13,7 +14,11 @@ import detect
 from detect.batches.crops import Crops
 from detect.data.synthetic import write_synthetic_leaves
 from detect.model_file import ModelFile
+from detect.models.build import build_network, restore_network
+from detect.models.model_stitching import take_heads
 from detect.tasks import Detection
+from detect.tasks.base import Verdict
+from detect.training import monitor, validator
 from detect.training.quantisation import try_int8
 from detect.training.run_folder import RunFolder, RunRecord
 from detect.training.source import source_of
@@ -288,3 +293,35 @@ def test_lite_starts_from_lesions_only_where_that_finds_the_labels(leaves):
 
     assert source(spots, lite).info.classes == ("lesion",)
     assert source(whole_leaves, lite) is None and source(spots, lite.changed(channels=32)) is None
+
+
+def test_a_run_of_no_length_ends_on_a_plateau_and_says_what_it_may_need(
+    leaves, run, tmp_path, monkeypatch, caplog
+):
+    config = detect.load_model(run).info.config.changed(min_steps=150, epochs=1, int8=False)
+    monkeypatch.setattr(validator, "_MIN_STEPS_BETWEEN", 1)
+    monkeypatch.setattr(monitor, "_SHORT_RUN_SECONDS", 0)
+    merits = count(1, -0.001)
+    monkeypatch.setattr(
+        Detection, "judge", lambda *_: Verdict(merit=next(merits), figures={}, threshold=0.5)
+    )
+    with caplog.at_level("INFO"):
+        model = detect.train(leaves, config, from_model=run, out=tmp_path, device="cpu")
+    assert "This run may take" in caplog.text and "No more gain" in caplog.text
+    assert 30 < model.info.training["steps"] < 50
+
+
+def test_heads_still_find_lesions_on_another_backbone(leaves, model):
+    leaves = detect.load_dataset(leaves)
+    donor = ModelFile.load(model.path)
+    teacher = restore_network(donor.info, donor.tensors)
+    config = donor.info.config.changed(backbone="resnet10t", fixed_batch_norm=False)
+    network = build_network(donor.info.model_copy(update={"config": config}))
+    photos = torch.from_numpy(Crops(leaves.split("train"), donor.info).sample(48 * 96**2))
+    take_heads(network, donor, donor.info.classes, photos)
+    with torch.no_grad():
+        ours, theirs = (
+            one.train().extract_features(photos)["rpn_outputs"][..., 0].flatten()
+            for one in (network, teacher)
+        )
+    assert np.corrcoef(ours, theirs)[0, 1] > 0.7

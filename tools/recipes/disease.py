@@ -45,11 +45,14 @@ class _Habit:
     count: tuple[float, float]
     elongation: tuple[float, float] = (1, 1.5)
     at_edge: float = 0.12
+    cover: float = 0.22  # of the leaf, at most
 
 
 _SPECKS = _Habit(radius=(0.011, 0.024), count=(5, 50))
 _SPOTS = _Habit(radius=(0.022, 0.07), count=(2.5, 22))
 _BLIGHT = _Habit(radius=(0.1, 0.42), count=(1, 3), elongation=(1, 2), at_edge=0.6)
+_CROWDED = _Habit(radius=(0.014, 0.06), count=(25, 110), elongation=(1, 1.8), cover=0.4)
+_DIEBACK = _Habit(radius=(0.35, 0.7), count=(1, 1.2), elongation=(1, 1.6), at_edge=1)
 _SCORCH = _Habit(radius=(0.03, 0.09), count=(2, 10), elongation=(1, 2.5), at_edge=1)
 _STREAKS = _Habit(radius=(0.008, 0.05), count=(1.5, 22), elongation=(2.5, 9))
 
@@ -87,9 +90,10 @@ def infected(
     if np.count_nonzero(leaf[::3, ::3]) < 45:
         return pixels, lesions
     habits = {_SPECKS: 2, _SPOTS: 3.5, _BLIGHT: 3.8, _SCORCH: 0.8, _STREAKS: 0.3, None: 2.6}
+    habits |= {_CROWDED: 2, _DIEBACK: 1.2}
     if axis is not None:
         habits[_STREAKS] = 10
-    for _ in range(1 + (rng.random() < 0.3)):
+    for _ in range(1 + (rng.random() < 0.45)):
         if habit := px.weighted(rng, habits):
             pixels, added = _drawn(rng, materials, pixels, leaf, habit, axis)
         else:
@@ -125,13 +129,13 @@ def _depth(
     size = max(math.sqrt(cv2.countNonZero(leaf)), 0.6 * max(leaf.shape))
     typical = max(px.log_uniform(rng, *habit.radius) * size, 2.2)
     elongation = rng.uniform(*habit.elongation)
-    most = 0.22 * cv2.countNonZero(leaf) / (math.pi * typical**2 * elongation)
+    most = habit.cover * cv2.countNonZero(leaf) / (math.pi * typical**2 * elongation)
     count = max(round(min(px.log_uniform(rng, *habit.count), most)), 1)
-    is_angular = rng.random() < {_STREAKS: 0.45, _BLIGHT: 0.05}.get(habit, 0.15)
+    is_angular = rng.random() < {_STREAKS: 0.45, _BLIGHT: 0.05, _DIEBACK: 0.05}.get(habit, 0.15)
     shared_angle = rng.uniform(0, math.pi) if axis is None else axis
-    depth = np.full(leaf.shape, -2, np.float32)
+    depth, spread = np.full(leaf.shape, -2, np.float32), rng.uniform(0.25, 0.55)
     for x, y in _places(rng, leaf, count, habit.at_edge):
-        radius = max(typical * math.exp(rng.normal(0, 0.35)), 1.8)
+        radius = max(typical * math.exp(rng.normal(0, spread)), 1.8)
         length = radius * max(elongation * rng.uniform(0.6, 1.3), 1)
         angle = shared_angle if habit is _STREAKS else rng.uniform(0, math.pi)
         cos, sin = math.cos(angle), math.sin(angle)
@@ -148,7 +152,10 @@ def _depth(
         np.maximum(window, 1 - distance, out=window)
     raggedness = rng.uniform(0.06, 0.3)
     cell = max(typical * rng.uniform(0.7, 1.6), 4)
-    return depth + px.noise(rng, leaf.shape, cell) * raggedness, typical
+    depth += px.noise(rng, leaf.shape, cell) * raggedness
+    if typical > 15:  # a large lesion's front is frayed too
+        depth += px.noise(rng, leaf.shape, rng.uniform(6, 20)) * rng.uniform(0, 3) / typical
+    return depth, typical
 
 
 def _drawn(
@@ -184,10 +191,11 @@ def _drawn(
     if radius > 7 and rng.random() < 0.3:  # the rings of a target spot
         rings = np.sin(levels * radius * rng.uniform(0.8, 1.8)) * rng.uniform(0.06, 0.2)
         ramp *= 1 + (rings * (levels > 0))[:, None]
+    is_faint = is_pale or rng.random() < 0.15  # a young lesion
     opacity = np.interp(
         levels,
         [-softness - halo_width - 0.01, -softness - halo_width / 3, softness],
-        [0, halo_strength, rng.uniform(0.5, 0.9) if is_pale else rng.uniform(0.85, 1)],
+        [0, halo_strength, rng.uniform(0.5, 0.9) if is_faint else rng.uniform(0.85, 1)],
     )
     index = cv2.convertScaleAbs(np.maximum(depth, -1.5), alpha=85, beta=127.5)
     table = ramp.clip(0, 255).astype(np.uint8)[None]

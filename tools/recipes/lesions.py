@@ -35,6 +35,8 @@ _SPOTTED_SHARES = {
 }
 _HEALTHY_SHARE = 0.12
 _MIN_AREA = 14  # smaller specks stay unlabelled, as people leave them
+_SHARE_LABELLED = (4, 11), (0.4, 1)  # by the side of a spot
+_INSET = 0.7  # pixels
 
 
 def make_dataset(pack: Path, out: Path, count: int = 30_000, seed: int = 0) -> detect.Dataset:
@@ -45,7 +47,18 @@ def make_dataset(pack: Path, out: Path, count: int = 30_000, seed: int = 0) -> d
 def compose(rng: Generator, materials: Materials) -> Labelled:
     shares = {_real: 22, _inoculated: 20, _on_card: 26, _outdoors: 29, _leafless: 3}
     scene = px.weighted(rng, shares)(rng, materials, px.weighted(rng, _SHAPES))
-    return scene.photographed(), _labels(scene.lesions)
+    return scene.photographed(), as_people_label(rng, _labels(scene.lesions))
+
+
+def as_people_label(rng: Generator, boxes: detect.Boxes) -> detect.Boxes:
+    """A little tighter than the painted lesions, and without some of the smallest."""
+    outlines = []
+    for box, outline in zip(boxes.xyxy, boxes.outlines, strict=True):
+        sides, middle = box[2:] - box[:2], (box[:2] + box[2:]) / 2
+        if rng.random() < np.interp(math.sqrt(sides.prod()), *_SHARE_LABELLED):
+            scale = np.maximum(1 - 2 * _INSET / sides, 0.7)
+            outlines.append(outline.transformed(np.diag(scale), middle * (1 - scale)))
+    return boxes_of(outlines, "lesion")
 
 
 def _validate(source: Source) -> Labelled | None:

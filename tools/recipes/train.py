@@ -21,7 +21,7 @@ def config_for(name: str) -> detect.Config:
     )
     if torch.cuda.is_available():
         return config.changed(batch_size=48, learning_rate=0.003)
-    return config
+    return config.changed(batch_size=16, fine_tuning_rate=0.6, backbone_rate=0.4)
 
 
 if __name__ == "__main__":
