@@ -14,3 +14,4 @@ training:
   learning_rate: 0.005
   backbone_rate: 0.5
   frozen_share: 0.03
+  fine_tuning_frozen_layers: 5

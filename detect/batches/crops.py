@@ -40,7 +40,8 @@ class Crops(Batches):
     """Where organs are larger than the crops, every fourth batch has fewer and larger ones."""
 
     def __init__(self, train: Dataset, info: ModelInfo, *, on_gpu: bool = False) -> None:
-        settings, statistics = info.config.training, BoxStatistics(train)
+        settings = info.config.training
+        statistics = BoxStatistics(train, for_outlines=info.has_outlines)
         self.crop_size = settings.crop_size or statistics.crop_size(info.input_size)
         self.organ_crop_size = statistics.organ_crop_size(info.input_size)
         usual_count = min(32, max(8, 32 * 256**2 // self.crop_size**2)) if on_gpu else 8

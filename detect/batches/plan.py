@@ -12,6 +12,7 @@ from detect.core.instances import Boxes
 from detect.core.scaling import GRID
 
 _SMALL_LESION_PIXELS = 10  # what a small lesion should measure at the network's input
+_OUTLINE_ZOOM = 1.3  # outlines need more pixels than boxes; the crops stay as large
 _SMALLEST_INPUT = 256  # ImageNet's features want about this much of a subject
 _ANCHORS = 12
 _CROP_RANGE = (192, 512)
@@ -24,7 +25,8 @@ class BoxStatistics:
     Lesions decide all sizes; organs only where there is nothing else.
     """
 
-    def __init__(self, train: Dataset) -> None:
+    def __init__(self, train: Dataset, *, for_outlines: bool = False) -> None:
+        self.zoom = _OUTLINE_ZOOM if for_outlines else 1
         self.sizes = np.array([photo.size for photo in train.photos], dtype=np.float64)
         self.sides = np.sqrt(self.sizes.prod(axis=1))
         pairs = zip(train.photos, self.sides, strict=True)
@@ -41,7 +43,7 @@ class BoxStatistics:
         # A class of small spots must not drown among many large lesions of another.
         medians = (np.median(shares[labels == name]) for name in set(labels))
         small = min(np.percentile(shares, 25), *medians)
-        wanted = max(_SMALL_LESION_PIXELS / small, _SMALLEST_INPUT)
+        wanted = max(self.zoom * _SMALL_LESION_PIXELS / small, _SMALLEST_INPUT)
         return round(min(wanted, max(np.median(self.sides), 64)))
 
     def large_lesion(self, input_size: int) -> float:
@@ -49,7 +51,8 @@ class BoxStatistics:
 
     def crop_size(self, input_size: int) -> int:
         """The side of the square pieces that the network trains on."""
-        wanted = np.clip(3 * _long_side(self.lesions, 90) * input_size, *_CROP_RANGE)
+        large = _long_side(self.lesions, 90) * input_size
+        wanted = np.clip(3 * large / self.zoom, *_CROP_RANGE)
         short_side = np.median(self.sizes.min(axis=1) / self.sides) * input_size
         return max(64, round(min(wanted, short_side) / GRID) * GRID)
 

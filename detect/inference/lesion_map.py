@@ -18,7 +18,7 @@ from detect.measuring.masks import region
 
 FEATURE = "bases"  # the feature whose first channel holds the map's logits
 _STRIDE = 2
-_LEAST_LOGIT = -0.25
+_LEAST_LOGIT = -0.5  # a little under even odds, since faint margins are underrated
 _MOST_REGIONS = 1000
 _SAME_IOU = 0.55  # of a detection's box and a region's
 _CONFIDENT = 0.5

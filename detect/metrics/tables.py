@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from detect.core.classes import class_key
 from detect.core.geometry import Flags, Ints
 from detect.core.instances import Boxes, Detections, Instances
 from detect.metrics.scope import LEFT_OUT, Scope
@@ -76,13 +77,26 @@ def detection_table(per_photo: Sequence[Detections], scope: Scope) -> DetectionT
 def with_runners_up(
     found: DetectionTable, per_photo: Sequence[Detections], scope: Scope
 ) -> DetectionTable:
-    """`found`, and a row for each other class that a lesion might be. Only AP counts those."""
-    if scope.any_lesion or all(len(detections.classes) < 2 for detections in per_photo):
+    """What AP ranks: `found`, and a row for each other class that a lesion might be.
+
+    Over any lesion, those other classes add to its score instead.
+    """
+    if all(len(detections.classes) < 2 for detections in per_photo):
         return found
+    if scope.any_lesion:
+        return detection_table([_of_any_class(each, scope) for each in per_photo], scope)
     runners_up = [detections.runners_up() for detections in per_photo]
     columns = _pooled_columns(runners_up, Detections, scope)
     others = DetectionTable(runner_up=np.ones(len(columns["photo"])), **columns)
     return _best_first(DetectionTable.concatenate([found, others]))
+
+
+def _of_any_class(found: Detections, scope: Scope) -> Detections:
+    if found.class_scores is None:
+        return found
+    is_lesion = [class_key(name) not in scope.organs for name in found.classes]
+    totals = found.class_scores[:, is_lesion].sum(axis=1)
+    return found.replace(scores=np.where(found.is_of(scope.organs), found.scores, totals))
 
 
 def _best_first(table: DetectionTable) -> DetectionTable:

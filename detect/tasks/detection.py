@@ -119,10 +119,10 @@ class Detection(Task[Detections]):
     def fit_to(self, train: Dataset, config: Config) -> dict[str, Any]:
         from detect.batches.plan import BoxStatistics
 
-        statistics = BoxStatistics(train)
-        input_size = config.training.input_size or statistics.input_size()
         can_outline = config.architecture.learns_outlines and config.training.outlines
         has_outlines = can_outline and train.has_outlines
+        statistics = BoxStatistics(train, for_outlines=has_outlines)
+        input_size = config.training.input_size or statistics.input_size()
         return {
             "organs": train.organs,
             "has_outlines": has_outlines,

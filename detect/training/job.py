@@ -23,6 +23,7 @@ class TrainingJob:
         description: the fields of `info` on the training photos' leaves and looks. Validation
             runs without them, on each photo as it is.
         source: a model whose weights it starts from.
+        keeps_to_source: the photos are few, and the source already finds some of their lesions.
         head_donor: without a source, a model whose FPN and heads it starts from.
         started: when the user asked, on the monotonic clock.
     """
@@ -32,6 +33,7 @@ class TrainingJob:
     info: ModelInfo
     description: Mapping[str, Any]
     source: ModelFile | None
+    keeps_to_source: bool
     head_donor: ModelFile | None
     record: RunRecord
     run: RunFolder

@@ -18,6 +18,7 @@ from detect.inference.torch_runtime import TorchRuntime
 from detect.model_file import BEST, LAST, ModelFile
 from detect.models.build import stored_tensors
 from detect.tasks import task_of
+from detect.training import few_photos
 from detect.training.job import TrainingJob
 from detect.training.loader import TensorBatch, load_batches
 from detect.training.monitor import Monitor, monitoring
@@ -109,7 +110,7 @@ class Trainer:
         batches = load_batches(self.batches, budget.step, self.job.device)
         budget.start_clock()
         while budget.progress < 1:
-            started = time.monotonic()
+            started, progress_before = time.monotonic(), budget.progress
             learned = self._step(next(batches))
             self._step_seconds.append(time.monotonic() - started)
             budget.advance(reserve=self._step_seconds[-1] + self.seconds_to_finish())
@@ -121,6 +122,8 @@ class Trainer:
             budget.progress = max(progress for progress, *_ in views)
             stop = any(asked for _, asked, *_ in views)
             _, _, validate, save = views[0]
+            if progress_before < few_photos.BLEND_AT <= budget.progress:
+                self._blend_with_source()
             if budget.progress >= 1:
                 return
             if validate and learned and not stop:
@@ -140,6 +143,11 @@ class Trainer:
                     "Stopped. To continue, train with `resume` and `out` %s", self.job.run.path
                 )
                 raise KeyboardInterrupt
+
+    def _blend_with_source(self) -> None:
+        if self.job.source and self.job.keeps_to_source:
+            share = few_photos.share_taken_back(len(self.job.train))
+            few_photos.blend_with_source(self.network, self.job.source, share)
 
     def _step(self, batch: TensorBatch) -> bool:
         """Whether the network learned from the batch."""

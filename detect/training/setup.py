@@ -101,9 +101,16 @@ def _job(
     if unseen := set(dataset.classes) - shown:
         log.warning("No training photo shows %s", ", ".join(sorted(unseen)))
 
+    keeps_to_source = sources.keeps_to(source, record, train)
+    if source and keeps_to_source:
+        config = sources.near_source_scale(config, source.info, train)
     if source and record.from_model and config.training.outlines:
         train = sources.with_outlines_of(source, train)
-    fields = {"classes": dataset.classes, "photos": splits.hashes_by_split(dataset, hashes)}
+    fields = {
+        "config": config,
+        "classes": dataset.classes,
+        "photos": splits.hashes_by_split(dataset, hashes),
+    }
     head_donor = None if source else sources.head_donor_of(config, train)
     ancestor = source or head_donor
     inherited = sources.inheritance(ancestor.info) if ancestor else {}
@@ -121,6 +128,7 @@ def _job(
         if info.task == "detection"
         else {},
         source=source,
+        keeps_to_source=keeps_to_source,
         head_donor=head_donor,
         record=record,
         run=run,

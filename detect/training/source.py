@@ -4,6 +4,8 @@ import logging
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from detect.batches.plan import BoxStatistics
 from detect.config import DEFAULT_CLASSIFIER, DEFAULT_CONFIG, Config, load_config
 from detect.config.architectures import FasterRCNNSettings
@@ -13,11 +15,13 @@ from detect.images import read_photo, size_of
 from detect.inference.loading import as_detector, open_model_file
 from detect.inference.scoring import run_on_dataset
 from detect.model_file import ModelFile, ModelInfo, find_model, shipped_models
+from detect.training.few_photos import ENOUGH_PHOTOS
 from detect.training.run_folder import RunRecord
 
 log = logging.getLogger(__name__)
 
 _TRIAL_PHOTOS, _LEAST_TRIAL_AP50 = 32, 0.1
+_MOST_ENLARGED, _FEW_PHOTOS_CROP = 1.25, 256
 _SHAPE_HEADS = ("detector", "channels", "separable", "region_samples")
 # What the source learned from its data, or was told about it, needn't suit other data.
 _NOT_INHERITED = {"input_size": None, "crop_size": None, "batch_size": None, "outlines": True}
@@ -51,6 +55,22 @@ def source_of(record: RunRecord, train: Dataset) -> ModelFile | None:
         log.info("Starting from %s", name)
         return shipped
     return None
+
+
+def keeps_to(source: ModelFile | None, record: RunRecord, train: Dataset) -> bool:
+    """Whether the photos are few, and of a kind that the source knows."""
+    if source is None or len(train) >= ENOUGH_PHOTOS or source.info.task != "detection":
+        return False
+    return not record.from_model or _finds_some(source, train)  # `source_of` has tried the others
+
+
+def near_source_scale(config: Config, source: ModelInfo, train: Dataset) -> Config:
+    """A few photos can't teach another scale. Small crops give a short run more steps."""
+    statistics, settings = BoxStatistics(train), config.training
+    nearest = min(source.input_size, round(_MOST_ENLARGED * float(np.median(statistics.sides))))
+    input_size = settings.input_size or max(statistics.input_size(), nearest)
+    crop_size = settings.crop_size or min(statistics.crop_size(input_size), _FEW_PHOTOS_CROP)
+    return config.changed(input_size=input_size, crop_size=crop_size)
 
 
 def head_donor_of(config: Config, train: Dataset) -> ModelFile | None:

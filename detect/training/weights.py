@@ -11,10 +11,10 @@ from detect.models.model_stitching import take_heads
 from detect.models.network import Network
 from detect.models.onnx_export import export_graph
 from detect.tasks import task_of
+from detect.training import few_photos
 from detect.training.job import TrainingJob
 
 _SAMPLE_PIXELS = 48 * 256**2
-_PHOTOS_FOR_FULL_RATE = 100
 
 
 def initial_network(job: TrainingJob, batches: Batches) -> Network:
@@ -40,8 +40,7 @@ def rates_for_start(job: TrainingJob) -> TrainingSettings:
     """The settings, with the learning rates that suit the first weights."""
     settings = job.info.config.training
     if job.source or job.head_donor:
-        # A few photos would soon overwrite what the source knows.
-        share = settings.fine_tuning_rate * min(1, len(job.train) / _PHOTOS_FOR_FULL_RATE)
+        share = settings.fine_tuning_rate * few_photos.rate_share(len(job.train))
         frozen_layers = max(settings.frozen_layers, settings.fine_tuning_frozen_layers)
         return settings.model_copy(
             update={"learning_rate": settings.learning_rate * share, "frozen_layers": frozen_layers}

@@ -69,3 +69,9 @@ def test_a_model_of_just_lesion_is_scored_over_any_lesion_unasked():
     assert (scores.ap, scores.any_lesion) == (1, True)
     assert "any lesion" in scores.notes[0]
     assert not scored(Boxes([SPOT, OTHER], ["lesion", "rust"]), found).any_lesion
+
+
+def test_doubt_between_diseases_costs_a_lesion_no_rank_over_any_lesion():
+    scores = [[0.4, 0.35], [0.5, 0]]
+    found = Detections.from_class_scores([SPOT, OTHER], scores, ["rust", "blight"])
+    assert scored(Boxes([SPOT], ["rust"]), found, any_lesion=True).ap == pytest.approx(1)
