@@ -11,3 +11,6 @@ model:
 training:
   heads: lesions
   fine_tuning_frozen_layers: 9
+  fine_tuning_rate: 0.7
+  backbone_rate: 0.15
+  frozen_share: 0.05

@@ -15,7 +15,7 @@ from detect.core.outline import Outline
 from detect.images import resized, size_of, warped
 from detect.inference.loading import leaf_finder
 from detect.inference.predictor import Model
-from detect.inference.views import Views
+from detect.inference.views import Views, root_area
 from detect.measuring import masks
 from detect.measuring.edges import snapped
 from detect.measuring.lesions import outlined_by_colour
@@ -25,11 +25,13 @@ from detect.measuring.regions import in_lab, spots_around
 _PHOTO_SIDE = 1600  # of the copy whose pixels are read, as the side of a square as large
 _VIEW = 128  # the side of the view in which a box is outlined; the fast path compiles each shape
 _NARROWEST_VIEW, _GREY = 32, 114
-_OFF_CENTRE = 0.15  # how far a click typically is from a lesion's centre, as a share of its side
-_MODEL_FLOOR, _COLOUR_FLOOR = 0.1, 0.03  # of their votes, so that either can decide alone
-_SMALLER_FIRST = -0.1  # the power of a box's area in its vote; more clicks fit a large box
-_LEAST_SCORE, _LEAST_CONTRAST = 0.2, 0.07  # of the model, or else of a spot
-_LEAST_CONTRAST_OFF_LEAVES = 0.2
+_CLOSE_SIDES = (32, 64, 128, 256)  # of the model's views around a click, on a photo of 500 px
+_OFF_CENTRE = 0.1  # how far a click typically is from a lesion's centre, as a share of its side
+_CLOSE_WEIGHT = 0.5  # of each close view's vote
+_VOTE_FLOOR = 0.1  # of the model's and of colour's, so that either can decide alone
+_SMALLER_FIRST = -0.15  # the power of a box's area in its vote; more clicks fit a large box
+_CONTRAST_WEIGHT = 1.5  # of a spot's contrast beside a model's score, as evidence of a lesion
+_LEAST_EVIDENCE, _LEAST_IN_USUAL_TISSUE = 0.15, 0.25
 _SAME_COLOUR, _USUAL_SHARE = 7, 0.15  # a difference in CIELAB, and a share of a leaf
 _LEAF_SAMPLES = 48  # along each side of its box
 _OUTLINE_TOLERANCE = 0.015  # of a shape's side; the page gets few enough points to drag
@@ -57,19 +59,16 @@ class Picker:
         if all(organs.is_of({"leaf"})):
             organs = leaf_finder().find_closely(views) or organs or _on_plain_background(views)
         self._organs = self._on_copy(_with_true_edges(organs, views))
-        if (
-            model and model.info.has_outlines
-        ):  # so that the first click doesn't wait for the compiler
+        if model:  # so that the first click doesn't wait for the compiler
+            self._close_looks(np.zeros(2))
             self._outlined(Detections([[0, 0, 8, 8]], [""], [1]))
 
     def at(self, x: float, y: float) -> Detections:
-        """One outlined row, or none. Tissue of a leaf's usual colour means the leaf."""
+        """One outlined row, or none. Tissue that shows no lesion means the leaf."""
         point = self._point(x, y)
         organ = self._organ_at(point)
-        suggested = self._lesions.above(self._model.score_threshold if self._model else 1)
-        if organ and not _holds(suggested, point).any() and self._is_usual(organ, point):
-            return self._for_photo(organ)
-        least = _LEAST_CONTRAST_OFF_LEAVES if self._organs and not organ else _LEAST_CONTRAST
+        is_usual = organ and self._is_usual(organ, point)
+        least = _LEAST_IN_USUAL_TISSUE if is_usual else _LEAST_EVIDENCE
         return self._for_photo(self._lesion_at(point, least) or organ)
 
     def organ_at(self, x: float, y: float) -> Detections:
@@ -84,27 +83,42 @@ class Picker:
     def _for_photo(self, found: Detections) -> Detections:
         return _tidied(self._outlined(found).rescaled(self._copy_size, self._size))
 
-    def _lesion_at(self, point: Floats, least_contrast: float) -> Detections:
+    def _lesion_at(self, point: Floats, least_evidence: float) -> Detections:
         """The box that the model's candidates and the spots of colour agree on most.
 
         Each votes for those that it overlaps, by its score and by how central the click is in it.
         """
-        by_model = self._lesions[_holds(self._lesions, point)]
+        in_whole, in_close = self._lesions[_holds(self._lesions, point)], self._close_looks(point)
+        by_model = Detections.concatenate([in_whole, in_close])
         spots = spots_around(self._halvings[0], *point)
-        if not (by_model.above(_LEAST_SCORE) or spots.above(least_contrast)):
+        evidence = _evidence(by_model, point) + _CONTRAST_WEIGHT * _evidence(spots, point)
+        if evidence < least_evidence:
             return Detections()
         boxes = np.concatenate([by_model.xyxy, spots.xyxy])
-        sides = (boxes[:, 2:] - boxes[:, :2]).clip(1)
-        offsets = (geometry.centres(boxes) - point) / sides / _OFF_CENTRE
-        weights = np.concatenate([by_model.scores.clip(0, 1) ** 0.5, spots.scores.clip(0)]) + 1e-9
-        weights *= (
-            np.exp(-np.square(offsets).sum(axis=1) / 2) * sides.prod(axis=1) ** _SMALLER_FIRST
-        )
+        weights = np.concatenate([by_model.scores.clip(0, 1) ** 0.5, spots.scores.clip(0)])
+        weights[len(in_whole) : len(by_model)] *= _CLOSE_WEIGHT
+        weights *= _centrality(boxes, point, _OFF_CENTRE)
+        weights = weights * geometry.area(boxes).clip(1) ** _SMALLER_FIRST + 1e-12
         overlaps = geometry.iou(boxes[:, None], boxes[None])
         model_votes, colour_votes = np.split(overlaps * weights, [len(by_model)], axis=1)
-        votes = (model_votes.sum(1) + _MODEL_FLOOR) * (colour_votes.sum(1) + _COLOUR_FLOOR)
+        votes = (model_votes.sum(1) + _VOTE_FLOOR) * (colour_votes.sum(1) + _VOTE_FLOOR)
         box = np.average(boxes, axis=0, weights=weights * (overlaps[votes.argmax()] >= 0.5))
         return Detections([box.round()], ["lesion"], [1])
+
+    def _close_looks(self, point: Floats) -> Detections:
+        """The lesions that hold the point, in views around it at several scales."""
+        model = self._model
+        if not (model and model.info.graph):  # others may take too long
+            return Detections()
+        sides = np.multiply(_CLOSE_SIDES, max(1, root_area(self._copy_size) / 500)).tolist()
+        views = [model.network_input(self._view(point, side)) for side in sides]
+        found = Detections.concatenate(
+            [
+                rows.transformed(np.eye(2) * side / _VIEW, point - side / 2)
+                for side, rows in zip(sides, model.runtime.run(views), strict=True)
+            ]
+        ).replace(class_scores=None)
+        return found[_holds(found, point) & ~found.is_of(self.organ_classes)]
 
     def _view(self, middle: Floats, side: float) -> Pixels:
         """The square of `side` around a point, in `_VIEW` pixels."""
@@ -196,6 +210,17 @@ def _simplified(outline: Outline, box: Floats) -> Outline | None:
     fewer = [cv2.approxPolyDP(ring, tolerance, closed=True) for ring in rings]
     kept = [ring for ring in fewer if len(ring) >= 3]
     return Outline(kept) if kept else None
+
+
+def _centrality(boxes: Floats, point: Floats, spread: float) -> Floats:
+    """1 for a box whose centre the point is, and less by a Gaussian of `spread` of its sides."""
+    offsets = (geometry.centres(boxes) - point) / (boxes[:, 2:] - boxes[:, :2]).clip(1) / spread
+    return np.asarray(np.exp(-np.square(offsets).sum(axis=1) / 2))
+
+
+def _evidence(found: Detections, point: Floats) -> float:
+    """The best score, less for a box that holds the point only near its edge."""
+    return float((found.scores * _centrality(found.xyxy, point, 3 * _OFF_CENTRE)).max(initial=0))
 
 
 def _holds(found: Detections, point: Floats) -> Flags:

@@ -160,7 +160,10 @@ def test_every_network_handles_empty_and_half_empty_batches(name, boxes):
         masks=torch.ones(1, 64, 64, dtype=torch.uint8),
         mask_rows=torch.tensor([1]),
     )
-    loss = sum(network.losses(photos, Targets(*(part[:boxes] for part in targets))).values())
+    lesion_maps = torch.zeros(2, 64, 96, dtype=torch.int8)
+    lesion_maps[1, 10:, 20:] = bool(boxes)
+    targets = Targets(*(part[:boxes] for part in targets[:-1]), lesion_maps)
+    loss = sum(network.losses(photos, targets).values())
     loss.backward()
     assert loss.isfinite()
     assert all(p.grad is not None and p.grad.isfinite().all() for p in network.parameters())

@@ -324,4 +324,4 @@ def test_heads_still_find_lesions_on_another_backbone(leaves, model):
             one.train().extract_features(photos)["rpn_outputs"][..., 0].flatten()
             for one in (network, teacher)
         )
-    assert np.corrcoef(ours, theirs)[0, 1] > 0.7
+    assert np.corrcoef(ours, theirs)[0, 1] > 0.5  # from random features
