@@ -65,10 +65,10 @@ def draw_detections(
     if len(lesions) < len(detections) or lesions.outlined.any():
         enlarged = enlarged.copy()
         for shape in _shapes(detections.of_classes(organs)):
-            _draw_outline(enlarged, shape, zoom, _ORGAN_COLOUR, max(1, line // 4), rim=False)
+            draw_outline(enlarged, shape, zoom, _ORGAN_COLOUR, max(1, line // 4), rim=False)
         for outline, label in zip(lesions.outlines, lesions.labels, strict=True):
             if outline:
-                _draw_outline(enlarged, outline, zoom, colours[label], round(line / 2), rim=True)
+                draw_outline(enlarged, outline, zoom, colours[label], round(line / 2), rim=True)
     image = Image.fromarray(enlarged)
 
     draw, bare = ImageDraw.Draw(image), ~lesions.outlined
@@ -173,12 +173,12 @@ def _shapes(detections: Detections) -> list[Outline]:
     ]
 
 
-def _draw_outline(
-    pixels: Pixels, outline: Outline, zoom: int, colour: str, width: int, *, rim: bool
+def draw_outline(
+    pixels: Pixels, outline: Outline, zoom: float | Floats, colour: str, width: int, *, rim: bool
 ) -> None:
     """A line that is thinner around a small spot, with a dark `rim` to show on any ground."""
-    left, top, right, bottom = outline.bounds * zoom
-    width = max(1, min(width, round(max(right - left, bottom - top) / 12)))
+    extents = (outline.bounds[2:] - outline.bounds[:2]) * zoom
+    width = max(1, min(width, round(extents.max() / 12)))
     # OpenCV counts from the centres of pixels.
     rings = [
         np.rint((ring * zoom - 0.5) * 2**_SUBPIXEL_BITS).astype(np.int32) for ring in outline.rings

@@ -26,7 +26,9 @@ _SMALL_LEAF = 48  # the root of a box's area in a view, under which the photo ge
 _CLOSE_SHARE = 0.7  # of a close view's side, which the leaf spans
 _FILLS_FRAME = 0.8  # a close view that is this much of the photo's side shows nothing new
 _MOST_LOOKS = 200
-_LIKELY = 0.7  # a score
+_LIKELY, _SURE = 0.7, 0.8  # scores
+_LEAST_SIDE = 32  # the root of a leaf's area in the photo's pixels, under which it shows no lesion
+_SPECK, _SCRAP = 0.1, 0.22  # the same root, as shares of the photo's
 _MOSTLY_GREEN = 0.4  # of a leaf's area
 _WITHOUT_GREEN = 0.6  # of its score
 _SOLID = 0.8  # the share of its hull that one leaf fills
@@ -69,7 +71,9 @@ class LeafFinder:
                 break
         if len(others):
             leaves = _with_ovals(leaves, glance, views.size)
-        has_subject = any(_is_subject(leaves[row], views.size) for row in range(len(leaves)))
+        has_subject = any(
+            _is_subject(leaves[row], glance, views.size) for row in range(len(leaves))
+        )
         return leaves if has_subject else Detections()
 
     def _in_whole(self, views: Views, zoom: float) -> Detections:
@@ -156,11 +160,17 @@ def _with_ovals(leaves: Detections, glance: Pixels, size: Size) -> Detections:
     return _distinct(Detections.concatenate([leaves, ovals[missed]]), size)
 
 
-def _is_subject(leaf: Detections, size: Size) -> bool:
-    """A doubtful scrap at the frame's edge is not what a photo was taken of."""
-    outline = leaf.outlines[0]
-    is_small = masks.enclosed_area(outline) < 0.05 * size[0] * size[1]
-    return not (is_small and leaf.scores[0] < _LIKELY and is_cut(outline, size))
+def _is_subject(leaf: Detections, glance: Pixels, size: Size) -> bool:
+    """Whether a photo may have been taken of this leaf. Any scene has some doubtful scrap."""
+    outline, score = leaf.outlines[0], leaf.scores[0]
+    side = math.sqrt(masks.enclosed_area(outline))
+    share = side / root_area(size)
+    if side < _LEAST_SIDE or (share < _SCRAP and score < _LIKELY and is_cut(outline, size)):
+        return False
+    if score >= _SURE or is_plain(glance):
+        return True
+    green = foliage.green_share(glance, masks.rescaled(outline, size, size_of(glance)))
+    return share >= _SPECK and green >= _MOSTLY_GREEN
 
 
 def _ragged(leaves: Detections) -> Flags:

@@ -58,7 +58,7 @@ class _Regions:
 
     @property
     def boxes(self) -> Floats:
-        return self.windows * float(_STRIDE)
+        return self.windows.astype(np.float64) * _STRIDE
 
     def covered_share(self, row: int, boxes: Floats) -> float:
         cells = self._cells(row)

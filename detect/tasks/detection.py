@@ -27,7 +27,8 @@ if TYPE_CHECKING:
 
 # A model is surer of its training photos than of any others.
 _MAX_UNVALIDATED_THRESHOLD = 0.35
-_THRESHOLD_SHARES = (1, 0.85, 0.7)
+_THRESHOLD_SHARES = (1, 0.85, 0.7, 0.6)
+_COUNT_BIAS_WEIGHT = 0.5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -149,18 +150,17 @@ class Detection(Task[Detections]):
         best_f1_at = scores.best_score_threshold
         if split == "train":
             best_f1_at = min(best_f1_at, _MAX_UNVALIDATED_THRESHOLD)
-        # Counts and areas both depend on it, and areas on a few large lesions that score low.
-        shares = _THRESHOLD_SHARES if scores.pixel_dice is not None else (1,)
         # Rounded down, since the lesion whose score is the best threshold must still count.
         thresholds = (
-            max(math.floor(1000 * share * best_f1_at) / 1000, MIN_SCORE) for share in shares
+            max(math.floor(1000 * share * best_f1_at) / 1000, MIN_SCORE)
+            for share in _THRESHOLD_SHARES
         )
         scores = max(
             (
                 self.with_min_score(value).score(dataset, answers, split=split)
                 for value in thresholds
             ),
-            key=lambda tried: np.nansum([tried.f1, tried.pixel_dice or 0]),
+            key=_threshold_merit,
         )
         figures = {
             "ap50": scores.uncapped_ap50,
@@ -189,6 +189,16 @@ class Detection(Task[Detections]):
 
     def is_capped(self, answer: Detections) -> bool:
         return answer.capped
+
+
+def _threshold_merit(scores: "Evaluation") -> float:
+    """F1 is nearly flat over thresholds whose counts differ by a quarter, so it can't decide alone.
+
+    Counts are unbiased where precision equals recall. Areas depend on a few large lesions that
+    score low.
+    """
+    count_bias = abs(scores.precision - scores.recall)
+    return float(np.nansum([scores.f1, scores.pixel_dice or 0, -_COUNT_BIAS_WEIGHT * count_bias]))
 
 
 def _has_outlined_lesions(train: Dataset) -> bool:

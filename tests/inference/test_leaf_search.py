@@ -14,7 +14,7 @@ from detect.core.dataset import Dataset, Photo
 from detect.core.outline import Outline
 from detect.data.synthetic import synthetic_leaf
 from detect.inference import loading, views
-from detect.inference.leaf_finder import LeafFinder
+from detect.inference.leaf_finder import LeafFinder, _is_subject
 from detect.inference.measuring import measure_instances
 from detect.inference.predictor import Model
 from detect.inference.training_photos import describe_training_photos
@@ -196,3 +196,25 @@ def test_a_phone_s_close_up_is_decoded_once(tmp_path, monkeypatch):
     monkeypatch.setattr(views, "read_photo", lambda *_: pytest.fail("decoded again"))
     model = model_with(leaf_size=LEAF_SIZE, only_on_leaves=True)
     assert len(model.predict(tmp_path / "leaf.jpg").lesions) == len(boxes)
+
+
+@pytest.mark.parametrize(
+    ("half", "colour", "score", "background", "is_leaf"),
+    [
+        (150, GREEN, 0.6, "clutter", True),
+        (15, GREEN, 0.9, "paper", False),
+        (40, GREEN, 0.6, "clutter", False),
+        (40, GREEN, 0.9, "clutter", True),
+        (150, (130, 95, 60), 0.7, "clutter", False),
+        (150, (130, 95, 60), 0.9, "clutter", True),
+        (150, (130, 95, 60), 0.6, "paper", True),
+    ],
+)
+def test_a_speck_or_a_doubtful_brown_shape_is_no_subject(half, colour, score, background, is_leaf):
+    blocks = np.random.default_rng(0).integers(0, 256, (12, 16, 3), dtype=np.uint8)
+    pixels = cv2.resize(blocks if background == "clutter" else blocks * 0 + 240, (800, 600))
+    ring = cv2.ellipse2Poly((400, 300), (half, half * 3 // 5), 0, 0, 360, 10)
+    outline = Outline([ring])
+    cv2.fillPoly(pixels, [ring], colour)
+    leaf = detect.Detections([outline.bounds], ["leaf"], [score], outlines=[outline])
+    assert _is_subject(leaf, pixels, (800, 600)) == is_leaf

@@ -29,7 +29,7 @@ CREDITS = {
 PURPOSES = {
     "leaves": "Outlines the leaves of any crop. It finds no lesions.",
     "lesions": "Finds and outlines lesions on the leaves of any crop. It doesn't name the disease.",
-    "coffee-lesions": "Finds lesions on coffee leaves. It doesn't name the disease.",
+    "coffee-lesions": "Finds and outlines coffee leaves' lesions. It doesn't name the disease.",
     "field-diseases": "Boxes diseased leaves and fruit of bean and strawberry, not single lesions.",
 }
 _UNDESCRIBED = {
@@ -45,7 +45,7 @@ def of_one_set(name: str, info: detect.ModelInfo, data: Path) -> dict[str, Any]:
     train = detect.load_dataset(data / name).split("train")
     return {
         **describe_training_photos(train, info.input_size),
-        "credit": (CREDITS[name],),
+        "credit": tuple(dict.fromkeys([CREDITS[name], *info.credit])),
         "counts_lesions": name != "field-diseases",
     }
 
