@@ -30,6 +30,7 @@ from detect.tasks import Detection
 
 _SMALLEST_TILE = 32
 _SMALL_PHOTO = 1.1  # of the input's side
+_THUMBNAIL = 256
 AnyInstances = TypeVar("AnyInstances", bound=Instances)
 
 
@@ -132,8 +133,12 @@ class Model(Predictor[Detections]):
         )
 
     def _searches_leaves(self, size: Size, tile: int | None) -> bool:
-        """The network sees all the detail that a small photo has, and those run in batches."""
-        is_small = root_area(size) <= _SMALL_PHOTO * max(self.info.input_size, 256)
+        """The network sees all the detail that a small photo has, and those run in batches.
+
+        A model that must be kept to the leaves is spared the search only on thumbnails.
+        """
+        seen_whole = _THUMBNAIL if self.info.only_on_leaves else self.info.input_size
+        is_small = root_area(size) <= _SMALL_PHOTO * max(seen_whole, _THUMBNAIL)
         return bool(tile is None and not is_small and self.leaf_finder and LeafScale.of(self.info))
 
     def _loaded_size(self, size: Size, tile: int | None) -> Size:

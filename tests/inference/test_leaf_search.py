@@ -58,7 +58,7 @@ def finder(monkeypatch):
 
 
 def model_with(**fields):
-    info = ModelInfo(classes=("rust",), config=load_config("lite"), input_size=256, **fields)
+    info = ModelInfo(classes=("rust",), config=load_config("lite"), **{"input_size": 256} | fields)
     model = Model(info, Blobs("rust", (130, 70, 0), (230, 150, 90), (11, 24)))
     model.leaf_finder = loading.leaf_finder
     return model
@@ -115,6 +115,13 @@ def test_a_spot_off_the_leaves_counts_unless_training_had_none(only_on_leaves, c
     cv2.circle(pixels, (100, 100), 31, RUST, -1)
     model = model_with(leaf_size=LEAF_SIZE, only_on_leaves=only_on_leaves)
     assert len(model.predict(pixels).detections) == count
+
+
+def test_a_spot_off_the_leaves_is_dropped_on_a_photo_smaller_than_the_input():
+    pixels, boxes = photo_of([(150, 150, 110, False)], size=(480, 360))
+    cv2.circle(pixels, (400, 300), 8, RUST, -1)
+    model = model_with(leaf_size=LEAF_SIZE, only_on_leaves=True, input_size=416)
+    assert is_exactly(model.predict(pixels).lesions, boxes)
 
 
 def test_a_model_that_knows_only_paper_gets_the_leaf_on_paper():

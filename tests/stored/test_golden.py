@@ -1,7 +1,7 @@
 """The shipped models' best detections on generated photos.
 
-Those of `coffee-lesions` and `field-diseases` are what version 0.3.0 gave. Write a model's anew,
-from `best_detections`, only when its weights are replaced.
+Those of `field-diseases` are what version 0.3.0 gave. Write a model's anew, from `best_detections`,
+only when its weights are replaced.
 """
 
 import json

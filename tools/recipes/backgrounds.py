@@ -104,6 +104,45 @@ def landscape(rng: Generator, materials: Materials, shape: Shape) -> Image:
     return view
 
 
+def lawn(rng: Generator, materials: Materials, shape: Shape) -> Image:
+    """Also meadow and moss: green all over, with no leaf large enough to count."""
+    greens = [*GREENS, (70, 100, 30), (110, 125, 55), (45, 80, 45), (75, 110, 85)]
+    colour = px.varied(rng, px.pick(rng, greens), 0.1)
+    dry = px.varied(rng, px.pick(rng, [(150, 145, 80), colour * 0.6, *_EARTHS[:2]]))
+    wear = px.noise(rng, shape, px.log_uniform(rng, 10, 120), px.pick(rng, [1, 3, 8]))
+    turf = px.blend(px.flat(shape, colour), px.flat(shape, dry), (wear * 0.3).clip(0, 1))
+    if rng.random() < 0.4:
+        length = px.log_uniform(rng, 3, 22)
+        for shade in np.linspace(0.5, 1.5, 6):
+            roots = rng.uniform(0, shape[::-1], (int(9000 / length), 2))
+            tips = roots + rng.normal((0, -length / 2), length / 2, roots.shape)
+            blades = np.stack([roots, tips], axis=1).astype(np.int32)
+            cv2.polylines(turf, blades, False, px.varied(rng, colour * shade).tolist(), 1)
+    tufts = px.noise(rng, shape, px.log_uniform(rng, 3, 12), px.pick(rng, [1, 1, 3]))
+    rough = (tufts + px.grain(rng, shape) * rng.uniform(0, 1)) * px.log_uniform(rng, 0.04, 0.35)
+    turf = px.lit(turf, np.exp(rough + px.noise(rng, shape, 80) * rng.uniform(0.03, 0.2)))
+    for _ in range(px.pick(rng, [0, 0, 6, 30])):  # daisies, litter and sheep are no lesions
+        centre, radius = rng.integers(shape[::-1]).tolist(), int(rng.integers(1, 4))
+        litter = px.pick(rng, [(235, 235, 225), (190, 140, 50), *_EARTHS])
+        cv2.circle(turf, centre, radius, litter, -1, cv2.LINE_AA)
+    return px.blurred(turf, rng.uniform(0.3, 1))
+
+
+def park(rng: Generator, materials: Materials, shape: Shape) -> Image:
+    """A lawn with an edge, whose shape alone might pass for a leaf's."""
+    beyond = px.weighted(rng, {landscape: 4, soil: 2, grey_card: 1.5, ground: 1.5, clutter: 2})
+    rows, columns = np.indices(shape, np.float32) / max(shape)
+    if rng.random() < 0.6:
+        tilt = rng.normal(0, 0.15) if rng.random() < 0.7 else rng.uniform(-2, 2)
+        depth = rows - rng.uniform(0.25, 0.6) + tilt * (columns - 0.5)
+    else:
+        x, y = rng.uniform(0.1, 0.8, 2)
+        depth = rng.uniform(0.2, 0.5) - np.hypot((columns - x) * rng.uniform(0.5, 1.8), rows - y)
+    depth += px.noise(rng, shape, px.log_uniform(rng, 15, 200)) * px.log_uniform(rng, 0.002, 0.04)
+    green = px.pick(rng, [lawn, lawn, lawn, _distant])(rng, materials, shape)
+    return px.blend(beyond(rng, materials, shape), green, (depth * 200).clip(0, 1))
+
+
 def clutter(rng: Generator, materials: Materials, shape: Shape) -> Image:
     """Overlapping shapes of all sizes, with the statistics of photos (Lee et al. 2001)."""
     canvas = px.flat(shape, any_colour(rng))

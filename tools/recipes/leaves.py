@@ -23,13 +23,14 @@ from tools.recipes.writing import Labelled, Recipe, boxes_of, outline_of, run_co
 SIDE = 256
 _SHAPES = {(256, 256): 4, (222, 296): 3, (215, 304): 2, (181, 362): 1}
 _REAL_SHARES = {
-    "strawberry-leaves": 3.5, "rose-leaves": 3, "six-crops": 3, "coffee-lesions": 0.6,
+    "strawberry-leaves": 4.5, "rose-leaves": 3, "six-crops": 3, "coffee-lesions": 0.6,
     "rice-lesions": 0.6,
 }  # fmt: skip
 _CUTOUT_SHARES = {
     "six-crops": 4, "coffee-lesions": 2.2, "strawberry-leaves": 1, "rose-leaves": 1,
     "rice-lesions": 0.3, "drawn": 2.2, "grass": 1.3,
 }  # fmt: skip
+_GRASSLAND = {backgrounds.lawn: 2.5, backgrounds.park: 5}
 
 
 def make_dataset(pack: Path, out: Path, count: int = 30_000, seed: int = 0) -> detect.Dataset:
@@ -39,7 +40,7 @@ def make_dataset(pack: Path, out: Path, count: int = 30_000, seed: int = 0) -> d
 
 def compose(rng: Generator, materials: Materials) -> Labelled:
     shares = {
-        _real: 26, _altered: 8, _single: 19, _sheet: 23, _canopy: 7, _close_up: 6, _leafless: 10,
+        _real: 32, _altered: 8, _single: 21, _sheet: 16, _canopy: 5, _close_up: 8, _leafless: 13,
         _synthetic: 2,
     }  # fmt: skip
     kind = px.weighted(rng, shares)
@@ -80,8 +81,8 @@ def _altered(rng: Generator, materials: Materials, shape: px.Shape) -> Scene:
 
 def _single(rng: Generator, materials: Materials, shape: px.Shape) -> Scene:
     """One leaf, mostly filling the frame."""
-    on_card = rng.random() < 0.4
-    kinds = backgrounds.INDOORS | backgrounds.OUTDOORS
+    on_card = rng.random() < 0.25
+    kinds = backgrounds.INDOORS | backgrounds.OUTDOORS | _GRASSLAND
     background = backgrounds.grey_card if on_card else px.weighted(rng, kinds)
     scene = Scene(rng, background(rng, materials, shape))
     is_near = on_card or rng.random() < 0.5
@@ -90,6 +91,10 @@ def _single(rng: Generator, materials: Materials, shape: px.Shape) -> Scene:
         scene.paste(scene.layer(hand, scene.anywhere(0.3), rng.uniform(200, 420), _angle(rng)))
     length = SIDE * (rng.uniform(0.8, 1.15) if is_near else px.log_uniform(rng, 0.18, 0.9))
     centre = scene.anywhere(0.46 if is_near else 0.3)
+    if not on_card and rng.random() < 0.2:
+        under = centre + rng.normal(0, 0.08, 2) * length
+        support = props.support(rng, materials)
+        scene.paste(scene.layer(support, under, length * rng.uniform(0.7, 1.3), _angle(rng)))
     _add_leaf(scene, materials, px.weighted(rng, _CUTOUT_SHARES), centre, length, _angle(rng))
     if not on_card:
         _add_props(scene, materials, px.pick(rng, [0, 0, 1, 2]))
@@ -152,8 +157,8 @@ def _close_up(rng: Generator, materials: Materials, shape: px.Shape) -> Scene:
 
 
 def _leafless(rng: Generator, materials: Materials, shape: px.Shape) -> Scene:
-    scene = Scene(rng, px.weighted(rng, backgrounds.LEAFLESS)(rng, materials, shape))
-    _add_props(scene, materials, px.pick(rng, [0, 0, 1, 1, 3]), max_length=1.1)
+    scene = Scene(rng, px.weighted(rng, backgrounds.LEAFLESS | _GRASSLAND)(rng, materials, shape))
+    _add_props(scene, materials, px.pick(rng, [0, 1, 1, 2, 3]), max_length=1.1)
     return scene
 
 

@@ -18,7 +18,7 @@ _INK = (25, 25, 35)
 
 def any_prop(rng: Generator, materials: Materials) -> Cutout:
     shares = {_ruler: 3, _note: 3, _disc: 2, _marker: 1.3, _colour_chart: 0.4, hand: 1, _scrap: 2}
-    prop = px.weighted(rng, shares)(rng, materials)
+    prop = px.weighted(rng, shares | {lump: 3})(rng, materials)
     return Cutout(px.lit(prop.pixels, 1 + px.noise(rng, prop.mask.shape, 120) * 0.04), prop.mask)
 
 
@@ -39,6 +39,34 @@ def hand(rng: Generator, materials: Materials) -> Cutout:
     skin = px.lit(px.flat(mask.shape, px.varied(rng, px.pick(rng, _SKINS), 0.04)), shading)
     at = px.window_of(mask)
     return Cutout(skin[at], mask[at])
+
+
+def support(rng: Generator, materials: Materials) -> Cutout:
+    """What a leaf is laid on."""
+    return px.weighted(rng, {_disc: 3, _note: 1, _scrap: 1, lump: 1})(rng, materials)
+
+
+def lump(rng: Generator, materials: Materials) -> Cutout:
+    """A rounded thing of any other stuff, such as a fruit, an animal, a cushion or a cloud."""
+    shape = (int(rng.integers(90, 181)), 180)
+    rows, columns = np.indices(shape, np.float32)
+    radii = np.hypot(2 * rows / shape[0] - 1, 2 * columns / shape[1] - 1)
+    wobble = px.noise(rng, shape, px.log_uniform(rng, 20, 200)) * px.pick(rng, [0, 0.04, 0.12])
+    mask = px.solid(px.as_mask(radii + wobble < 0.9))
+    kinds = {backgrounds.clutter: 3, backgrounds.cloth: 1, backgrounds.wood: 1, _rind: 5}
+    surface = px.weighted(rng, kinds)(rng, materials, shape)
+    x, y = rng.uniform(0.25, 0.75, 2) * shape[::-1]
+    from_light = np.hypot(columns - x, rows - y) / shape[1]
+    shaded = px.lit(surface, 1.2 - from_light * rng.uniform(0.3, 1.3))
+    gloss = np.exp(-np.square(from_light / rng.uniform(0.03, 0.12))) * px.pick(rng, [0, 0, 120])
+    return Cutout(px.brightened(shaded, gloss), mask)
+
+
+def _rind(rng: Generator, materials: Materials, shape: px.Shape) -> px.Image:
+    colours = [(220, 120, 30), (190, 40, 30), (235, 235, 240), (130, 130, 135), *_SKINS]
+    rough = px.noise(rng, shape, px.log_uniform(rng, 3, 40), px.pick(rng, [1, 1, 6]))
+    rind = px.flat(shape, px.varied(rng, px.pick(rng, colours)))
+    return px.lit(rind, 1 + rough * rng.uniform(0, 0.12))
 
 
 def _ruler(rng: Generator, materials: Materials) -> Cutout:
