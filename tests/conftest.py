@@ -3,6 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 from PIL import Image, ImageDraw
 
@@ -10,7 +11,8 @@ import detect
 from detect.data.synthetic import synthetic_leaf, write_synthetic_leaves
 from tests.support import write
 
-if "PYTEST_XDIST_WORKER" in os.environ:  # each has one core; this comes before torch is imported
+IS_WORKER = "PYTEST_XDIST_WORKER" in os.environ
+if IS_WORKER:  # each has one core; this comes before torch is imported
     os.environ["OMP_NUM_THREADS"] = "1"
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -48,10 +50,13 @@ def tiny_config(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def run(leaves, tiny_config, tmp_path_factory):
-    """The run folder of a small model that has learnt the leaves."""
-    folder = tmp_path_factory.mktemp("run")
-    detect.train(leaves, tiny_config, steps=300, out=folder, device="cpu")
-    return folder
+    """The run folder of a small model that has learnt the leaves. One worker trains it for all."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if IS_WORKER else own
+    with FileLock(shared / "trained.lock"):
+        if not (shared / "trained").exists():
+            detect.train(leaves, tiny_config, steps=300, out=shared / "trained", device="cpu")
+    return shutil.copytree(shared / "trained", tmp_path_factory.mktemp("run"), dirs_exist_ok=True)
 
 
 @pytest.fixture(scope="session")

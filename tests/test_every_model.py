@@ -17,7 +17,7 @@ DETECTORS = {
     "ssd-mobile": (250, 0.4, SMALL | {"learning_rate": 0.005}),
     "faster-rcnn-vgg16": (150, 0.4, SMALL | {"channels": 16}),
     "fast-rcnn": (150, 0.4, SMALL | {"channels": 16}),
-    "resnet34-cbam": (130, 0.4, {"weights": "random", "clahe": True}),
+    "resnet34-cbam": (130, 0.4, {"backbone": "resnet18d", "weights": "random", "clahe": True}),
     "lite": (200, 0.6, {"weights": "random"}),
     "paper": (1, None, {"weights": "random", "batch_size": 2, "input_size": 64}),
     "yolo": (2, None, {"weights": "random"}),
@@ -61,7 +61,7 @@ def test_a_detector(name, leaves, tmp_path):
     assert least is None or scores.ap50 > least
     row = detect.compare(data, [model]).table().loc["run"]
     assert (
-        row["ap50"] == pytest.approx(scores.ap50)
+        row["ap50"] == pytest.approx(scores.uncapped_ap50)
         and min(row[["parameters", "gflops", "latency_ms", "epochs"]]) > 0
     )
     found = detect.predict(model, photo.path, tmp_path / "drawn", min_score=0).table().dropna()

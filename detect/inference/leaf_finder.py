@@ -24,12 +24,14 @@ _SIDE, _GLANCE_SIDE = 256, 384
 _SHAPES = ((256, 256), (288, 224), (352, 192), (448, 160))
 _SMALL_LEAF = 48  # the root of a box's area in a view, under which the photo gets a finer one
 _CLOSE_SHARE = 0.7  # of a close view's side, which the leaf spans
+_FAR_SHARE, _GREY = 0.45, 114  # the same of a far view, and what lies beyond the photo there
+_GREENER = 0.15
 _FILLS_FRAME = 0.8  # a close view that is this much of the photo's side shows nothing new
 _MOST_LOOKS = 200
 _LIKELY, _SURE = 0.7, 0.8  # scores
 _LEAST_SIDE = 32  # the root of a leaf's area in the photo's pixels, under which it shows no lesion
 _SPECK, _SCRAP = 0.1, 0.22  # the same root, as shares of the photo's
-_MOSTLY_GREEN = 0.4  # of a leaf's area
+_PARTLY_GREEN, _MOSTLY_GREEN, _ALL_GREEN = 0.4, 0.6, 0.8  # shares of a leaf's area
 _WITHOUT_GREEN = 0.6  # of its score
 _SOLID = 0.8  # the share of its hull that one leaf fills
 _MOST_SHARED = 0.4  # of a leaf's area, with better leaves
@@ -60,6 +62,10 @@ class LeafFinder:
         looks = [self._look_at(views, leaves[row]) for row in range(len(leaves))]
         leaves = _distinct(Detections.concatenate(looks), views.size)
         glance = foliage.with_purple_as_green(views.whole(fit_within(_GLANCE_SIDE)(views.size)))
+        if not is_plain(glance):
+            leaves = Detections.concatenate(
+                [self._from_afar(glance, views.size, leaves[row]) for row in range(len(leaves))]
+            )
         for _ in range(2):
             others = unclaimed_objects(glance, views.size, leaves.outlines.tolist())
             if not (len(leaves) or len(others)):
@@ -97,6 +103,22 @@ class LeafFinder:
         if leaf.scores[0] < _LIKELY or _covered_share(leaf, found, views.size) > 0.3:
             return found or leaf[: int(_close_side(box) > root_area(views.size))]
         return Detections.concatenate([leaf, found])
+
+    def _from_afar(self, glance: Pixels, size: Size, leaf: Detections) -> Detections:
+        """A near leaf's outline may spill onto a dish or fruit under it. From afar it seldom does."""
+        outline = masks.rescaled(leaf.outlines[0], size, size_of(glance))
+        box, green = outline.bounds, foliage.green_share(glance, outline)
+        zoom = _FAR_SHARE * _SIDE / max((box[2:] - box[:2]).max(), 1)
+        if zoom > 1 or green >= _ALL_GREEN:
+            return leaf
+        small = resized(glance, fit_within(round(zoom * max(size_of(glance))))(size_of(glance)))
+        shift = _SIDE / 2 - zoom * geometry.centres(box)
+        view = warped(small, np.eye(2), shift.round(), (_SIDE, _SIDE), fill=_GREY)
+        found = self._run(view).above(_LIKELY)[:1]
+        if not found or foliage.green_share(view, found.outlines[0]) < green + _GREENER:
+            return leaf
+        found = found.shifted(*-shift.round()).rescaled(size_of(small), size).clipped(size)
+        return found if _covered_share(found, leaf, size) > 0.8 else leaf
 
     def _around(self, views: Views, box: Floats) -> Detections:
         """The leaves that a close view of `box` shows whole, and that reach into the box."""
@@ -141,7 +163,7 @@ def size_for_finding(size: Size) -> Size:
 
 def _plausibility(view: Pixels, leaf: Outline) -> float:
     """Among clutter, fur, wood and skin pass for dead leaves, so those need a higher score."""
-    greenness = min(1, foliage.green_share(view, leaf) / _MOSTLY_GREEN)
+    greenness = min(1, foliage.green_share(view, leaf) / _PARTLY_GREEN)
     if greenness == 1 or (is_plain(view) and not is_cut(leaf, size_of(view))):
         return 1
     return _WITHOUT_GREEN + (1 - _WITHOUT_GREEN) * greenness

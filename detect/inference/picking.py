@@ -32,6 +32,7 @@ _VOTE_FLOOR = 0.1  # of the model's and of colour's, so that either can decide a
 _SMALLER_FIRST = -0.15  # the power of a box's area in its vote; more clicks fit a large box
 _CONTRAST_WEIGHT = 1.5  # of a spot's contrast beside a model's score, as evidence of a lesion
 _LEAST_EVIDENCE, _LEAST_IN_USUAL_TISSUE = 0.15, 0.25
+_SAME_ORGAN_IOU = 0.7
 _SAME_COLOUR, _USUAL_SHARE = 7, 0.15  # a difference in CIELAB, and a share of a leaf
 _LEAF_SAMPLES = 48  # along each side of its box
 _OUTLINE_TOLERANCE = 0.015  # of a shape's side; the page gets few enough points to drag
@@ -67,9 +68,7 @@ class Picker:
         """One outlined row, or none. Tissue that shows no lesion means the leaf."""
         point = self._point(x, y)
         organ = self._organ_at(point)
-        is_usual = organ and self._is_usual(organ, point)
-        least = _LEAST_IN_USUAL_TISSUE if is_usual else _LEAST_EVIDENCE
-        return self._for_photo(self._lesion_at(point, least) or organ)
+        return self._for_photo(self._lesion_at(point, organ) or organ)
 
     def organ_at(self, x: float, y: float) -> Detections:
         return self._for_photo(self._organ_at(self._point(x, y)))
@@ -83,7 +82,7 @@ class Picker:
     def _for_photo(self, found: Detections) -> Detections:
         return _tidied(self._outlined(found).rescaled(self._copy_size, self._size))
 
-    def _lesion_at(self, point: Floats, least_evidence: float) -> Detections:
+    def _lesion_at(self, point: Floats, organ: Detections) -> Detections:
         """The box that the model's candidates and the spots of colour agree on most.
 
         Each votes for those that it overlaps, by its score and by how central the click is in it.
@@ -91,8 +90,11 @@ class Picker:
         in_whole, in_close = self._lesions[_holds(self._lesions, point)], self._close_looks(point)
         by_model = Detections.concatenate([in_whole, in_close])
         spots = spots_around(self._halvings[0], *point)
+        if organ:  # it stands out from its background too
+            spots = spots[geometry.iou(spots.xyxy, organ.xyxy) < _SAME_ORGAN_IOU]
         evidence = _evidence(by_model, point) + _CONTRAST_WEIGHT * _evidence(spots, point)
-        if evidence < least_evidence:
+        is_usual = organ and self._is_usual(organ, point)
+        if evidence < (_LEAST_IN_USUAL_TISSUE if is_usual else _LEAST_EVIDENCE):
             return Detections()
         boxes = np.concatenate([by_model.xyxy, spots.xyxy])
         weights = np.concatenate([by_model.scores.clip(0, 1) ** 0.5, spots.scores.clip(0)])

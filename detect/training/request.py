@@ -51,7 +51,7 @@ class Request:
         differing = [
             name for name, value in asked.items() if value not in (None, getattr(record, name))
         ]
-        if self.config and _settings(self.config) != _settings(record.config):
+        if self.config and _differs(self.config, record.config):
             if record.started_by_format == FORMAT_VERSION:
                 differing.insert(0, "config")
             else:  # our named configs change between releases
@@ -75,5 +75,12 @@ def data_digest(dataset: Dataset) -> str:
     return digest.hexdigest()
 
 
-def _settings(config: Config) -> dict[str, object]:
-    return config.model_dump(exclude={"name"})
+def _differs(asked: Config, recorded: Config) -> bool:
+    """Settings that are newer than the run don't count."""
+    known = recorded.model_dump(exclude={"name"}, exclude_unset=True)
+    given = asked.model_dump()
+    return any(
+        given[section].get(name) != value
+        for section, settings in known.items()
+        for name, value in settings.items()
+    )

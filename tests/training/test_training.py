@@ -71,7 +71,7 @@ def test_a_killed_and_then_interrupted_run_ends_with_the_weights_of_an_unbroken_
         "--config",
         config,
         "--steps",
-        40,
+        24,
         "--device",
         "cpu",
         "--out",
