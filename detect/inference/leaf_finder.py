@@ -29,6 +29,7 @@ _GREENER = 0.15
 _FILLS_FRAME = 0.8  # a close view that is this much of the photo's side shows nothing new
 _MOST_LOOKS = 200
 _LIKELY, _SURE = 0.7, 0.8  # scores
+_OUTSCORED = 0.22  # among clutter, what scores so much under the best leaf is seldom one
 _LEAST_SIDE = 32  # the root of a leaf's area in the photo's pixels, under which it shows no lesion
 _SPECK, _SCRAP = 0.1, 0.22  # the same root, as shares of the photo's
 _PARTLY_GREEN, _MOSTLY_GREEN, _ALL_GREEN = 0.4, 0.6, 0.8  # shares of a leaf's area
@@ -63,6 +64,7 @@ class LeafFinder:
         leaves = _distinct(Detections.concatenate(looks), views.size)
         glance = foliage.with_purple_as_green(views.whole(fit_within(_GLANCE_SIDE)(views.size)))
         if not is_plain(glance):
+            leaves = leaves.above(leaves.scores.max(initial=0) - _OUTSCORED)
             leaves = Detections.concatenate(
                 [self._from_afar(glance, views.size, leaves[row]) for row in range(len(leaves))]
             )
@@ -105,7 +107,7 @@ class LeafFinder:
         return Detections.concatenate([leaf, found])
 
     def _from_afar(self, glance: Pixels, size: Size, leaf: Detections) -> Detections:
-        """A near leaf's outline may spill onto a dish or fruit under it. From afar it seldom does."""
+        """A near leaf's outline may spill onto a dish under it. From afar it seldom does."""
         outline = masks.rescaled(leaf.outlines[0], size, size_of(glance))
         box, green = outline.bounds, foliage.green_share(glance, outline)
         zoom = _FAR_SHARE * _SIDE / max((box[2:] - box[:2]).max(), 1)

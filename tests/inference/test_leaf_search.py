@@ -225,3 +225,44 @@ def test_a_speck_or_a_doubtful_brown_shape_is_no_subject(half, colour, score, ba
     cv2.fillPoly(pixels, [ring], colour)
     leaf = detect.Detections([outline.bounds], ["leaf"], [score], outlines=[outline])
     assert _is_subject(leaf, pixels, (800, 600)) == is_leaf
+
+
+class Spilling(Blobs):
+    """From close by it takes a red dish for part of the leaf on it, as the network may."""
+
+    def _find(self, pixels):
+        leaf = super()._find(pixels)
+        if len(leaf) and np.ptp(leaf.xyxy[0, ::2]) > 130:
+            is_dish = cv2.inRange(pixels, (190, 0, 0), (255, 70, 70)) > 0
+            return super()._find(np.where(is_dish[..., None], np.uint8(GREEN), pixels))
+        return leaf
+
+
+def clutter():
+    tiles = np.random.default_rng(0).integers((0, 0, 110), (100, 60, 255), (12, 16, 3))
+    tiles[::2] += (120, 150, 0)
+    return cv2.resize(tiles.astype(np.uint8), (640, 480), interpolation=cv2.INTER_NEAREST)
+
+
+def test_a_dish_under_a_near_leaf_is_no_part_of_it():
+    pixels = clutter()
+    cv2.circle(pixels, (320, 240), 200, (230, 30, 20), -1)
+    cv2.ellipse(pixels, (320, 240), (250, 120), 0, 0, 360, GREEN, -1)
+    finder = LeafFinder(Spilling("leaf", (0, 90, 0), (60, 200, 70), (8, 999)), threshold=0.5)
+    (box,) = finder.find_closely(views.Views.open(pixels, 640)).xyxy
+    assert box == pytest.approx([70, 120, 570, 360], abs=10)
+
+
+@pytest.mark.parametrize(("score", "is_plain", "count"), [(0.6, 0, 1), (0.75, 0, 2), (0.6, 1, 2)])
+def test_among_clutter_a_far_weaker_shape_is_no_second_leaf(score, is_plain, count):
+    class Unsure(Blobs):
+        def _find(self, pixels):
+            found = super()._find(pixels)
+            widths, heights = (found.xyxy[:, 2:] - found.xyxy[:, :2]).T
+            return found.replace(scores=np.where(widths < 1.3 * heights, score, 0.9))
+
+    pixels = np.full((480, 640, 3), PAPER, np.uint8) if is_plain else clutter()
+    cv2.ellipse(pixels, (160, 130), (110, 50), 0, 0, 360, GREEN, -1)
+    cv2.circle(pixels, (480, 350), 60, GREEN, -1)
+    finder = LeafFinder(Unsure("leaf", (0, 90, 0), (60, 200, 70), (8, 999)), threshold=0.5)
+    assert len(finder.find_closely(views.Views.open(pixels, 640))) == count
