@@ -29,7 +29,8 @@ from detect.tasks import task_of
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it reports its use over the network by default
 import onnxruntime  # noqa: E402
 
-_COMPILED_SHAPES = 8
+# Cropped photos come in a dozen shapes or more. Each compiled one holds a copy of the weights.
+_COMPILED_SHAPES, _OF_A_SMALL_NETWORK, _SMALL_NETWORK_BYTES = 8, 24, 20_000_000
 _PIXELS_A_TURN = 8 * 256**2
 _first_run, _has_run = threading.Lock(), threading.Event()
 Feeds = dict[str, np.ndarray]
@@ -76,7 +77,9 @@ class CpuRuntime:
             int8.quantise(self._dense, info.int8)
         self._prediction = _session(onnx_graph.prediction_part(model, shapes, self._layout.outputs))
         self._mask_part = onnx_graph.mask_part(model, shapes) if self._layout.mask_features else b""
-        self._compiled = lru_cache(_COMPILED_SHAPES)(self._compile)
+        is_small = model.ByteSize() < _SMALL_NETWORK_BYTES
+        kept_shapes = _OF_A_SMALL_NETWORK if is_small else _COMPILED_SHAPES
+        self._compiled = lru_cache(kept_shapes)(self._compile)
         self._compiling = threading.Lock()
 
     def run(self, inputs: Sequence[Pixels], outlines_from: float | None = None) -> list[Any]:

@@ -239,7 +239,7 @@ class Spilling(Blobs):
 
 
 def clutter():
-    tiles = np.random.default_rng(0).integers((0, 0, 110), (100, 60, 255), (12, 16, 3))
+    tiles = np.random.default_rng(0).integers((0, 40, 130), (40, 100, 255), (12, 16, 3))
     tiles[::2] += (120, 150, 0)
     return cv2.resize(tiles.astype(np.uint8), (640, 480), interpolation=cv2.INTER_NEAREST)
 

@@ -79,7 +79,7 @@ export class Editor {
       const isKnown = (box) => iou(box.corners, found.corners) > SAME_LESION_IOU;
       if (
         around &&
-        (!found || found.organ || iou(around.corners, found.corners) > OTHER_LESION_IOU)
+        (!found || found.organ || iou(around.corners, found.corners) > SAME_LESION_IOU)
       ) {
         this.add(around, sheet);
       } else if (!found) say("Nothing stands out there. Drag a box around the lesion.");

@@ -156,11 +156,11 @@ export class Stage {
     this.redraw();
   }
 
-  /** In a box's middle or on its edge. In between, a smaller lesion may be meant. */
+  /** At a box's very middle or on its edge. In between, another lesion may be meant. */
   #isAimedAt({ corners }, point) {
     const [middle, lengths] = [geometry.centre(corners), geometry.sides(corners)];
     const isCentral = point.every(
-      (value, axis) => Math.abs(value - middle[axis]) <= lengths[axis] / 4,
+      (value, axis) => Math.abs(value - middle[axis]) <= lengths[axis] / 10,
     );
     return isCentral || !contains(corners, point, -this.#reach.grip / this.view.scale);
   }
