@@ -286,7 +286,7 @@ def _text_and_font_file(name: str) -> tuple[str, str | None]:
         try:
             letters = font_manager.get_font(path).get_charmap()
             _font(path, 13)
-        except (RuntimeError, OSError):  # a bitmap font, or a damaged one
+        except RuntimeError, OSError:  # a bitmap font, or a damaged one
             continue
         if "lastresort" not in path.lower() and all(ord(letter) in letters for letter in text):
             return text, path

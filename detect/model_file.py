@@ -134,7 +134,7 @@ class ModelFile:
         )
 
     @staticmethod
-    def load(path: Path) -> "ModelFile":
+    def load(path: Path) -> ModelFile:
         try:
             with safetensors.safe_open(path, "numpy") as file:
                 info = parse_info(path, file.metadata() or {})

@@ -5,7 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from detect.core.dataset import Dataset, Photo
 from detect.core.detector import Detector
@@ -22,8 +22,7 @@ from detect.inference.predictor import Model
 from detect.measuring.severity import Measurement
 from detect.model_file import BEST, LAST, shipped_models
 
-Result = TypeVar("Result")
-Finish = Callable[[Path, Measurement], Result]
+type Finish[Result] = Callable[[Path, Measurement], Result]
 _LABEL_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".xml", ".yaml", ".yml")
 
 
@@ -31,7 +30,7 @@ class LesionSource(Protocol):
     name: str
     classes: Sequence[str]  # of lesions
 
-    def measure_each(
+    def measure_each[Result](
         self, paths: Sequence[Path], finish: Finish[Result]
     ) -> Iterator[Result | UnreadablePhotoError]:
         """`finish(path, measurement)` for each photo in order, or why it can't be read."""
@@ -68,7 +67,7 @@ class _FromModel:
         self.name = model.name
         self.classes: Sequence[str] = self._task.counted_classes
 
-    def measure_each(
+    def measure_each[Result](
         self, paths: Sequence[Path], finish: Finish[Result]
     ) -> Iterator[Result | UnreadablePhotoError]:
         def measured(path: Path, candidates: Detections) -> Result:
@@ -99,7 +98,7 @@ class _FromLabels:
         for photo in dataset.photos:
             self._by_file_name[photo.path.name].append(photo)
 
-    def measure_each(
+    def measure_each[Result](
         self, paths: Sequence[Path], finish: Finish[Result]
     ) -> Iterator[Result | UnreadablePhotoError]:
         labelled = {path: self._labels_of(path) for path in paths}

@@ -4,7 +4,6 @@ import logging
 import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TypeVar
 
 from detect.api.finding import PhotoFinder
 from detect.core.errors import LesionError, listing
@@ -16,7 +15,6 @@ from detect.images import UnreadablePhotoError, file_of, pages_of
 from detect.report.progress import tracked
 
 log = logging.getLogger(__name__)
-Result = TypeVar("Result")
 Photos = StrPath | Iterable[StrPath]
 
 
@@ -59,7 +57,7 @@ class PhotoBatch:
             pictures[path] = claim(name, keep=True)
         return pictures
 
-    def each(self, work: Callable[[Path], Result], doing: str) -> Iterator[Result]:
+    def each[Result](self, work: Callable[[Path], Result], doing: str) -> Iterator[Result]:
         """The result of `work` on each photo that can be read."""
 
         def attempt(path: Path) -> Result | UnreadablePhotoError:
@@ -70,7 +68,7 @@ class PhotoBatch:
 
         return self.readable(map(attempt, self.paths), doing)
 
-    def readable(
+    def readable[Result](
         self, results: Iterable[Result | UnreadablePhotoError], doing: str
     ) -> Iterator[Result]:
         """One result a photo, under a progress bar. Damaged photos are named and skipped."""

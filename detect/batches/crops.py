@@ -63,7 +63,8 @@ class Crops(Batches):
         indexes = [self._shuffled_at(at // repeats, len(self.photos)) for at in positions]
         loaded = {index: self._load(index, rng) for index in dict.fromkeys(indexes)}
         crops = [
-            self._crop(loaded[index], loaded[rng.choice(indexes)], side, rng) for index in indexes
+            self._crop(loaded[index], loaded[int(rng.choice(indexes))], side, rng)
+            for index in indexes
         ]
         boxes = Boxes.concatenate([crop.boxes for crop in crops])
         targets: dict[str, np.ndarray] = {
@@ -132,7 +133,7 @@ class Crops(Batches):
     def _linear_map(self, rng: Generator) -> Floats:
         if self.augmentation == "none":
             return np.eye(2)
-        linear = np.diag(rng.choice([-1.0, 1.0], 2))[rng.permutation(2)]
+        linear = np.diag(rng.choice(np.array([-1.0, 1.0]), 2))[rng.permutation(2)]
         if rng.random() < 0.25 or self.augmentation == "flips":  # unscaled, a photo stays sharp
             return linear
         if rng.random() < 0.3:

@@ -108,6 +108,6 @@ def convert(
     _report(detect.convert(reader.load(data, need_photos=None), out, to))
 
 
-def _report(written: "detect.Written") -> None:
+def _report(written: detect.Written) -> None:
     say("\n".join([f"{written.path}: {written.dataset.summary()}", *written.notes]))
     exit_if_skipped(written.dataset.unreadable)

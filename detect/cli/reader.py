@@ -41,7 +41,7 @@ class Reader:
         Option(metavar="NAME", help="A class that is a part of the plant, as leaf and fruit are."),
     ] = None
 
-    def load(self, data: Path, **options: Any) -> "detect.Dataset":
+    def load(self, data: Path, **options: Any) -> detect.Dataset:
         pairs = (text.partition("=") for text in self.mask_class or ())
         return detect.load_dataset(
             data,

@@ -32,7 +32,7 @@ class Config(Settings):
     def architecture(self) -> Architecture:
         return find_architecture(self.model.architecture)
 
-    def changed(self, **settings: Any) -> "Config":
+    def changed(self, **settings: Any) -> Config:
         """A copy with other values for some settings of either section."""
         training = {
             name: settings.pop(name) for name in TrainingSettings.model_fields if name in settings

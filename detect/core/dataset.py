@@ -133,10 +133,10 @@ class Dataset:
                 f"This needs boxes: {EXPECTED_LABELS}"
             )
 
-    def with_photos(self, photos: Iterable[Photo]) -> "Dataset":
+    def with_photos(self, photos: Iterable[Photo]) -> Dataset:
         return replace(self, photos=tuple(photos))
 
-    def split(self, name: str) -> "Dataset":
+    def split(self, name: str) -> Dataset:
         """The photos of `train`, `val` or `test`, or of `all`."""
         if name == "all":
             return self

@@ -236,7 +236,7 @@ class Detections(Instances):
     def best_first(self) -> Self:
         return self[np.argsort(-self.scores, kind="stable")]
 
-    def runners_up(self) -> "Detections":
+    def runners_up(self) -> Detections:
         """A row for each other class that a lesion might be. Only AP counts these."""
         if self.class_scores is None or len(self.classes) < 2:
             return Detections()

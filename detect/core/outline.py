@@ -34,7 +34,7 @@ class Outline:
         object.__setattr__(self, "rings", arrays)
 
     @staticmethod
-    def from_mask(mask: np.ndarray, left: float = 0, top: float = 0) -> "Outline | None":
+    def from_mask(mask: np.ndarray, left: float = 0, top: float = 0) -> Outline | None:
         """The edges of a mask's pixels, whose corner lies at `left`, `top`; None if it is empty."""
         # OpenCV follows pixel centres. At twice the size, those round to the original's edges.
         doubled = (mask > 0).view(np.uint8).repeat(2, axis=0).repeat(2, axis=1)
@@ -57,7 +57,7 @@ class Outline:
         enclosed = abs(x @ np.roll(y, 1) - y @ np.roll(x, 1)) / 2
         return bool(enclosed >= _RECTANGLE_FILL * geometry.area(self.bounds))
 
-    def transformed(self, linear: Floats, shift: Floats | tuple[float, float]) -> "Outline":
+    def transformed(self, linear: Floats, shift: Floats | tuple[float, float]) -> Outline:
         """Under the affine map `point @ linear.T + shift`."""
         return Outline(ring @ linear.T + shift for ring in self.rings)
 

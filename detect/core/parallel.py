@@ -3,19 +3,15 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 from detect.core.machine import usable_cores
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def worker_count() -> int:
     return min(usable_cores(), 8)
 
 
-def ordered_map(
+def ordered_map[Item, Result](
     work: Callable[[Item], Result], items: Iterable[Item], ahead: int = 4
 ) -> Iterator[Result]:
     """Like `map`, with up to `ahead` items a thread under way."""

@@ -3,14 +3,14 @@
 import json
 import re
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from lxml import etree
 
 from detect.core.errors import LesionError
 from detect.core.text import decoded, read_bytes, read_text
 
-Element: TypeAlias = etree._Element
+type Element = etree._Element
 # It opens no other file, expands no entity, and refuses nesting beyond 256 levels.
 _XML_PARSERS = {
     comments: etree.XMLParser(

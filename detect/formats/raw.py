@@ -100,13 +100,13 @@ class Reading:
     def has_outlines(self) -> bool:
         return any(box.outline for photo in self.photos for box in photo.boxes)
 
-    def extend(self, other: "Reading") -> None:
+    def extend(self, other: Reading) -> None:
         self.photos += other.photos
         self.classes += other.classes
         self.faults += other.faults
         self.notes += other.notes
 
-    def collecting(self, path: Path, place: str = "") -> "_Collecting":
+    def collecting(self, path: Path, place: str = "") -> _Collecting:
         """A context that records an error as a fault at `place` in `path`, and goes on."""
         return _Collecting(self.faults, path, place)
 
@@ -142,7 +142,7 @@ def number(value: object) -> float:
     """A finite number, written with a decimal point or a decimal comma."""
     try:
         parsed = float(value)  # type: ignore[arg-type]
-    except (ValueError, TypeError, OverflowError):
+    except ValueError, TypeError, OverflowError:
         text = str(value or "").strip()
         if not re.fullmatch(r"-?\d*,\d+([eE][-+]?\d+)?", text):
             raise ValueError(
@@ -159,7 +159,7 @@ def four_numbers(*texts: str, parse: Callable[[str], float] = number) -> Corners
     first, second, third, fourth = texts
     try:
         return float(int(first)), float(int(second)), float(int(third)), float(int(fourth))
-    except (ValueError, TypeError, OverflowError):
+    except ValueError, TypeError, OverflowError:
         return parse(first), parse(second), parse(third), parse(fourth)
 
 

@@ -23,7 +23,7 @@ class Shape(NamedTuple):
     outline: Outline | None = None
 
     @staticmethod
-    def of(outline: Outline | None) -> "Shape":
+    def of(outline: Outline | None) -> Shape:
         """An outline with its bounds; an empty mask is a box without area."""
         return Shape(tuple(outline.bounds.tolist()) if outline else (0, 0, 0, 0), outline)
 

@@ -22,7 +22,7 @@ def read_capture(path: PhotoSource) -> Capture:
         exif = Image.Image.getexif(image)
         try:
             details, gps = exif.get_ifd(ExifTags.IFD.Exif), exif.get_ifd(ExifTags.IFD.GPSInfo)
-        except (ValueError, TypeError, KeyError, SyntaxError, OSError):
+        except ValueError, TypeError, KeyError, SyntaxError, OSError:
             return Capture()  # broken tags don't spoil the photo
     return Capture(_time(details), *_position(gps))
 
@@ -40,7 +40,7 @@ def _position(gps: Mapping[int, Any]) -> tuple[float, float] | tuple[None, None]
     try:
         latitude = _degrees(gps[tag.GPSLatitude], gps[tag.GPSLatitudeRef], {"N": 1, "S": -1})
         longitude = _degrees(gps[tag.GPSLongitude], gps[tag.GPSLongitudeRef], {"E": 1, "W": -1})
-    except (KeyError, TypeError, ValueError, AttributeError, ZeroDivisionError):
+    except KeyError, TypeError, ValueError, AttributeError, ZeroDivisionError:
         return None, None
     # Without a fix, phones write zeros, and cameras the status V for "void".
     has_fix = (latitude or longitude) and gps.get(tag.GPSStatus) != "V"

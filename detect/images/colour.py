@@ -64,7 +64,7 @@ def icc_transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | Non
             "RGB",
             flags=ImageCms.Flags.NOCACHE,  # threads share the transform
         )
-    except (ImageCms.PyCMSError, OSError, TypeError):
+    except ImageCms.PyCMSError, OSError, TypeError:
         return None
     if mode == "RGB":
         probe = np.mgrid[:256:17, :256:17, :256:17].reshape(3, 64, 64).T.astype(np.uint8)

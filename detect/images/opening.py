@@ -140,7 +140,7 @@ def _full_tiff_pages(image: Any) -> list[int]:
             image.seek(index)
         except EOFError:
             break
-        except (SyntaxError, TypeError, ValueError, OSError):
+        except SyntaxError, TypeError, ValueError, OSError:
             # A damaged page counts, so that reading it names it. The chain of pages ends here.
             sizes[index] = (0, 0)
             break

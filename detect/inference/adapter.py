@@ -12,7 +12,7 @@ from detect.core.errors import LesionError, counted
 from detect.core.geometry import Flags, Floats, Size
 from detect.core.instances import Detections
 from detect.core.outline import Outline
-from detect.inference.base import Item, Result, Scaled
+from detect.inference.base import Scaled
 from detect.inference.predictor import Model, check_tile
 from detect.inference.tiling import Tiler
 from detect.model_file import ModelInfo
@@ -76,7 +76,7 @@ class AdaptedDetector(Model):
         check_tile(tile, size)
         return size
 
-    def map(
+    def map[Item, Result](
         self, work: Callable[[Item], Result], items: Iterable[Item], ahead: int = 4
     ) -> Iterator[Result]:
         """In the caller's thread, where settings such as `torch.no_grad` hold."""

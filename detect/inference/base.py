@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -28,9 +28,6 @@ from detect.inference.runtime import Runtime
 from detect.model_file import ModelInfo
 from detect.tasks import Task, task_of
 
-Answer = TypeVar("Answer")
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 AnyPhoto = StrPath | Pixels | Image.Image  # as a user gives it
 Source = PhotoSource | Pixels  # a file, an upload or an RGB array
 Scaled = tuple[Pixels, Size]  # pixels at the network's size, and the photo's full size
@@ -39,7 +36,7 @@ SizeCheck = Callable[[Any, Size], None]
 _SMALL_PHOTOS_A_BATCH = 16
 
 
-class Predictor(ABC, Generic[Answer]):
+class Predictor[Answer](ABC):
     """A trained model. `path` is its file, once it has one.
 
     Where a method takes `outlines_from`, a model with a mask head outlines the detections from
@@ -125,7 +122,7 @@ class Predictor(ABC, Generic[Answer]):
             answers.append(result[0])
         return answers
 
-    def run_files(
+    def run_files[Result](
         self,
         paths: Sequence[Path],
         finish: Callable[[Path, Answer], Result],
@@ -147,7 +144,7 @@ class Predictor(ABC, Generic[Answer]):
 
         def work(batch: Sequence[Path]) -> list[Result | UnreadablePhotoError]:
             results = self.run_sources(batch, tile=tile, outlines_from=outlines_from)
-            return list(map(finished, batch, results))
+            return list(map(finished, batch, results, strict=True))
 
         if len(paths) == 1:  # outside the pool, a runtime gives all cores to the one photo
             return iter(work(paths))
@@ -155,7 +152,7 @@ class Predictor(ABC, Generic[Answer]):
         batches = (paths[start : start + step] for start in range(0, len(paths), step))
         return chain.from_iterable(self.map(work, batches))
 
-    def map(
+    def map[Item, Result](
         self, work: Callable[[Item], Result], items: Iterable[Item], ahead: int = 4
     ) -> Iterator[Result]:
         """Like `map`, for `work` that runs this model: in threads, where the model allows it."""
@@ -188,7 +185,7 @@ class Predictor(ABC, Generic[Answer]):
         return resized(photo, fit(size)), size
 
 
-def attempt(step: Callable[..., Result], *arguments: object) -> Result | LesionError:
+def attempt[Result](step: Callable[..., Result], *arguments: object) -> Result | LesionError:
     """What `step` returns, or the error that it raises about its input."""
     try:
         return step(*arguments)

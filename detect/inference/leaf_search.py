@@ -70,7 +70,7 @@ class LeafScale:
     is_assumed: bool = False
 
     @staticmethod
-    def of(info: ModelInfo) -> "LeafScale | None":
+    def of(info: ModelInfo) -> LeafScale | None:
         """None for a model that is always run on the whole photo."""
         if not info.counts_lesions or set(info.classes) <= set(info.organs):
             return None

@@ -41,12 +41,13 @@ class _Regions:
     confidences: Floats
 
     @staticmethod
-    def of(logits: np.ndarray) -> "_Regions":
+    def of(logits: np.ndarray) -> _Regions:
         is_lesion = logits > _LEAST_LOGIT
         count, cell_numbers, stats, _ = cv2.connectedComponentsWithStats(is_lesion.view(np.uint8))
         numbers = 1 + np.argsort(-stats[1:, cv2.CC_STAT_AREA], kind="stable")[:_MOST_REGIONS]
         corners, extents, areas = stats[numbers, :2], stats[numbers, 2:4], stats[numbers, 4]
-        sums = np.bincount(cell_numbers[is_lesion], 1 / (1 + np.exp(-logits[is_lesion])), count)
+        probabilities = 1 / (1 + np.exp(-logits[is_lesion]))
+        sums = np.bincount(cell_numbers[is_lesion].astype(int), probabilities, count)
         return _Regions(
             logits=logits,
             cell_numbers=cell_numbers,

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from PIL import Image
@@ -31,7 +30,6 @@ from detect.tasks import Detection
 _SMALLEST_TILE = 32
 _SMALL_PHOTO = 1.1  # of the input's side
 _THUMBNAIL = 256
-AnyInstances = TypeVar("AnyInstances", bound=Instances)
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +97,7 @@ class Model(Predictor[Detections]):
         """Every candidate on each RGB array, best first, also those below the threshold."""
         return self.run(photos, tile=tile, outlines_from=0)
 
-    def outline(
+    def outline[AnyInstances: Instances](
         self, pixels: Pixels, instances: AnyInstances, *, tile: int | None = None
     ) -> AnyInstances:
         """`instances` on an RGB array, with the mask head's outlines for those that have none."""

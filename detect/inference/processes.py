@@ -2,12 +2,9 @@
 
 import atexit
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
 
 from detect.core.machine import process_rank
 
-Item = TypeVar("Item")
-Value = TypeVar("Value")
 _ITEMS_A_ROUND = 512  # each process hands in its results after so many
 
 
@@ -24,7 +21,7 @@ def join_processes() -> None:
         atexit.register(distributed.destroy_process_group)
 
 
-def gathered(value: Value) -> list[Value]:
+def gathered[Value](value: Value) -> list[Value]:
     """The `value` of every process, by rank. All of them must call this."""
     if (processes := process_rank()[1]) == 1:
         return [value]
@@ -36,7 +33,7 @@ def gathered(value: Value) -> list[Value]:
     return values
 
 
-def shared_out(
+def shared_out[Item, Value](
     work: Callable[[Sequence[Item]], Iterable[Value]], items: Sequence[Item]
 ) -> Iterator[Value]:
     """`work(items)`, a value an item. Each process does its share, and all get every value."""

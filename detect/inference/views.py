@@ -23,7 +23,7 @@ class Views:
         self.source, self._pixels, self.size = source, pixels, size
 
     @staticmethod
-    def open(source: Source, side: float) -> "Views":
+    def open(source: Source, side: float) -> Views:
         """A file is first decoded at the area of a square of `side`, or somewhat larger."""
         if isinstance(source, np.ndarray):
             return Views(source, source, size_of(source))

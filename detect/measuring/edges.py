@@ -115,6 +115,6 @@ def _depth(mask: Flags) -> Values:
 
 def _parts_touching(mask: Flags, seeds: Flags) -> Flags:
     count, numbers = cv2.connectedComponents(mask.view(np.uint8))
-    is_kept = np.bincount(numbers[seeds], minlength=count) > 0
+    is_kept = np.bincount(numbers[seeds].astype(int), minlength=count) > 0
     is_kept[0] = False
     return np.asarray(is_kept[np.asarray(numbers, np.int32)])

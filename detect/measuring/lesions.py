@@ -5,7 +5,6 @@ are not.
 """
 
 from collections.abc import Sequence
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -20,12 +19,11 @@ from detect.measuring import masks
 from detect.measuring.masks import region
 from detect.measuring.plain_background import backdrop_of
 
-Rows = TypeVar("Rows", bound=Instances)
 _MOST_EVIDENCE = 3
 _TRUST = 9  # log odds from outside a guess to inside it, which outweighs any colour
 
 
-def outlined_by_colour(
+def outlined_by_colour[Rows: Instances](
     pixels: Pixels,
     instances: Rows,
     size: Size | None = None,

@@ -51,7 +51,7 @@ class Overlaps:
     ignored: Flags  # truth that counts neither way
     may_be_false: Flags  # detections that count against the detector if they match nothing
 
-    def of_size(self, size: str) -> "Overlaps":
+    def of_size(self, size: str) -> Overlaps:
         smallest, largest = SIZES[size]
         areas = geometry.area(self.found.xyxy)
         return replace(
@@ -60,7 +60,7 @@ class Overlaps:
             may_be_false=self.may_be_false & (areas >= smallest) & (areas <= largest),
         )
 
-    def cut_at(self, min_score: float) -> "Overlaps":
+    def cut_at(self, min_score: float) -> Overlaps:
         """As if the detections had been written to a file at that threshold."""
         kept = (self.found.scores >= min_score) & ~self.found.runner_up
         pairs = self.pairs.where(kept[self.pairs.detection])

@@ -22,7 +22,7 @@ class Pairs:
     truth: Ints
     iou: Floats
 
-    def where(self, keep: Flags | Ints) -> "Pairs":
+    def where(self, keep: Flags | Ints) -> Pairs:
         return Pairs(self.detection[keep], self.truth[keep], self.iou[keep])
 
 

@@ -1,15 +1,12 @@
 """Choosing the processor and its fastest safe precision."""
 
 import os
-from typing import TypeVar
 
 import torch
 from torch import nn
 
 from detect.core.errors import LesionError
 from detect.core.machine import is_held_to_avx2
-
-Module = TypeVar("Module", bound=nn.Module)
 
 
 def pick_device(name: str = "auto") -> torch.device:
@@ -53,5 +50,5 @@ def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
     return torch.autocast(device.type, dtype if mixed else None, enabled=mixed)
 
 
-def placed(module: Module, device: torch.device) -> Module:
+def placed[Module: nn.Module](module: Module, device: torch.device) -> Module:
     return module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]

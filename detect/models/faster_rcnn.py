@@ -35,7 +35,7 @@ _ORGAN_WEIGHT = 0.3  # of their losses; they are the easier to learn
 _TRAINING_CANDIDATES, _TRAINING_PROPOSALS = 256, 48
 
 
-def build(settings: FasterRCNNSettings, info: ModelInfo) -> "FasterRCNN":
+def build(settings: FasterRCNNSettings, info: ModelInfo) -> FasterRCNN:
     return FasterRCNN(
         build_backbone(settings),
         len(info.classes),

@@ -26,7 +26,7 @@ class Grid(NamedTuple):
     image_size: Tensor  # width, height
 
     @staticmethod
-    def of(image_size: Tensor, strides: tuple[int, ...] = STRIDES) -> "Grid":
+    def of(image_size: Tensor, strides: tuple[int, ...] = STRIDES) -> Grid:
         """The size is a tensor, so that an exported graph serves any."""
         stride_tensor = image_size.new_tensor(strides)
         sizes = torch.div(image_size, stride_tensor[:, None], rounding_mode="trunc")

@@ -29,7 +29,7 @@ class Proposals(NamedTuple):
     objectness: Tensor  # (R,)
     rank: Tensor  # (R,), within its photo
 
-    def best(self, count: int) -> "Proposals":
+    def best(self, count: int) -> Proposals:
         """At most `count` of each photo."""
         (rows,) = nonzero(self.rank < count)
         return Proposals(*(take(column, rows) for column in self))

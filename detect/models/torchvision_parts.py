@@ -1,6 +1,6 @@
 """What the detectors that are built from torchvision's parts share."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -14,7 +14,6 @@ from detect.core.instances import MIN_SCORE
 from detect.models.backbone import Backbone
 from detect.models.network import BatchDetections, ClassRows, Targets
 
-Module = TypeVar("Module", bound=nn.Module)
 PerPhoto = list[dict[str, Tensor]]
 MAX_DETECTIONS = 1000
 BINS = 7
@@ -51,7 +50,7 @@ def flattened(results: PerPhoto) -> BatchDetections:
     )
 
 
-def with_float_output(module: Module) -> Module:
+def with_float_output[Module: nn.Module](module: Module) -> Module:
     """torchvision decodes boxes in the precision of its layers' output; half would blur them."""
     module.register_forward_hook(lambda _module, _inputs, output: _floats(output))
     return module

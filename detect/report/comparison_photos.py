@@ -170,7 +170,7 @@ def _link(photo: Path, folder: Path) -> str | None:
     """Relative to the page, so that it holds when a project moves, and names no home folder."""
     try:
         relative = os.path.relpath(photo.resolve(strict=True), folder.resolve())
-    except (OSError, ValueError):  # absent, or on another drive
+    except OSError, ValueError:  # absent, or on another drive
         return None
     return quote(os.fsencode(relative.replace(os.sep, "/")))
 

@@ -2,12 +2,9 @@
 
 import sys
 from collections.abc import Iterable
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 
-def tracked(items: Iterable[Item], total: int, description: str) -> Iterable[Item]:
+def tracked[Item](items: Iterable[Item], total: int, description: str) -> Iterable[Item]:
     """`items`, with a bar on standard error if that is a terminal."""
     if total < 2 or not sys.stderr.isatty():
         return items

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from PIL import Image
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from detect.metrics.classification import ClassifierEvaluation
     from detect.metrics.evaluation import Evaluation
 
-Answer = TypeVar("Answer")
 Outputs = Mapping[str, np.ndarray]  # a network's for one input, by name
 
 
@@ -33,7 +32,7 @@ class Verdict(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Task(ABC, Generic[Answer]):
+class Task[Answer](ABC):
     """How one model's answers are decoded, listed, drawn and scored.
 
     Attributes:

@@ -46,12 +46,12 @@ class RunFolder:
         self.path = path
 
     @staticmethod
-    def new(out: Path | None, name: str) -> "RunFolder":
+    def new(out: Path | None, name: str) -> RunFolder:
         """`out`, or else the first free one of runs/`name`, runs/`name`-2, ..."""
         return RunFolder(out or first_free_path(RUNS / name))
 
     @staticmethod
-    def to_resume(out: Path | None, data: Path) -> "RunFolder":
+    def to_resume(out: Path | None, data: Path) -> RunFolder:
         """`out`, or else the newest unfinished run on `data` under runs/."""
         if out is not None:
             if not (out / _RECORD).is_file():

@@ -5,15 +5,11 @@ import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Generic, TypeVar
 
 from detect.core.parallel import worker_count
 
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 
-
-class Batcher(Generic[Job, Result]):
+class Batcher[Job, Result]:
     """`work` gives each job's result or error. A free thread takes what is there at once."""
 
     def __init__(self, work: Callable[[Sequence[Job]], Sequence[Result | Exception]]) -> None:

@@ -233,7 +233,7 @@ class Workspace:
 def _state_of(path: Path) -> tuple[State, list[str]]:
     try:
         root = read_voc(path)
-    except (LesionError, OSError):
+    except LesionError, OSError:
         return "broken", []
     names = [(name.text or "").strip() or "?" for name in root.iterfind("object/name")]
     if root.get("verified") == "yes":

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from functools import cache
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -12,14 +11,13 @@ from numpy.random import Generator
 Image = np.ndarray
 Mask = np.ndarray
 Shape = tuple[int, ...]
-T = TypeVar("T")
 
 
-def pick(rng: Generator, options: Sequence[T]) -> T:
+def pick[T](rng: Generator, options: Sequence[T]) -> T:
     return options[rng.integers(len(options))]
 
 
-def weighted(rng: Generator, shares: dict[T, float]) -> T:
+def weighted[T](rng: Generator, shares: dict[T, float]) -> T:
     weights = np.cumsum(list(shares.values()))
     return list(shares)[int(np.searchsorted(weights, rng.random() * weights[-1]))]
 

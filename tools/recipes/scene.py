@@ -33,7 +33,7 @@ class Scene:
         self.shadow_blur = px.log_uniform(rng, 0.6, 7)
 
     @staticmethod
-    def of_photo(rng: Generator, photo: Real, pixels: Image, shape: Shape, zoom: float) -> "Scene":
+    def of_photo(rng: Generator, photo: Real, pixels: Image, shape: Shape, zoom: float) -> Scene:
         """A view of a real photo, whose version `pixels` covers `shape` at a `zoom` of 1."""
         height, width = photo.leaves.shape
         scale = max(shape[0] / height, shape[1] / width) * zoom
