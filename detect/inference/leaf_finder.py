@@ -30,6 +30,7 @@ _FILLS_FRAME = 0.8  # a close view that is this much of the photo's side shows n
 _MOST_LOOKS = 200
 _LIKELY, _SURE = 0.7, 0.8  # scores
 _OUTSCORED = 0.22  # among clutter, what scores so much under the best leaf is seldom one
+_MAIN_SUBJECT = 0.2  # the share of a photo from which even doubtful leaves are what it shows
 _LEAST_SIDE = 32  # the root of a leaf's area in the photo's pixels, under which it shows no lesion
 _SPECK, _SCRAP = 0.1, 0.22  # the same root, as shares of the photo's
 _PARTLY_GREEN, _MOSTLY_GREEN, _ALL_GREEN = 0.4, 0.6, 0.8  # shares of a leaf's area
@@ -63,11 +64,6 @@ class LeafFinder:
         looks = [self._look_at(views, leaves[row]) for row in range(len(leaves))]
         leaves = _distinct(Detections.concatenate(looks), views.size)
         glance = foliage.with_purple_as_green(views.whole(fit_within(_GLANCE_SIDE)(views.size)))
-        if not is_plain(glance):
-            leaves = leaves.above(leaves.scores.max(initial=0) - _OUTSCORED)
-            leaves = Detections.concatenate(
-                [self._from_afar(glance, views.size, leaves[row]) for row in range(len(leaves))]
-            )
         for _ in range(2):
             others = unclaimed_objects(glance, views.size, leaves.outlines.tolist())
             if not (len(leaves) or len(others)):
@@ -79,6 +75,11 @@ class LeafFinder:
                 break
         if len(others):
             leaves = _with_ovals(leaves, glance, views.size)
+        if not is_plain(glance):
+            leaves = _without_clutter(self._surer_than(leaves, views, glance) or leaves, views.size)
+            leaves = Detections.concatenate(
+                [self._from_afar(glance, views.size, leaves[row]) for row in range(len(leaves))]
+            )
         has_subject = any(
             _is_subject(leaves[row], glance, views.size) for row in range(len(leaves))
         )
@@ -105,6 +106,18 @@ class LeafFinder:
         if leaf.scores[0] < _LIKELY or _covered_share(leaf, found, views.size) > 0.3:
             return found or leaf[: int(_close_side(box) > root_area(views.size))]
         return Detections.concatenate([leaf, found])
+
+    def _surer_than(self, leaves: Detections, views: Views, glance: Pixels) -> Detections:
+        """If all are doubtful and small, a closer search may find the leaf that clutter hid."""
+        area = sum(map(masks.enclosed_area, leaves.outlines))
+        if len(leaves.above(_SURE)) or area > _MAIN_SUBJECT * math.prod(views.size):
+            return Detections()
+        boxes = [*foliage.green_patches(glance, views.size)]
+        if len(leaves) and root_area(views.size) > _SIDE:  # or `find` has had this view
+            boxes += [*self._in_whole(views, zoom=2).xyxy[:3]]
+        sure = Detections.concatenate([self._around(views, box) for box in boxes]).above(_SURE)
+        sides = np.sqrt([masks.enclosed_area(outline) for outline in sure.outlines])
+        return _distinct(sure[sides >= _SPECK * root_area(views.size)], views.size)
 
     def _from_afar(self, glance: Pixels, size: Size, leaf: Detections) -> Detections:
         """A near leaf's outline may spill onto a dish under it. From afar it seldom does."""
@@ -180,8 +193,21 @@ def _with_ovals(leaves: Detections, glance: Pixels, size: Size) -> Detections:
     outlines = foliage.green_ovals(glance, size)
     boxes, count = [outline.bounds for outline in outlines], len(outlines)
     ovals = Detections(boxes, ["leaf"] * count, [1] * count, outlines=outlines)
-    missed = [row for row in range(count) if _covered_share(ovals[row], leaves, size) < 0.7]
+    shares = np.array([_covered_share(ovals[row], leaves, size) for row in range(count)])
+    greens = np.array([_green_share(glance, oval, size) for oval in outlines])
+    # An oval whose green is claimed already is a leaf on a dish.
+    missed = (shares < 0.7) & (greens - shares > 0.2)
     return _distinct(Detections.concatenate([leaves, ovals[missed]]), size)
+
+
+def _without_clutter(leaves: Detections, size: Size) -> Detections:
+    """Beside a far better leaf, a doubtful one is seldom a leaf; least so at the frame's edge."""
+    leaves = leaves.above(leaves.scores.max(initial=0) - _OUTSCORED)
+    cut = np.array([is_cut(outline, size) for outline in leaves.outlines], bool)
+    if not len(leaves[~cut].above(_SURE)):
+        return leaves
+    areas = np.array([masks.enclosed_area(outline) for outline in leaves.outlines])
+    return leaves[~cut | (leaves.scores >= _SURE) | (areas > _MAIN_SUBJECT * math.prod(size))]
 
 
 def _is_subject(leaf: Detections, glance: Pixels, size: Size) -> bool:
@@ -191,10 +217,16 @@ def _is_subject(leaf: Detections, glance: Pixels, size: Size) -> bool:
     share = side / root_area(size)
     if side < _LEAST_SIDE or (share < _SCRAP and score < _LIKELY and is_cut(outline, size)):
         return False
-    if score >= _SURE or is_plain(glance):
+    if score >= _SURE:
         return True
-    green = foliage.green_share(glance, masks.rescaled(outline, size, size_of(glance)))
+    green = _green_share(glance, outline, size)
+    if is_plain(glance):
+        return share >= _SCRAP or green >= _PARTLY_GREEN
     return share >= _SPECK and green >= _MOSTLY_GREEN
+
+
+def _green_share(glance: Pixels, leaf: Outline, size: Size) -> float:
+    return foliage.green_share(glance, masks.rescaled(leaf, size, size_of(glance)))
 
 
 def _ragged(leaves: Detections) -> Flags:

@@ -266,3 +266,57 @@ def test_among_clutter_a_far_weaker_shape_is_no_second_leaf(score, is_plain, cou
     cv2.circle(pixels, (480, 350), 60, GREEN, -1)
     finder = LeafFinder(Unsure("leaf", (0, 90, 0), (60, 200, 70), (8, 999)), threshold=0.5)
     assert len(finder.find_closely(views.Views.open(pixels, 640))) == count
+
+
+class FondOfOvals(Blobs):
+    """It doubts a round shape, and sees a long one only if that is `least_length` or more."""
+
+    def __init__(self, least_length=0):
+        super().__init__("leaf", (0, 90, 0), (60, 200, 70), (8, 999))
+        self.least_length = least_length
+
+    def _find(self, pixels):
+        found = super()._find(pixels)
+        widths, heights = (found.xyxy[:, 2:] - found.xyxy[:, :2]).T
+        is_long = widths > 1.5 * heights
+        found = found.replace(scores=np.where(is_long, 0.9, 0.75))
+        return found[~is_long | (widths >= self.least_length)]
+
+
+def boxes_found(runtime, pixels):
+    return LeafFinder(runtime, threshold=0.5).find_closely(views.Views.open(pixels, 640)).xyxy
+
+
+def test_a_doubtful_shape_among_clutter_doesn_t_hide_a_small_leaf():
+    pixels = clutter()
+    cv2.ellipse(pixels, (160, 130), (70, 30), 0, 0, 360, GREEN, -1)
+    cv2.circle(pixels, (450, 320), 80, GREEN, -1)
+    (box,) = boxes_found(FondOfOvals(least_length=100), pixels)
+    assert box == pytest.approx([90, 100, 230, 160], abs=5)
+
+
+@pytest.mark.parametrize(("radius", "count"), [(70, 1), (220, 2)])
+def test_a_doubtful_shape_that_the_frame_cuts_counts_only_if_it_is_large(radius, count):
+    pixels = clutter()
+    cv2.ellipse(pixels, (130, 90), (110, 50), 0, 0, 360, GREEN, -1)
+    cv2.circle(pixels, (640 - radius // 2, 250), radius, GREEN, -1)
+    assert len(boxes_found(FondOfOvals(), pixels)) == count
+
+
+def test_an_oval_of_leaf_and_dish_on_paper_doesn_t_replace_the_leaf():
+    pixels = np.full((480, 640, 3), PAPER, np.uint8)
+    cv2.ellipse(pixels, (320, 240), (240, 150), 0, 0, 360, (230, 30, 20), -1)
+    cv2.ellipse(pixels, (320, 240), (220, 106), 0, 0, 360, GREEN, -1)
+    (box,) = boxes_found(FondOfOvals(), pixels)
+    assert box == pytest.approx([100, 134, 540, 346], abs=8)
+
+
+@pytest.mark.parametrize(
+    ("colour", "radius", "is_leaf"), [(GREEN, 40, True), (RUST, 100, True), (RUST, 40, False)]
+)
+def test_on_paper_a_doubtful_leaf_is_green_or_large(colour, radius, is_leaf):
+    pixels, mask = np.full((480, 640, 3), PAPER, np.uint8), np.zeros((480, 640), np.uint8)
+    pixels[cv2.circle(mask, (320, 240), radius, 1, -1) > 0] = colour
+    outline = Outline.from_mask(mask > 0)
+    leaf = detect.Detections([outline.bounds], ["leaf"], [0.7], outlines=[outline])
+    assert _is_subject(leaf, pixels, (640, 480)) == is_leaf
