@@ -54,6 +54,9 @@ class Batches(ABC):
         more = (self[number].photos for number in range(1, math.ceil(3 * pixels / first.size)))
         return np.concatenate([first, *(part for part in more if part.shape == first.shape)])
 
+    def make_plain(self) -> None:  # noqa: B027
+        """Called for a run's last epochs, for a model to settle on photos as they really are."""
+
     @abstractmethod
     def _batch(self, positions: range, rng: Generator) -> Batch:
         """The samples at `positions` of an endless series."""

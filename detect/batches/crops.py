@@ -49,6 +49,10 @@ class Crops(Batches):
         self.samples_per_photo = max(1, (info.input_size / self.crop_size) ** 2)
         self._recolour = colour_augmentation()
 
+    def make_plain(self) -> None:
+        if self.augmentation == "standard":
+            self.augmentation = "flips"
+
     def _scaled_size(self, size: Size) -> Size:
         return scaled_size(size, self.info.input_size)
 

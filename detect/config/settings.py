@@ -73,6 +73,7 @@ class TrainingSettings(Settings):
     decay_patience: int | None = Field(default=None, ge=1)
     stop_patience: int | None = Field(default=None, ge=1)
     augmentation: Literal["standard", "flips", "none"] = "standard"
+    plain_epochs: float = Field(default=3, ge=0)
     outlines: bool = True
     input_size: int | None = Field(default=None, ge=64, le=16384)
     crop_size: int | None = Field(default=None, ge=64, le=2048, multiple_of=32)

@@ -65,6 +65,12 @@ class Budget:
         self.started -= state["seconds"]
         self.steps, self._bend = state.get("steps", self.steps), state.get("bend", self._bend)
 
+    def steps_left(self) -> float:
+        """An estimate, unless only `steps` limits the run."""
+        at_this_pace = self.step * (1 / self.progress - 1) if self.progress else math.inf
+        by_clock = math.inf if self.seconds is None else at_this_pace
+        return by_clock if self.steps is None else min(by_clock, self.steps - self.step)
+
     def seconds_left(self) -> float | None:
         """An estimate; None until there is a pace to go by."""
         estimates = [] if self.seconds is None else [max(0.0, self.seconds - self.spent)]

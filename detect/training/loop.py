@@ -3,7 +3,7 @@
 import logging
 import statistics
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from threading import Event
 
@@ -30,6 +30,7 @@ from detect.training.weights import class_layers_rate, graph_for, initial_networ
 log = logging.getLogger(__name__)
 
 _MAX_BAD_STEPS = 25
+_LEAST_AUGMENTED_SHARE = 0.25
 _EXIT_SECONDS = 3
 _MIN_SECONDS_FOR_INT8 = 180
 
@@ -107,7 +108,7 @@ class Trainer:
 
     def _spend_budget(self, interrupted: Event) -> None:
         budget, saved_at = self.budget, time.monotonic()
-        batches = load_batches(self.batches, budget.step, self.job.device)
+        batches = self._remaining_batches()
         budget.start_clock()
         while budget.progress < 1:
             started, progress_before = time.monotonic(), budget.progress
@@ -143,6 +144,17 @@ class Trainer:
                     "Stopped. To continue, train with `resume` and `out` %s", self.job.run.path
                 )
                 raise KeyboardInterrupt
+
+    def _remaining_batches(self) -> Iterator[TensorBatch]:
+        """Augmented ones, and plain ones for the last `plain_epochs`."""
+        budget, device = self.budget, self.job.device
+        plain_steps = self.settings.plain_epochs * self.batches.steps_per_epoch
+        augmented = load_batches(self.batches, budget.step, device)
+        while budget.progress < _LEAST_AUGMENTED_SHARE or budget.steps_left() > plain_steps:
+            yield next(augmented)
+        del augmented  # which ends its loader processes
+        self.batches.make_plain()
+        yield from load_batches(self.batches, budget.step, device)
 
     def _blend_with_source(self) -> None:
         if self.job.source and self.job.keeps_to_source:
