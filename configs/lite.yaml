@@ -12,6 +12,7 @@ training:
   weights: lesions
   optimizer: muon
   learning_rate: 0.005
+  fine_tuning_rate: 0.8
   backbone_rate: 0.5
   frozen_share: 0.03
   fine_tuning_frozen_layers: 5

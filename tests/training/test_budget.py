@@ -42,3 +42,15 @@ def test_a_run_that_winds_down_finishes_its_schedule_soon_also_after_a_resume(cl
         resumed.advance(reserve=0)
         progress.append(resumed.progress)
     assert progress == pytest.approx([0.2 + 0.8 * step / 50 for step in range(1, 51)])
+
+
+@pytest.mark.parametrize(
+    ("steps", "seconds", "left"), [(100, None, 90), (None, 60, 20), (15, 60, 5), (100, 60, 20)]
+)
+def test_the_nearer_limit_gives_the_steps_left(clock, steps, seconds, left):
+    budget = module.Budget(steps, seconds, started=0)
+    budget.start_clock()
+    for _ in range(10):
+        clock[0] += 2
+        budget.advance(reserve=0)
+    assert budget.steps_left() == pytest.approx(left)

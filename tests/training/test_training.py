@@ -325,3 +325,20 @@ def test_heads_still_find_lesions_on_another_backbone(leaves, model):
             for one in (network, teacher)
         )
     assert np.corrcoef(ours, theirs)[0, 1] > 0.5  # from random features
+
+
+@pytest.mark.parametrize(("plain_epochs", "augmented_steps"), [(0, 12), (0.5, 8), (3, 3)])
+def test_the_last_epochs_are_plain_but_not_the_first_quarter(
+    leaves, run, tmp_path, monkeypatch, plain_epochs, augmented_steps
+):
+    kinds, make_batch = {}, Crops.__getitem__
+
+    def spy(crops, number):
+        kinds[number] = crops.augmentation
+        return make_batch(crops, number)
+
+    monkeypatch.setattr(Crops, "__getitem__", spy)
+    config = detect.load_model(run).info.config.changed(plain_epochs=plain_epochs, int8=False)
+    detect.train(leaves, config, steps=12, from_model=run, out=tmp_path, device="cpu")
+    plain_steps = 12 - augmented_steps
+    assert list(kinds.values()) == ["standard"] * augmented_steps + ["flips"] * plain_steps
