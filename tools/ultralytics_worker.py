@@ -16,6 +16,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
+import yaml
 from PIL import Image
 
 import detect
@@ -66,7 +68,14 @@ def stand_in(model: str, classes: int, source: str, size: int) -> Answer:
 
 
 def export(model: str, size: int, batch: int) -> Answer:
-    folder = YOLO(model).export(format="openvino", imgsz=size, batch=batch, dynamic=batch > 1)
+    """By way of ONNX: Ultralytics' export to OpenVINO needs the removed `torch.jit.trace`."""
+    options = {"imgsz": size, "batch": batch, "dynamic": batch > 1, "simplify": False}
+    graph = YOLO(model).export(format="onnx", **options)
+    (folder := Path("openvino_model")).mkdir()
+    network = openvino.Core().read_model(graph)
+    openvino.save_model(network, folder / "model.xml", compress_to_fp16=False)
+    metadata = {entry.key: entry.value for entry in onnx.load(graph).metadata_props}
+    (folder / "metadata.yaml").write_text(yaml.safe_dump(metadata))
     return {"model": str(folder)}
 
 
