@@ -1,5 +1,6 @@
 """A config is a short YAML file: one of ours by name, or the user's."""
 
+import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -47,6 +48,12 @@ def settings_class(section: Section) -> type[ModelSettings]:
 
 def config_names() -> list[str]:
     return sorted(path.stem for path in packaged_folder("configs").glob("*.yaml"))
+
+
+def named_configs_digest() -> str:
+    """Changes when a release changes any of our configs."""
+    text = "".join(load_config(name).model_dump_json() for name in config_names())
+    return hashlib.blake2b(text.encode(), digest_size=8).hexdigest()
 
 
 def load_config(config: StrPath | Config) -> Config:

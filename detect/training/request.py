@@ -6,10 +6,9 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
-from detect.config import Config
+from detect.config import Config, named_configs_digest
 from detect.core.dataset import Dataset
 from detect.core.errors import LesionError
-from detect.migrations import FORMAT_VERSION
 from detect.training.run_folder import HoldOut, RunFolder, RunRecord
 
 log = logging.getLogger(__name__)
@@ -52,7 +51,7 @@ class Request:
             name for name, value in asked.items() if value not in (None, getattr(record, name))
         ]
         if self.config and _differs(self.config, record.config):
-            if record.started_by_format == FORMAT_VERSION:
+            if record.named_configs_digest == named_configs_digest():
                 differing.insert(0, "config")
             else:  # our named configs change between releases
                 log.warning(

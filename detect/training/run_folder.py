@@ -38,6 +38,7 @@ class RunRecord(BaseModel):
     steps: int | None
     hold_out: HoldOut = "unless few"
     started_by_format: int = FORMAT_VERSION
+    named_configs_digest: str = ""
     finished: bool = False
 
 

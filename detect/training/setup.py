@@ -5,6 +5,7 @@ from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
+from detect.config import named_configs_digest
 from detect.core.dataset import Dataset
 from detect.core.errors import LesionError, WriteError
 from detect.core.machine import keep_freed_memory, process_rank
@@ -76,6 +77,7 @@ def _new_run(dataset: Dataset, request: Request) -> tuple[RunFolder, RunRecord]:
         epochs=request.epochs,
         steps=request.steps,
         hold_out=request.hold_out,
+        named_configs_digest=named_configs_digest(),
     )
 
 
