@@ -342,3 +342,14 @@ def test_the_last_epochs_are_plain_but_not_the_first_quarter(
     detect.train(leaves, config, steps=12, from_model=run, out=tmp_path, device="cpu")
     plain_steps = 12 - augmented_steps
     assert list(kinds.values()) == ["standard"] * augmented_steps + ["flips"] * plain_steps
+
+
+def test_another_config_is_refused_at_resuming_unless_our_configs_have_changed(
+    leaves, run, tiny_config, tmp_path
+):
+    folder = RunFolder(shutil.copytree(run, tmp_path / "run"))
+    other, data = detect.load_config(tiny_config).changed(seed=7), detect.load_dataset(leaves)
+    with pytest.raises(detect.LesionError, match="another `config`"):
+        detect.train(data, other, out=folder.path, resume=True)
+    folder.write_record(folder.read_record().model_copy(update={"named_configs_digest": "older"}))
+    assert detect.train(data, other, out=folder.path, resume=True).info.config.training.seed == 0
