@@ -75,11 +75,4 @@ def data_digest(dataset: Dataset) -> str:
 
 
 def _differs(asked: Config, recorded: Config) -> bool:
-    """Settings that are newer than the run don't count."""
-    known = recorded.model_dump(exclude={"name"}, exclude_unset=True)
-    given = asked.model_dump()
-    return any(
-        given[section].get(name) != value
-        for section, settings in known.items()
-        for name, value in settings.items()
-    )
+    return asked.model_dump(exclude={"name"}) != recorded.model_dump(exclude={"name"})
