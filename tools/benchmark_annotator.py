@@ -204,6 +204,10 @@ def effort_on(page: Page, number: int, active: str) -> tuple[Counter[str], str]:
         usual = Counter(truth.labels).most_common(1)[0][0]
         actions.update(keys=int(usual != active))
         labels = dict.fromkeys(pairs.values(), active := usual)
+    misnamed = sum(truth.labels[row] != label for row, label in labels.items())
+    if misnamed and len(set(truth.labels)) == 1:
+        actions.update(keys=1 + (truth.labels[0] != active))  # its digit, and G
+        labels = dict.fromkeys(labels, active := truth.labels[0])
     for row in np.argsort(truth.labels, kind="stable"):
         label = truth.labels[row]
         if row not in labels:

@@ -25,6 +25,22 @@ def second_tab(editor):
     return Editor(page, editor.folder)
 
 
+def test_one_key_gives_all_lesions_a_class_and_spares_leaves_and_suggestions(annotate):
+    editor = annotate(Spots((75, 55, 95, 75)))
+    editor.add_class("rust"), editor.press("g")
+    editor.sees("#notice", "No lesion is boxed yet")
+    editor.drag(*FIRST), editor.add_class("mildew"), editor.drag(*SECOND)
+    editor.add_class("leaf"), editor.drag(*THIRD), editor.press("g")
+    editor.sees("#notice", "Choose the class of the lesions")
+    before = editor.saved()
+    editor.add_class("miner"), editor.press("g")
+    assert sorted(editor.saved()) == [("leaf", *THIRD), ("miner", *FIRST), ("miner", *SECOND)]
+    editor.press("Control+z")
+    assert sorted(editor.saved()) == sorted(before)
+    editor.click(20, 30), editor.page.click("#relabel-all")  # the selected box's class is lit
+    assert sorted(editor.saved()) == [("leaf", *THIRD), ("rust", *FIRST), ("rust", *SECOND)]
+
+
 def test_drawing_editing_and_reloading_to_the_pixel(folder, annotate):
     editor = annotate()
     editor.add_class("<b>Rußtau"), editor.drag(*FIRST)

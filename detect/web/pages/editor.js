@@ -1,6 +1,6 @@
 // The edits of the open photo. Each is one change of its sheet, and so one step of Undo.
 
-import { counterpart } from "./changes.js";
+import { counterpart, sameClass } from "./changes.js";
 import * as geometry from "./geometry.js";
 import { say } from "./notice.js";
 import { $, json } from "./shared.js";
@@ -129,6 +129,17 @@ export class Editor {
   relabelSelected(label) {
     const box = this.stage.selected;
     if (box && box.label !== label) this.#change(box, { label });
+  }
+
+  /** A leaf mostly has one disease, though a model names each of its lesions apart. */
+  relabelAll() {
+    const { classes } = this;
+    const label = this.stage.selected?.label ?? classes.active;
+    if (!label || classes.isOrgan(label)) return say("Choose the class of the lesions first.");
+    const lesions = this.labels.boxes.filter((box) => !classes.isOrgan(box.label));
+    if (!lesions.length) return say("No lesion is boxed yet. Enter accepts the suggestions.");
+    const others = lesions.filter((box) => !sameClass(box.label, label));
+    if (others.length) this.sheet.edit({ boxes: others.map((box) => [box, { ...box, label }]) });
   }
 
   toggleDifficult() {
