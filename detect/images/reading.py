@@ -37,11 +37,14 @@ def read_frame(path: PhotoSource) -> Frame:
         return _frame(image)
 
 
-def read_photo(path: PhotoSource, fit: Callable[[Size], Size] | None = None) -> tuple[Pixels, Size]:
+def read_photo(
+    path: PhotoSource | str, fit: Callable[[Size], Size] | None = None
+) -> tuple[Pixels, Size]:
     """A photo's 8-bit sRGB pixels and its full size.
 
     `fit` maps the full size to the size wanted; a JPEG is then decoded no larger than that needs.
     """
+    path = Path(path) if isinstance(path, str) else path
     with opened(path) as image:
         frame = _frame(image)
         wanted = fit(frame.size) if fit else frame.size

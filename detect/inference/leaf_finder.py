@@ -51,7 +51,11 @@ class LeafFinder:
         sides = np.sqrt(geometry.area(leaves.xyxy)) * _SIDE / photo_side
         if photo_side > _SIDE and (not len(leaves) or np.median(sides) < _SMALL_LEAF):
             leaves = self._in_whole(views, zoom=2) or leaves
-        return leaves or self._in_whole(views, zoom=0.5)
+        return leaves or self.find_large(views)
+
+    def find_large(self, views: Views) -> Detections:
+        """In a quarter of the time; it misses leaves under a tenth of the photo's side."""
+        return self._in_whole(views, zoom=0.5)
 
     def find_closely(self, views: Views) -> Detections:
         return self.closer(views, self.find(views))

@@ -31,6 +31,7 @@ _SHAPE_STEP = 128  # inputs come in few shapes, since the fast path compiles eac
 _SAME_LEAF_IOU = 0.5
 _SAME_BACKDROP = 80  # levels of red, green or blue
 _FILLS_FRAME = 0.6  # the size of a leaf that fills the frame, as a share of its side
+_SUBJECT = 0.3  # the same of a leaf that a close-up is of, at least
 
 
 def leaf_sizes(leaves: Instances) -> Floats:
@@ -94,6 +95,12 @@ class LeafScale:
     def is_usual(self, sizes: Floats) -> Flags:
         return (sizes >= self.usual[0]) & (sizes <= self.usual[1])
 
+    def is_close_up(self, views: Views, leaves: Detections, plain_scale: float) -> bool:
+        """Whether the photo is of leaves of a usual size, so that any far ones are background."""
+        sizes = leaf_sizes(leaves)
+        has_subject = sizes.max(initial=0) > _SUBJECT * root_area(views.size)
+        return bool(has_subject and self.is_usual(sizes * plain_scale).all())
+
     def needs_search(self, views: Views, leaves: Detections, plain_scale: float) -> bool:
         """Whether, by a first glance at its leaves, one pass over the photo may not be enough."""
         sizes = leaf_sizes(leaves) * plain_scale
@@ -136,6 +143,8 @@ def search_leaves(
         detect: runs the model on pixels, and gives detections on them at another size.
     """
     plain_scale = root_area(size_of(whole)) / root_area(views.size)
+    if not scale.only_on_leaves and scale.is_close_up(views, finder.find_large(views), plain_scale):
+        return detect(whole, views.size)
     leaves = finder.find(views)
     if not scale.needs_search(views, leaves, plain_scale):
         return detect(whole, views.size)

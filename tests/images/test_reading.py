@@ -25,7 +25,7 @@ def test_size_and_pixels_are_upright(tmp_path, suffix, orientation):
         path := tmp_path / f"a.{suffix}", exif=exif.tobytes(), quality=95
     ) if suffix != "tif" else stored.save(path := tmp_path / "a.tif", exif=exif)
     upright = ImageOps.exif_transpose(stored)
-    pixels, size = read_photo(path)
+    pixels, size = read_photo(str(path))
     assert size == read_frame(path).size == upright.size
     assert distance(pixels, upright) < 6
     small, full = read_photo(path, lambda size: (size[0] // 4, size[1] // 4))

@@ -124,6 +124,20 @@ def test_a_spot_off_the_leaves_is_dropped_on_a_photo_smaller_than_the_input():
     assert is_exactly(model.predict(pixels).lesions, boxes)
 
 
+def test_a_spot_on_a_cloth_is_dropped_on_a_thumbnail_too():
+    pixels, boxes = photo_of([(110, 110, 95, False)], (256, 256), background=(40, 60, 160))
+    cv2.circle(pixels, (235, 235), 7, RUST, -1)
+    model = model_with(leaf_size=LEAF_SIZE, only_on_leaves=True)
+    assert is_exactly(model.predict(pixels).lesions, boxes)
+
+
+def test_a_close_up_gets_only_the_smallest_view_of_its_leaves(finder):
+    pixels, boxes = photo_of([(512, 512, 440, False)], (1024, 1024))
+    model = model_with(leaf_size=LEAF_SIZE, only_on_leaves=False)
+    assert len(model.predict(pixels).lesions) == len(boxes)
+    assert finder.runtime.shapes == [(128, 128)]
+
+
 def test_a_model_that_knows_only_paper_gets_the_leaf_on_paper():
     pixels, boxes = photo_of([(512, 512, 440, False)], (1024, 1024), background=RUST)
     model = model_with(leaf_size=LEAF_SIZE, only_on_leaves=True, backdrop=PAPER)
