@@ -25,6 +25,7 @@ DETECTORS = {
     "yolov3": (2, None, {"weights": "random", "backbone": "yolov3-tiny"}),
 }
 CLASSIFIERS = {
+    "mobilenetv2": (60, SHALLOW),
     "mobilenetv2-clahe": (60, SHALLOW),
     "dcdm": (60, {"optimizer": "adamw", "learning_rate": 0.0002}),
     "compact-cnn": (100, {"batch_size": 16}),

@@ -39,6 +39,7 @@ class Measurements:
     """What `measure` wrote. A notebook shows it as the table of photos, and overlays.
 
     Attributes:
+        lesions: their number, on the `photos_counted` that give one.
         mean_percent: the mean percent of leaf area diseased, over `photos_in_mean` photos.
         without_percent: the photos that have none.
         unfamiliar: the photos that are unlike the model's training photos.
@@ -49,6 +50,7 @@ class Measurements:
     folder: Path
     photos: int
     lesions: int
+    photos_counted: int
     mean_percent: float | None
     photos_in_mean: int
     without_percent: tuple[str, ...]
@@ -189,6 +191,7 @@ def _measure_into(
         folder=folder,
         photos=len(photos),
         lesions=sum(photo["lesions"] or 0 for photo in photos),
+        photos_counted=sum(photo["lesions"] is not None for photo in photos),
         mean_percent=fmean(percents) if percents else None,
         photos_in_mean=len(percents),
         without_percent=names_where(lambda photo: photo["percent_leaf_area"] is None),

@@ -49,7 +49,7 @@ def train(
 
     Args:
         config: a name such as `lite`, a YAML file or a `Config`; by default `resnet34-cbam`, or
-            for class folders `mobilenetv2-clahe`.
+            for class folders `mobilenetv2`.
         minutes: the time for the whole call. With `epochs` or `steps`, the first to end decides.
         out: the run folder, by default a new one under `runs`. It is never overwritten.
         resume: continue the run in `out`, or the newest unfinished one on this data.

@@ -55,10 +55,12 @@ def measure(
         draw=draw,
         device=device,
     )
-    totals = f"{counted(result.lesions, 'lesion')} on {counted(result.photos, 'photo')}"
-    say(f"{totals}: {out / 'photos.csv'}")
+    photos = counted(result.photos, "photo")
+    some = "" if result.photos_counted == result.photos else f"{result.photos_counted:,} of "
+    totals = f"{counted(result.lesions, 'lesion')} on {some}{photos}"
+    say(f"{totals if result.photos_counted else f'No count for {photos}'}: {out / 'photos.csv'}")
     if result.mean_percent is not None:
-        over = f"{result.photos_in_mean:,} of {counted(result.photos, 'photo')}"
+        over = f"{result.photos_in_mean:,} of {photos}"
         say(f"Mean leaf area diseased: {result.mean_percent:.2f}%, over {over}")
     if lacking := len(result.without_percent):
         say(f"No percent for {counted(lacking, 'photo')}; the column note says why")

@@ -14,7 +14,7 @@ from detect.core.errors import LesionError
 from detect.core.paths import StrPath, packaged_folder
 from detect.core.text import read_text
 
-DEFAULT_CONFIG, DEFAULT_CLASSIFIER = "resnet34-cbam", "mobilenetv2-clahe"
+DEFAULT_CONFIG, DEFAULT_CLASSIFIER = "resnet34-cbam", "mobilenetv2"
 _NAMING = ("classifier", "detector")  # the settings that name an architecture; the first wins
 Section = Mapping[str, Any]
 

@@ -41,6 +41,7 @@ class Prediction:
     detections: Detections
     classes: Sequence[str]
     organs: Sequence[str] = ()
+    unit: str = field(default="lesion", repr=False)
 
     @property
     def lesions(self) -> Detections:
@@ -56,7 +57,7 @@ class Prediction:
 
     def _repr_html_(self) -> str:
         html = notebook.picture_html(self.draw())
-        html += notebook.paragraph(counted(len(self.lesions), "lesion"))
+        html += notebook.paragraph(counted(len(self.lesions), self.unit))
         if not self.detections:
             return html
         rows = [row[1:] for row in detection_rows("", self.detections)]
@@ -89,7 +90,7 @@ class Model(Predictor[Detections]):
         return self.prediction(source, task.kept(candidates))
 
     def prediction(self, photo: Path | Pixels, answer: Detections) -> Prediction:
-        return Prediction(photo, answer, self.classes, self.info.organs)
+        return Prediction(photo, answer, self.classes, self.info.organs, self.task.unit)
 
     def threshold(self, min_score: float | None) -> float:
         return self.task.with_min_score(min_score).threshold

@@ -38,6 +38,7 @@ class Detection(Task[Detections]):
     threshold: float = 0.5
     score_columns: tuple[str, ...] = ()  # the classes whose scores have a column
     repeats_boxes: bool = False  # as `GraphLayout` has it
+    unit: str = "lesion"  # what the counts are of
 
     name = "detection"
     file_name = "detections.csv"
@@ -51,6 +52,7 @@ class Detection(Task[Detections]):
             organs=info.organs,
             threshold=info.score_threshold,
             repeats_boxes=bool(info.graph and info.graph.repeats_boxes),
+            unit="lesion" if info.counts_lesions else "detection",
         )
 
     def with_min_score(self, min_score: float | None) -> Self:
@@ -86,7 +88,9 @@ class Detection(Task[Detections]):
         return [label for label in answer.labels if label not in self.organs]
 
     def headline(self, counts: Mapping[str, int], photos: str) -> str:
-        return f"{counted(sum(counts.values()), 'lesion')} on {photos}"
+        if self.classes and not self.counted_classes:
+            return f"{photos} searched for {' and '.join(self.organs)}, not for lesions"
+        return f"{counted(sum(counts.values()), self.unit)} on {photos}"
 
     def draw(self, pixels: Pixels, answer: Detections) -> Image.Image:
         return draw_detections(pixels, answer, self.classes, organs=self.organs)

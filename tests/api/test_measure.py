@@ -1,4 +1,5 @@
 import gc
+import re
 import shutil
 from pathlib import Path
 
@@ -106,6 +107,19 @@ def test_boxes_of_whole_leaves_are_no_lesions(photos):
     table = detect.measure(with_info(counts_lesions=False), photos).table()
     assert table[["lesions", "percent_leaf_area"]].isna().all(axis=None)
     assert table["note"].str.contains("not lesions").all()
+
+
+@pytest.mark.parametrize(
+    ("verb", "model", "headline"),
+    [
+        ("measure", "field-diseases", r"No count for \d photos?:"),
+        ("predict", "field-diseases", r"\d+ detections? on \d photos?:"),
+        ("predict", "leaves", r"\d photos? searched for leaf, not for lesions:"),
+    ],
+)
+def test_a_model_that_counts_no_lesions_reports_none(verb, model, headline, photos):
+    output = lesion(verb, model, photos, "--out", photos.parent / f"{verb}-{model}").stdout
+    assert re.match(headline, output)
 
 
 def test_a_model_that_learnt_nothing_is_refused(photos):
