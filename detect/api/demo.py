@@ -19,6 +19,8 @@ from detect.metrics.evaluation import Evaluation
 
 log = logging.getLogger(__name__)
 
+_STEPS = 300
+
 
 @dataclass(frozen=True)
 class Demo:
@@ -27,11 +29,11 @@ class Demo:
     pictures: Path
 
 
-def demo(out: StrPath | None = None, *, minutes: float = 1.25, device: str = "auto") -> Demo:
+def demo(out: StrPath | None = None, *, minutes: float | None = None, device: str = "auto") -> Demo:
     """Draw synthetic leaves, train on them, score the model, and draw its boxes on unseen ones.
 
     The model starts from random weights, so nothing is downloaded. Its score says nothing about
-    real photos.
+    real photos. Without `minutes`, it takes the steps that it needs, however slow the computer is.
     """
     folder = first_free_path(Path("lesion-demo")) if out is None else Path(out)
     if is_in_use(folder):
@@ -41,9 +43,9 @@ def demo(out: StrPath | None = None, *, minutes: float = 1.25, device: str = "au
     log.info("Drawing synthetic leaves into %s", leaves)
     for seed, (split, count) in enumerate({"train": 240, "val": 32, "test": 32}.items()):
         write_synthetic_leaves(leaves / split, count, side=128, seed=seed)
-    config = load_config("lite").changed(weights="random")
-    model = as_detector(
-        train(leaves, config, minutes=minutes, out=folder / "run", device=device), device
-    )
+    config = load_config("lite").changed(weights="random", int8=False)
+    steps = _STEPS if minutes is None else None
+    trained = train(leaves, config, minutes=minutes, steps=steps, out=folder / "run", device=device)
+    model = as_detector(trained, device)
     predict(model, leaves / "test", folder / "pictures")
     return Demo(model, cast(Evaluation, evaluate(leaves, model)), folder / "pictures")

@@ -24,7 +24,9 @@ def demo(
     out: Annotated[
         Path | None, Option(metavar="DIR", help="By default a new folder, lesion-demo.")
     ] = None,
-    minutes: Annotated[float, Option(help="The time to train for.")] = 1.25,
+    minutes: Annotated[
+        float | None, Option(help="The time to train for; by default, as long as it needs.")
+    ] = None,
     device: Device = "auto",
 ) -> None:
     """Train, evaluate and draw on synthetic leaves."""

@@ -61,9 +61,12 @@ def contours_of(logits: np.ndarray, boxes: Floats) -> list[Outline]:
     padded = np.pad(logits, ((0, 0), (1, 1), (1, 1)), "edge").astype(np.float64)
     for rim in (np.s_[:, [0, -1]], np.s_[:, :, [0, -1]]):
         padded[rim] = -np.abs(padded[rim]) - 1e-6
-    xs, ys = np.meshgrid(*((np.arange(side + 2) - 0.5) / side for side in logits.shape[:0:-1]))
-    outlines = []
-    for values, box in zip(padded, boxes, strict=True):
-        rings = contourpy.contour_generator(xs, ys, values).lines(0)
-        outlines.append(Outline(ring[:-1] * (box[2:] - box[:2]) + box[:2] for ring in rings))
-    return outlines
+    # Setting up a contour costs more than tracing it, so all are traced as one tall map.
+    _, height, width = padded.shape
+    rings: list[list[Floats]] = [[] for _ in boxes]
+    steps = (boxes[:, 2:] - boxes[:, :2]) / (width - 2, height - 2)
+    for ring in contourpy.contour_generator(z=padded.reshape(-1, width)).lines(0):
+        row = int(ring[0][1] // height)
+        cells = np.subtract(ring[:-1], (0.5, 0.5 + row * height))
+        rings[row].append(boxes[row, :2] + cells * steps[row])
+    return list(map(Outline, rings))
