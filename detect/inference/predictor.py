@@ -24,7 +24,6 @@ from detect.inference.leaf_finder import LeafFinder, size_for_finding
 from detect.inference.leaf_search import LeafScale, search_leaves
 from detect.inference.tiling import Tiler
 from detect.inference.views import Views, root_area
-from detect.measuring.plain_background import has_grey_rim
 from detect.report import notebook
 from detect.tasks import Detection
 
@@ -132,18 +131,18 @@ class Model(Predictor[Detections]):
             organs=self.info.organs,
         )
 
-    def _searches_leaves(self, size: Size, tile: int | None, pixels: Pixels | None = None) -> bool:
+    def _searches_leaves(self, size: Size, tile: int | None) -> bool:
         """The network sees all the detail that a small photo has, and those run in batches.
 
-        A model that must be kept to the leaves is spared the search only where it learnt from
-        thumbnails and gets one, whose `pixels` show no soil or foliage around the leaf.
+        A model that must be kept to the leaves is spared the search only on thumbnails, and only
+        if it learnt from such.
         """
-        if not (tile is None and self.leaf_finder and LeafScale.of(self.info)):
-            return False
-        if not self.info.only_on_leaves:
-            return root_area(size) > _SMALL_PHOTO * max(self.info.input_size, _THUMBNAIL)
-        is_thumbnail = max(root_area(size), self.info.input_size) <= _SMALL_PHOTO * _THUMBNAIL
-        return not (is_thumbnail and (pixels is None or has_grey_rim(pixels)))
+        side, input_size = root_area(size), self.info.input_size
+        if self.info.only_on_leaves:
+            is_small = max(side, input_size) <= _SMALL_PHOTO * _THUMBNAIL
+        else:
+            is_small = side <= _SMALL_PHOTO * max(input_size, _THUMBNAIL)
+        return bool(tile is None and not is_small and self.leaf_finder and LeafScale.of(self.info))
 
     def _loaded_size(self, size: Size, tile: int | None) -> Size:
         """One decoding serves both the network and the leaf finder."""
@@ -165,7 +164,7 @@ class Model(Predictor[Detections]):
             found = search_leaves(views, whole, self.leaf_finder(), scale, self.info.organs, detect)
             return found, views.size
 
-        is_plain = [not self._searches_leaves(size, tile, pixels) for _, (pixels, size) in photos]
+        is_plain = [not self._searches_leaves(size, tile) for _, (_, size) in photos]
         plain = iter(super()._run_loaded(list(compress(photos, is_plain)), tile, outlines_from))
         return [
             next(plain) if as_it_is else attempt(searched, *photo)

@@ -21,7 +21,6 @@ _SMOOTH = 5  # levels of lightness between a pixel and those around it
 _RIM = 0.03  # of each side: where the background is sampled
 # Distances between tints. Foliage lies 0.2 to 0.5 from grey.
 _SAME_TINT, _LEAST_CONTRAST, _FULL_CONTRAST = 0.11, 0.1, 0.3
-_GREY_TINT = 0.2
 
 
 class NothingStandsOutError(Exception):
@@ -53,12 +52,6 @@ def is_plain(pixels: Pixels) -> bool:
     width, height = size = size_of(pixels)
     corners = np.array([(0.08, 0.08), (0.92, 0.08), (0.92, 0.92), (0.08, 0.92)])
     return backdrop_of(pixels, size, [Outline([corners * (width, height)])]) is not None
-
-
-def has_grey_rim(pixels: Pixels) -> bool:
-    """Whether most of its rim is as colourless as paper or card. It takes microseconds."""
-    rim = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])[None, ::4]
-    return bool(np.mean(np.linalg.norm(tints(rim)[1], axis=-1) < _GREY_TINT) > 0.6)
 
 
 def unclaimed_objects(pixels: Pixels, size: Size, leaves: Sequence[Outline]) -> Floats:

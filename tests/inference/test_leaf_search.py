@@ -124,10 +124,10 @@ def test_a_spot_off_the_leaves_is_dropped_on_a_photo_smaller_than_the_input():
     assert is_exactly(model.predict(pixels).lesions, boxes)
 
 
-def test_a_spot_on_a_cloth_is_dropped_on_a_thumbnail_too():
-    pixels, boxes = photo_of([(110, 110, 95, False)], (256, 256), background=(40, 60, 160))
+def test_a_model_of_larger_photos_keeps_to_the_leaves_on_a_thumbnail_too():
+    pixels, boxes = photo_of([(110, 110, 95, False)], (256, 256))
     cv2.circle(pixels, (235, 235), 7, RUST, -1)
-    model = model_with(leaf_size=LEAF_SIZE, only_on_leaves=True)
+    model = model_with(leaf_size=LEAF_SIZE, only_on_leaves=True, input_size=416)
     assert is_exactly(model.predict(pixels).lesions, boxes)
 
 
