@@ -65,8 +65,9 @@ def contours_of(logits: np.ndarray, boxes: Floats) -> list[Outline]:
     _, height, width = padded.shape
     rings: list[list[Floats]] = [[] for _ in boxes]
     steps = (boxes[:, 2:] - boxes[:, :2]) / (width - 2, height - 2)
-    for ring in contourpy.contour_generator(z=padded.reshape(-1, width)).lines(0):
-        row = int(ring[0][1] // height)
-        cells = np.subtract(ring[:-1], (0.5, 0.5 + row * height))
+    traced = contourpy.contour_generator(z=padded.reshape(-1, width)).lines(0)
+    for ring in map(np.asarray, traced):
+        row = int(ring[0, 1] // height)
+        cells = ring[:-1] - (0.5, 0.5 + row * height)
         rings[row].append(boxes[row, :2] + cells * steps[row])
     return list(map(Outline, rings))
