@@ -111,10 +111,12 @@ def test_a_failed_download_is_an_error_and_leaves_no_run(leaves, tmp_path):
         closed.bind(("127.0.0.1", 0))
         env = {
             "HF_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}",
+            "HF_HUB_ETAG_TIMEOUT": "1500000000",
             "HF_HUB_CACHE": str(tmp_path / "hub"),
         }
         result = lesion("train", leaves, "--out", tmp_path / "run", env=env)
     assert_clear_error(result, "could not be downloaded", "training.weights")
+    assert "OverflowError" not in result.stderr
     assert not (tmp_path / "run").exists()
 
 

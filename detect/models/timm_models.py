@@ -9,6 +9,8 @@ import timm
 
 from detect.core.errors import LesionError
 
+_LONGEST_WAIT = 86_400  # seconds
+
 
 def create_timm_model(name: str, **options: Any) -> Any:
     logging.getLogger("timm").setLevel(
@@ -54,6 +56,8 @@ def _imagenet_file(name: str, repository: str | None) -> Path:
     if isinstance(cached := try_to_load_from_cache(repository, "model.safetensors"), str):
         return Path(cached)
     constants.HF_HUB_DISABLE_TELEMETRY = True
+    # Mirrors ask for a timeout of years, which overflows in the hub's HTTP client.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_WAIT)
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     logging.getLogger(__name__).info("Downloading the ImageNet weights of %s, once", name)
     try:
