@@ -56,9 +56,12 @@ def measure(
         device=device,
     )
     photos = counted(result.photos, "photo")
-    some = "" if result.photos_counted == result.photos else f"{result.photos_counted:,} of "
-    totals = f"{counted(result.lesions, 'lesion')} on {some}{photos}"
-    say(f"{totals if result.photos_counted else f'No count for {photos}'}: {out / 'photos.csv'}")
+    if result.photos_counted:
+        some = "" if result.photos_counted == result.photos else f"{result.photos_counted:,} of "
+        totals = f"{counted(result.lesions, 'lesion')} on {some}{photos}"
+    else:
+        totals = f"No count for {photos}"
+    say(f"{totals}: {out / 'photos.csv'}")
     if result.mean_percent is not None:
         over = f"{result.photos_in_mean:,} of {photos}"
         say(f"Mean leaf area diseased: {result.mean_percent:.2f}%, over {over}")

@@ -54,7 +54,7 @@ class LeafFinder:
         return leaves or self.find_large(views)
 
     def find_large(self, views: Views) -> Detections:
-        """In a quarter of the time; it misses leaves under a tenth of the photo's side."""
+        """In a view of a quarter of the pixels, which misses small leaves."""
         return self._in_whole(views, zoom=0.5)
 
     def find_closely(self, views: Views) -> Detections:

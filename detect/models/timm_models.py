@@ -56,7 +56,7 @@ def _imagenet_file(name: str, repository: str | None) -> Path:
     if isinstance(cached := try_to_load_from_cache(repository, "model.safetensors"), str):
         return Path(cached)
     constants.HF_HUB_DISABLE_TELEMETRY = True
-    # Mirrors ask for a timeout of years, which overflows in the hub's HTTP client.
+    # A timeout of years, as a mirror's users may set, overflows in the hub's HTTP client.
     constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_WAIT)
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     logging.getLogger(__name__).info("Downloading the ImageNet weights of %s, once", name)
