@@ -19,7 +19,9 @@ GOLDEN = json.loads(Path(__file__).with_name("golden.json").read_text())
 
 def best_detections(name, device, count=3):
     photos = [synthetic_leaf(np.random.default_rng(seed), 256, 6)[0] for seed in (1, 2)]
-    answers = detect.load_model(name, device=device).detect(photos)
+    model = detect.load_model(name, device=device)
+    model.leaf_finder = None  # the network alone: the search of leaves has tests of its own
+    answers = model.detect(photos)
     return [
         [
             [label, round(score, 3), *box]
