@@ -10,6 +10,7 @@ model:
   region_samples: 4
 training:
   heads: lesions
+  distilled: true
   fine_tuning_frozen_layers: 9
   fine_tuning_rate: 0.7
   backbone_rate: 0.15

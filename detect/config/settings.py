@@ -60,6 +60,7 @@ class TrainingSettings(Settings):
 
     weights: str = "imagenet"
     heads: str | None = None
+    distilled: bool = False
     epochs: float = Field(default=60, gt=0)
     min_steps: int = Field(default=2000, ge=0)
     batch_size: int | None = Field(default=None, ge=2)

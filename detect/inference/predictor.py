@@ -56,7 +56,8 @@ class Prediction:
 
     def _repr_html_(self) -> str:
         html = notebook.picture_html(self.draw())
-        html += notebook.paragraph(counted(len(self.lesions), self.unit))
+        if not self.classes or set(self.classes) - set(self.organs):
+            html += notebook.paragraph(counted(len(self.lesions), self.unit))
         if not self.detections:
             return html
         rows = [row[1:] for row in detection_rows("", self.detections)]

@@ -25,7 +25,13 @@ from detect.training.monitor import Monitor, monitoring
 from detect.training.quantisation import can_judge_int8, try_int8
 from detect.training.stepper import Stepper
 from detect.training.validator import Validation, Validator
-from detect.training.weights import class_layers_rate, graph_for, initial_network, rates_for_start
+from detect.training.weights import (
+    class_layers_rate,
+    freeze_first_layers,
+    graph_for,
+    initial_network,
+    rates_for_start,
+)
 
 log = logging.getLogger(__name__)
 
@@ -46,9 +52,9 @@ class Trainer:
         )
         self.network = initial_network(job, self.batches)
         self.graph, self.layout = graph_for(job, self.network)
-        self.stepper = Stepper(
-            self.network, rates_for_start(job), job.device, class_layers_rate(job)
-        )
+        rates = rates_for_start(job)
+        freeze_first_layers(self.network, rates.frozen_layers, is_attention_learnt=bool(job.source))
+        self.stepper = Stepper(self.network, rates, job.device, class_layers_rate(job))
         self.budget = job.budget(self.batches.steps_per_epoch)
         self.validator = Validator(
             job.validation, self.settings, self.budget, may_wind_down=job.may_wind_down

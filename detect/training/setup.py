@@ -91,7 +91,8 @@ def _resumed_run(dataset: Dataset, request: Request) -> tuple[RunFolder, RunReco
 def _job(
     dataset: Dataset, hashes: duplicates.Hashes, request: Request, record: RunRecord, run: RunFolder
 ) -> TrainingJob:
-    device, source = pick_device(request.device), sources.source_of(record, dataset.split("train"))
+    device = pick_device(request.device)
+    source, head_donor = sources.start_of(record, dataset.split("train"))
     config = sources.config_as_built(record.config, source)
     info = ModelInfo(classes=dataset.classes or ("",), config=config, input_size=256)
     task = task_of(info)
@@ -113,7 +114,6 @@ def _job(
         "classes": dataset.classes,
         "photos": splits.hashes_by_split(dataset, hashes),
     }
-    head_donor = None if source else sources.head_donor_of(config, train)
     ancestor = source or head_donor
     inherited = sources.inheritance(ancestor.info) if ancestor else {}
     info = info.model_copy(update=fields | task.fit_to(train, config) | inherited)

@@ -3,6 +3,7 @@
 import logging
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from detect.config import DEFAULT_CLASSIFIER, DEFAULT_CONFIG, Config, load_confi
 from detect.config.architectures import FasterRCNNSettings
 from detect.core.dataset import Dataset, Photo
 from detect.core.errors import LesionError
+from detect.core.paths import packaged_folder
 from detect.images import read_photo, size_of
 from detect.inference.loading import as_detector, open_model_file
 from detect.inference.scoring import run_on_dataset
@@ -20,6 +22,7 @@ from detect.training.run_folder import RunRecord
 
 log = logging.getLogger(__name__)
 
+_TEACHER, DISTILLED = "lesions", "distilled/resnet34-cbam.safetensors"
 _TRIAL_PHOTOS, _LEAST_TRIAL_AP50 = 32, 0.1
 _MOST_ENLARGED, _FEW_PHOTOS_CROP = 1.25, 256
 _SHAPE_HEADS = ("detector", "channels", "separable", "region_samples")
@@ -44,24 +47,37 @@ def chosen_config(dataset: Dataset, config: Config | None, from_model: str | Non
     return config.model_copy(update={"model": inherited.model})
 
 
-def source_of(record: RunRecord, train: Dataset) -> ModelFile | None:
-    """`from_model`, or else a shipped model that the config names as its weights, if it suits."""
+class Start(NamedTuple):
+    """A model of the run's own network; or else one whose FPN and heads fit it; or neither."""
+
+    source: ModelFile | None = None
+    head_donor: ModelFile | None = None
+
+
+def start_of(record: RunRecord, train: Dataset) -> Start:
+    """`from_model`, or else the first of the config's `weights` and `heads` that suits the data."""
     if record.from_model:
-        return _read_source(record.from_model)
-    if (name := record.config.training.weights) not in shipped_models():
-        return None
-    shipped = _read_source(name)
-    if shipped.info.config.model == record.config.model and _finds_some(shipped, train):
-        log.info("Starting from %s", name)
-        return shipped
-    return None
+        return Start(source=_read_source(record.from_model))
+    config, settings = record.config, record.config.training
+    if settings.weights in shipped_models():
+        shipped = _read_source(settings.weights)
+        if shipped.info.config.model == config.model and _finds_some(shipped, train):
+            log.info("Starting from %s", settings.weights)
+            return Start(source=shipped)
+    if (donor := _head_donor_of(config, train)) is None:
+        return Start()
+    if distilled := _distilled_for(config):
+        log.info("Starting from ImageNet, and what %s has taught this network", settings.heads)
+        return Start(source=distilled)
+    log.info("Starting from the heads of %s", settings.heads)
+    return Start(head_donor=donor)
 
 
 def keeps_to(source: ModelFile | None, record: RunRecord, train: Dataset) -> bool:
     """Whether the photos are few, and of a kind that the source knows."""
     if source is None or len(train) >= ENOUGH_PHOTOS or source.info.task != "detection":
         return False
-    return not record.from_model or _finds_some(source, train)  # `source_of` has tried the others
+    return not record.from_model or _finds_some(source, train)  # `start_of` has tried the others
 
 
 def near_source_scale(config: Config, source: ModelInfo, train: Dataset) -> Config:
@@ -73,7 +89,7 @@ def near_source_scale(config: Config, source: ModelInfo, train: Dataset) -> Conf
     return config.changed(input_size=input_size, crop_size=crop_size)
 
 
-def head_donor_of(config: Config, train: Dataset) -> ModelFile | None:
+def _head_donor_of(config: Config, train: Dataset) -> ModelFile | None:
     """The model that the setting `heads` names, if its heads fit the network and the labels."""
     if not config.training.heads or config.training.weights == "random":
         return None
@@ -83,9 +99,17 @@ def head_donor_of(config: Config, train: Dataset) -> ModelFile | None:
         for name in _SHAPE_HEADS
     )
     if fits and isinstance(config.model, FasterRCNNSettings) and _finds_some(donor, train):
-        log.info("Starting from the heads of %s", config.training.heads)
         return donor
     return None
+
+
+def _distilled_for(config: Config) -> ModelFile | None:
+    """The layers that the model named by `heads` has taught, if we ship them for this network."""
+    settings = config.training
+    if not settings.distilled or settings.heads != _TEACHER or settings.weights in shipped_models():
+        return None
+    distilled = ModelFile.load(packaged_folder("weights") / DISTILLED)
+    return distilled if distilled.info.config.model == config.model else None
 
 
 def _finds_some(source: ModelFile, train: Dataset) -> bool:

@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from detect.config import TrainingSettings
 from detect.core.machine import process_rank
 from detect.models.device import autocast, fast_dtype, placed
-from detect.models.frozen_batch_norm import ScaledConv
 from detect.models.network import Network, Targets
 from detect.training.optimizer import build_optimizers, set_apart_class_layers, set_rates
 
@@ -40,13 +39,6 @@ class Stepper:
         if class_rate:
             set_apart_class_layers(self.optimizers, network, class_rate)
         self.scaler = torch.GradScaler("cuda", enabled=self.dtype == torch.float16)
-        convolutions = [
-            layer
-            for layer in network.backbone.modules()
-            if isinstance(layer, nn.Conv2d | ScaledConv)
-        ]
-        for layer in convolutions[: settings.frozen_layers]:
-            layer.requires_grad_(False)
         self._thawing = [
             parameter for parameter in network.backbone.parameters() if parameter.requires_grad
         ]

@@ -1,12 +1,15 @@
 """A run's first weights and its graph: from ImageNet, or from an earlier model."""
 
 import torch
+from torch import nn
 
 from detect.batches.base import Batches
 from detect.config import TrainingSettings
 from detect.inference import onnx_graph
-from detect.model_file import GraphLayout
+from detect.model_file import GraphLayout, ModelFile
 from detect.models.build import build_network, transfer_weights
+from detect.models.cbam import CBAM
+from detect.models.frozen_batch_norm import ScaledConv
 from detect.models.model_stitching import take_heads
 from detect.models.network import Network
 from detect.models.onnx_export import export_graph
@@ -23,17 +26,39 @@ def initial_network(job: TrainingJob, batches: Batches) -> Network:
     network = build_network(job.info)
     if job.run.has_checkpoint():
         return network
+
+    def sample() -> torch.Tensor:
+        return torch.from_numpy(batches.sample(_SAMPLE_PIXELS))
+
+    if settings.weights != "random" and not _has_whole_backbone(job.source, network):
+        network.load_pretrained(settings.weights, sample)
     if job.source:
         transfer_weights(job.source, network, job.info.classes)
-    elif settings.weights != "random":
-
-        def sample() -> torch.Tensor:
-            return torch.from_numpy(batches.sample(_SAMPLE_PIXELS))
-
-        network.load_pretrained(settings.weights, sample)
-        if job.head_donor:
-            take_heads(network, job.head_donor, job.info.classes, sample())
+    elif job.head_donor:
+        take_heads(network, job.head_donor, job.info.classes, sample())
     return network
+
+
+def _has_whole_backbone(source: ModelFile | None, network: Network) -> bool:
+    """A distilled start leaves out the stages that it shares with ImageNet."""
+    names = network.backbone.state_dict(prefix="backbone.")
+    return source is not None and names.keys() <= source.tensors.keys()
+
+
+def freeze_first_layers(network: Network, count: int, *, is_attention_learnt: bool) -> None:
+    """Freeze `count` of the backbone's convolutions. A CBAM among them must learn first."""
+    attention = {
+        layer
+        for block in network.backbone.modules()
+        if isinstance(block, CBAM)
+        for layer in block.modules()
+    }
+    for layer in network.backbone.modules():
+        if count and layer in attention:
+            layer.requires_grad_(not is_attention_learnt)
+        elif count and isinstance(layer, nn.Conv2d | ScaledConv):
+            layer.requires_grad_(False)
+            count -= 1
 
 
 def rates_for_start(job: TrainingJob) -> TrainingSettings:

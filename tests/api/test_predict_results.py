@@ -111,6 +111,13 @@ def test_results_show_in_a_notebook_and_names_stay_text(tmp_path):
         assert Image.open(io.BytesIO(shown._repr_png_())).size == (900, 600)
 
 
+@pytest.mark.parametrize(("classes", "counts"), [(["leaf"], False), (["leaf", "rust"], True)])
+def test_only_a_model_of_lesions_shows_their_number_in_a_notebook(classes, counts):
+    found = detect.Detections([[10, 10, 200, 200]], ["leaf"], [0.9])
+    html = detect.Prediction(spotted_leaf(), found, classes, ["leaf"])._repr_html_()
+    assert ("0 lesions" in html) == counts
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
 def test_2000_outlines_on_48_megapixels_take_under_a_gigabyte(tmp_path):
     spots = [("rust", 1300 + 108 * x, 1100 + 95 * y, 22) for x, y in np.ndindex(50, 40)]

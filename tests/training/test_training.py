@@ -20,8 +20,7 @@ from detect.tasks import Detection
 from detect.tasks.base import Verdict
 from detect.training import monitor, validator
 from detect.training.quantisation import try_int8
-from detect.training.run_folder import RunFolder, RunRecord
-from detect.training.source import source_of
+from detect.training.run_folder import RunFolder
 from tests.conftest import TINY
 from tests.support import finished, lesion, needs_posix, python, write
 
@@ -279,20 +278,6 @@ def test_folds_keep_groups_together_and_score_each_photo_once(run, tmp_path):
     assert (folder / "report.html").exists()
     with pytest.raises(detect.LesionError, match="fewer `folds`"):
         detect.train(tmp_path / "data", folds=11, out=tmp_path / "other", **options)
-
-
-def test_lite_starts_from_lesions_only_where_that_finds_the_labels(leaves):
-    spots = detect.load_dataset(leaves).split("train")
-    whole = detect.Boxes([[2, 2, 94, 94]], ["synthetic rust"])
-    whole_leaves = spots.with_photos(replace(photo, boxes=whole) for photo in spots.photos)
-    lite = detect.load_config("lite")
-
-    def source(data, config):
-        length = dict.fromkeys(["minutes", "epochs", "steps"])
-        return source_of(RunRecord(data="", data_digest="", config=config, **length), data)
-
-    assert source(spots, lite).info.classes == ("lesion",)
-    assert source(whole_leaves, lite) is None and source(spots, lite.changed(channels=32)) is None
 
 
 def test_a_run_of_no_length_ends_on_a_plateau_and_says_what_it_may_need(
