@@ -11,7 +11,9 @@ model:
 training:
   heads: lesions
   distilled: true
+  optimizer: muon-small
+  learning_rate: 0.005
   fine_tuning_frozen_layers: 9
-  fine_tuning_rate: 0.7
-  backbone_rate: 0.15
-  frozen_share: 0.05
+  fine_tuning_rate: 0.8
+  backbone_rate: 0.4
+  frozen_share: 0.03

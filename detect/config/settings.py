@@ -64,7 +64,7 @@ class TrainingSettings(Settings):
     epochs: float = Field(default=60, gt=0)
     min_steps: int = Field(default=2000, ge=0)
     batch_size: int | None = Field(default=None, ge=2)
-    optimizer: Literal["muon", "muon-heads", "adamw", "sgd"] = "muon-heads"
+    optimizer: Literal["muon", "muon-small", "muon-heads", "adamw", "sgd"] = "muon-heads"
     learning_rate: float = Field(default=0.003, gt=0)
     fine_tuning_rate: float = Field(default=0.4, gt=0)
     backbone_rate: float = Field(default=0.2, ge=0)

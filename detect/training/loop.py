@@ -27,7 +27,7 @@ from detect.training.stepper import Stepper
 from detect.training.validator import Validation, Validator
 from detect.training.weights import (
     class_layers_rate,
-    freeze_first_layers,
+    freeze_layers,
     graph_for,
     initial_network,
     rates_for_start,
@@ -53,7 +53,7 @@ class Trainer:
         self.network = initial_network(job, self.batches)
         self.graph, self.layout = graph_for(job, self.network)
         rates = rates_for_start(job)
-        freeze_first_layers(self.network, rates.frozen_layers, is_attention_learnt=bool(job.source))
+        freeze_layers(job, self.network, rates.frozen_layers)
         self.stepper = Stepper(self.network, rates, job.device, class_layers_rate(job))
         self.budget = job.budget(self.batches.steps_per_epoch)
         self.validator = Validator(

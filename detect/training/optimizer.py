@@ -13,6 +13,8 @@ from detect.models.network import Network
 _WARM_UP, _FALL = 0.03, 0.7  # shares of the run
 _WEIGHT_DECAY = 0.05
 _LARGEST_MATRIX = 30_000_000  # orthogonalising a larger one takes longer than the rest of a step
+# A ResNet's last two stages have so many large kernels that together they do too.
+_LARGEST_IN_BACKBONE = {"muon": _LARGEST_MATRIX, "muon-small": 200_000, "muon-heads": 0}
 
 
 class Muon(torch.optim.Optimizer):
@@ -84,19 +86,17 @@ def build_optimizers(
         ]
     if settings.optimizer == "adamw":
         return [torch.optim.AdamW(groups(network.parameters(), settings.backbone_rate), fused=True)]
-    # Orthogonalising a large backbone's kernels would cost a CPU more than the rest of the step.
-    with_backbone = settings.optimizer == "muon"
+    largest_in_backbone = _LARGEST_IN_BACKBONE[settings.optimizer]
     matrices = {
         p: None
         for p in network.parameters()
         if p.ndim > 1
         and min(p.shape[:2]) >= 16
-        and p.numel() < _LARGEST_MATRIX
-        and (with_backbone or p not in backbone)
+        and p.numel() < (largest_in_backbone if p in backbone else _LARGEST_MATRIX)
     }
     others = (p for p in network.parameters() if p not in matrices)
     # A backbone's depthwise kernels and biases, which Muon leaves, are the more sensitive.
-    others_rate = settings.backbone_rate / (3 if with_backbone else 1)
+    others_rate = settings.backbone_rate / (3 if largest_in_backbone else 1)
     return [
         torch.optim.AdamW(
             groups(others, others_rate), betas=(0.9, 0.99), weight_decay=0.01, fused=True

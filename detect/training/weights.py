@@ -45,6 +45,15 @@ def _has_whole_backbone(source: ModelFile | None, network: Network) -> bool:
     return source is not None and names.keys() <= source.tensors.keys()
 
 
+def freeze_layers(job: TrainingJob, network: Network, first_layers: int) -> None:
+    """The first layers, and those that a distilled start was taught around."""
+    freeze_first_layers(network, first_layers, is_attention_learnt=bool(job.source))
+    if job.source:
+        for name, parameter in network.backbone.named_parameters(prefix="backbone"):
+            if name not in job.source.tensors:
+                parameter.requires_grad_(False)
+
+
 def freeze_first_layers(network: Network, count: int, *, is_attention_learnt: bool) -> None:
     """Freeze `count` of the backbone's convolutions. A CBAM among them must learn first."""
     attention = {
