@@ -16,7 +16,9 @@ import detect
 def contenders(yolo_weights: str, has_outlines: bool) -> dict[str, detect.Config]:
     """No model tries int8, which would come out of its time."""
     configs = {name: detect.load_config(name) for name in ("resnet34-cbam", "lite")}
-    configs["resnet34, no CBAM"] = configs["resnet34-cbam"].changed(cbam=False)
+    # Only the network with CBAM has distilled layers, so the ablation does without on both sides.
+    configs["resnet34, stitched"] = configs["resnet34-cbam"].changed(distilled=False)
+    configs["resnet34, stitched, no CBAM"] = configs["resnet34, stitched"].changed(cbam=False)
     configs |= {
         name: detect.load_config(name)
         for name in ("faster-rcnn-vgg16", "fast-rcnn", "ssd", "ssd-mobile")

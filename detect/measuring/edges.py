@@ -89,7 +89,8 @@ def _holes(crop: Pixels, blade: Flags, ring: Flags) -> Flags:
         return np.zeros_like(blade)
     tissue = np.median(lab[::2, ::2][blade[::2, ::2]].reshape(-1, 3), axis=0)
     contrast = float(np.linalg.norm(tissue - background))
-    distance = np.linalg.norm(lab.astype(np.float32) - background, axis=2)
+    squares = np.square(np.arange(256, dtype=np.float32)[:, None, None] - background)
+    distance = np.sqrt(cv2.transform(cv2.LUT(lab, squares), np.ones((1, 3))))
     # A hole's middle has the very colour, and its edge lies half-way to the tissue's.
     middles = blade & (distance < min(_SAME_COLOUR, contrast / 4))
     middles = cv2.morphologyEx(middles.view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))

@@ -90,9 +90,10 @@ def backdrop_of(pixels: Pixels, size: Size, leaves: Sequence[Outline]) -> Colour
 
 def tints(pixels: Pixels) -> tuple[masks.Values, masks.Values]:
     """Lightness from 0 to 255, and chroma over lightness, which hardly changes in a shadow."""
-    lab = cv2.cvtColor(pixels, cv2.COLOR_RGB2LAB).astype(np.float32)
-    # The constant keeps black's noise from passing for colour.
-    return lab[..., 0], np.asarray((lab[..., 1:] - 128) / (lab[..., :1] / 2.55 + 30), np.float32)
+    lab = cv2.cvtColor(pixels, cv2.COLOR_RGB2LAB)
+    lightness, *chroma = (channel.astype(np.float32) for channel in cv2.split(lab))
+    divisor = lightness / 2.55 + 30  # the constant keeps black's noise from passing for colour
+    return lightness, np.asarray(cv2.merge([(axis - 128) / divisor for axis in chroma]), np.float32)
 
 
 def _coloured(pixels: Pixels) -> Flags:

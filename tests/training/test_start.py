@@ -49,17 +49,22 @@ def test_only_the_flagship_s_own_network_gets_the_distilled_layers(spots, whole_
         assert source is None and donor.info.config.model == LITE.model
 
 
-def test_the_stages_that_the_distilled_start_lacks_come_from_the_pretrained_file(spots, tmp_path):
+def test_a_distilled_backbone_is_completed_and_only_its_second_stage_learns(spots, tmp_path):
     pretrained = create_timm_model(FLAGSHIP.model.backbone).state_dict()
     safetensors.torch.save_file(pretrained, tmp_path / "model.safetensors")
-    config = FLAGSHIP.changed(weights=str(tmp_path / "model.safetensors"), learning_rate=1e-9)
+    config = FLAGSHIP.changed(weights=str(tmp_path / "model.safetensors"))
     few = spots.with_photos(spots.photos[:4])
-    model = detect.train(few, config, steps=1, out=tmp_path / "run", device="cpu")
-    trained = ModelFile.load(model.path).tensors
-    distilled = ModelFile.load(packaged_folder("weights") / DISTILLED).tensors
-    early, late = "layer2.0.conv1.weight", "layer4.0.conv1.weight"
-    for name, wanted in ((early, distilled[f"backbone.body.{early}"]), (late, pretrained[late])):
-        np.testing.assert_allclose(trained[f"backbone.body.{name}"], wanted, atol=1e-3)
+    model = detect.train(few, config, steps=3, out=tmp_path / "run", device="cpu")
+    first = {f"backbone.body.{name}": part.half().numpy() for name, part in pretrained.items()}
+    first |= ModelFile.load(packaged_folder("weights") / DISTILLED).tensors
+    changed_stages = {
+        name.split(".")[2]
+        for name, part in ModelFile.load(model.path).tensors.items()
+        if name.startswith("backbone.body.")
+        and name.endswith("weight")
+        and not np.array_equal(part, first[name])
+    }
+    assert changed_stages == {"layer2"}
     # The graph that ships with the start is that of today's network.
     photo = detect.read_photo(few.photos[0].path)[0]
     fast, plain = (
