@@ -1,9 +1,9 @@
 """Whether `paper` can learn at all: fit it to a handful of photos, and score it on those.
 
-    python tools/fit_paper.py DATA --out DIR [--photos 4] [--side 96] [--steps 600]
+    python tools/fit_paper.py DATA --out DIR [--photos 4] [--side 96] [--steps 500] [--adamw RATE]
 
-Its network and optimiser are unchanged. To fit a CPU, it gets the middle of each photo, in batches
-of two and without augmentation.
+Its network is unchanged, and so is its optimiser unless `--adamw` is given. To fit a CPU, it gets
+the middle of each photo, in batches of two and without augmentation.
 """
 
 import argparse
@@ -49,7 +49,8 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--photos", type=int, default=4)
     parser.add_argument("--side", type=int, default=96, help="a multiple of 32")
-    parser.add_argument("--steps", type=int, default=600)
+    parser.add_argument("--steps", type=int, default=500)
+    parser.add_argument("--adamw", type=float, metavar="RATE", help="in place of its SGD")
     options = parser.parse_args()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("detect").setLevel("INFO")
@@ -58,6 +59,8 @@ def main() -> None:
     config = detect.load_config("paper").changed(
         input_size=options.side, crop_size=options.side, batch_size=2, augmentation="none"
     )
+    if options.adamw:
+        config = config.changed(optimizer="adamw", learning_rate=options.adamw)
     model = detect.train(pieces, config, steps=options.steps, out=options.out / "run")
     boxes, ap50 = (
         sum(len(photo.boxes) for photo in pieces.photos),

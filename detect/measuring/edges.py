@@ -90,20 +90,21 @@ def _holes(crop: Pixels, blade: Flags, ring: Flags) -> Flags:
     tissue = np.median(lab[::2, ::2][blade[::2, ::2]].reshape(-1, 3), axis=0)
     contrast = float(np.linalg.norm(tissue - background))
     squares = np.square(np.arange(256, dtype=np.float32)[:, None, None] - background)
-    distance = np.sqrt(cv2.transform(cv2.LUT(lab, squares), np.ones((1, 3))))
+    distance: Values = np.sqrt(cv2.transform(cv2.LUT(lab, squares), np.ones((1, 3))))
     # A hole's middle has the very colour, and its edge lies half-way to the tissue's.
-    middles = blade & (distance < min(_SAME_COLOUR, contrast / 4))
-    middles = cv2.morphologyEx(middles.view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
+    same = blade & (distance < min(_SAME_COLOUR, contrast / 4))
+    middles = cv2.morphologyEx(same.view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
     if not middles.any():
         return np.zeros_like(blade)
     pale = blade & (distance < contrast / 2)
-    count, numbers = cv2.connectedComponents(pale.view(np.uint8), connectivity=4)
+    count, components = cv2.connectedComponents(pale.view(np.uint8), connectivity=4)
+    numbers = np.asarray(components, np.int32)
     areas = np.bincount(numbers.ravel(), minlength=count)
     middle_areas = np.bincount(numbers[middles > 0], minlength=count)
     # Glare fades into the tissue, so little of it has the background's very colour.
     is_hole = (middle_areas > 0.3 * areas) & (areas > _LEAST_HOLE * blade.sum())
     is_hole[0] = False
-    return np.asarray(is_hole[np.asarray(numbers, np.int32)])
+    return np.asarray(is_hole[numbers])
 
 
 def _depth(mask: Flags) -> Values:
