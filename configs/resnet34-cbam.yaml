@@ -17,3 +17,4 @@ training:
   fine_tuning_rate: 0.8
   backbone_rate: 0.4
   frozen_share: 0.03
+  flip_averaging: 2

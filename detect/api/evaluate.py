@@ -28,6 +28,7 @@ def evaluate(
     min_score: float | None = None,
     iou: float = 0.5,
     tile: int | None = None,
+    flip_averaging: int | None = None,
     out: StrPath | None = None,
     robustness: bool = False,
     groups: StrPath | None = None,
@@ -46,12 +47,13 @@ def evaluate(
         min_score: the threshold for precision, recall and the counts; AP always uses every
             detection. By default the model's own, and for detections that with the best F1.
         iou: the overlap at which a detection matches a box, for those figures and for `voc_ap`.
+        flip_averaging: 1, 2 or 4 passes over flipped photos, in place of the model's own number.
         out: a folder for the scores as JSON and CSV, and for the report that `compare` writes.
         robustness: with the options on groups, for that report; see `compare`.
     """
     if robustness and (out is None or model is None):
         raise LesionError("`robustness` needs a model, and `out` for its table")
-    contender = _contender(model, detections, device)
+    contender = _contender(model, detections, device, flip_averaging)
     settings = ScoringSettings(
         split=split,
         keep_copies=keep_copies,
@@ -78,10 +80,15 @@ def evaluate(
 
 
 def _contender(
-    model: ModelLike | None, detections: Mapping[str, Detections] | StrPath | None, device: str
+    model: ModelLike | None,
+    detections: Mapping[str, Detections] | StrPath | None,
+    device: str,
+    flip_averaging: int | None,
 ) -> Contender:
     if model is not None and detections is None:
-        return ModelContender(as_model(model, device))
+        return ModelContender(as_model(model, device, flip_averaging))
+    if flip_averaging is not None and model is None:
+        raise LesionError("`flip_averaging` needs a model")
     if model is None and detections is not None:
         source = detections if isinstance(detections, Mapping) else Path(detections)
         return DetectionsContender(source)

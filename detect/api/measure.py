@@ -99,6 +99,7 @@ def measure(
     keep_copies: bool = False,
     min_score: float | None = None,
     tile: int | None = None,
+    flip_averaging: int | None = None,
     draw: bool = True,
     device: str = "auto",
 ) -> Measurements:
@@ -114,12 +115,15 @@ def measure(
         reference: a table of filename and raters' percent_leaf_area or lesions, for Lin's
             concordance.
         keep_copies: compare with the reference also on photos that the model was trained on.
+        flip_averaging: 1, 2 or 4 passes over flipped photos, in place of the model's own number.
     """
     if pixels_per_mm is not None and not 1e-6 < pixels_per_mm < float("inf"):
         raise LesionError(f"`pixels_per_mm` must be above 0, not {pixels_per_mm:g}")
     batch = PhotoBatch(source, None if out is None else Path(out))
     trial = Trial(batch.names.values(), plots, reference)
-    lesions_from = lesion_source(model, min_score=min_score, tile=tile, device=device)
+    lesions_from = lesion_source(
+        model, min_score=min_score, tile=tile, flip_averaging=flip_averaging, device=device
+    )
     tables = Tables(lesions_from.classes, pixels_per_mm)
     if out is not None:
         return _measure_into(Path(out), lesions_from, batch, trial, tables, draw, keep_copies)

@@ -49,14 +49,21 @@ def names_labels(model: StrPath) -> bool:
 
 
 def lesion_source(
-    model: Detector | Dataset | StrPath, *, min_score: float | None, tile: int | None, device: str
+    model: Detector | Dataset | StrPath,
+    *,
+    min_score: float | None,
+    tile: int | None,
+    flip_averaging: int | None,
+    device: str,
 ) -> LesionSource:
     if isinstance(model, str | os.PathLike) and names_labels(model):
         model = load_dataset(model, need_photos=None)
     if not isinstance(model, Dataset):
-        return _FromModel(as_detector(model, device), min_score, tile)
-    if min_score is not None or tile is not None:
-        raise LesionError(f"{model.root}: holds labels, but `min_score` and `tile` need a model")
+        return _FromModel(as_detector(model, device, flip_averaging), min_score, tile)
+    if (min_score, tile, flip_averaging) != (None, None, None):
+        raise LesionError(
+            f"{model.root}: holds labels, but `min_score`, `tile` and `flip_averaging` need a model"
+        )
     return _FromLabels(model)
 
 

@@ -39,6 +39,7 @@ def predict(
     *,
     min_score: float | None = None,
     tile: int | None = None,
+    flip_averaging: int | None = None,
     draw: bool = True,
     masks: bool = False,
     labels: str | None = None,
@@ -55,6 +56,7 @@ def predict(
         min_score: overrides the threshold that was chosen on the validation photos.
         tile: for photos that show far more than the training photos did: the side, in pixels, of
             a square that shows about as much as one of those.
+        flip_averaging: 1, 2 or 4 passes over flipped photos, in place of the model's own number.
         masks: also write `masks/NAME.png`, a 16-bit map of each detection's row among its photo's.
         labels: `voc`, `yolo`, `coco`, `csv`, `labelme` or `masks`, for pre-labels in `labels/`.
         seconds: how much of a video or camera to take.
@@ -63,7 +65,7 @@ def predict(
     needs_detector = masks or labels is not None
     if needs_detector and out is None:
         raise LesionError("`masks` and `labels` are files, so they need `out`")
-    opened = as_detector(model, device) if needs_detector else as_model(model, device)
+    opened = (as_detector if needs_detector else as_model)(model, device, flip_averaging)
     task = opened.task.for_table(min_score)
     job = _Job(opened, task, tile=tile, keep=keep)
 

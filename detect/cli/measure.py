@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import detect
-from detect.cli.options import MODEL_HELP, Device, MinScore, Source, Tile
+from detect.cli.options import MODEL_HELP, Device, FlipAveraging, MinScore, Source, Tile
 from detect.cli.output import exit_if_skipped, say
 from detect.cli.reader import Reader, reads_labels
 from detect.core.errors import counted
@@ -38,6 +38,7 @@ def measure(
     ] = False,
     min_score: MinScore = None,
     tile: Tile = None,
+    flip_averaging: FlipAveraging = None,
     draw: Annotated[bool, Option(help="Write each photo with what was counted.")] = True,
     device: Device = "auto",
 ) -> None:
@@ -52,6 +53,7 @@ def measure(
         keep_copies=keep_copies,
         min_score=min_score,
         tile=tile,
+        flip_averaging=flip_averaging,
         draw=draw,
         device=device,
     )

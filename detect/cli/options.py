@@ -24,6 +24,10 @@ Tile = Annotated[
         help="The side of a square that shows as much as one training photo did.",
     ),
 ]
+FlipAveraging = Annotated[
+    int | None,
+    Option(metavar="1|2|4", help="Average so many flips of each photo: more accurate, and slower."),
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON in place of the table.")]
 Source = Annotated[
     Path, Argument(metavar="SOURCE", help="A photo, or a tree of folders with photos.")

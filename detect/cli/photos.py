@@ -8,6 +8,7 @@ from typer import Argument, Option
 import detect
 from detect.cli.options import (
     Device,
+    FlipAveraging,
     MinScore,
     ModelName,
     Source,
@@ -26,6 +27,7 @@ def predict(
     out: Annotated[Path, Option(metavar="DIR", help="For the CSV and the drawn photos.")],
     min_score: MinScore = None,
     tile: Tile = None,
+    flip_averaging: FlipAveraging = None,
     draw: Annotated[bool, Option(help="Write each photo with what was found.")] = True,
     masks: Annotated[
         bool, Option("--masks", help="Also write a map of each photo's detections, into DIR/masks.")
@@ -46,6 +48,7 @@ def predict(
         out,
         min_score=min_score,
         tile=tile,
+        flip_averaging=flip_averaging,
         draw=draw,
         masks=masks,
         labels=labels,

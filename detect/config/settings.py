@@ -80,6 +80,7 @@ class TrainingSettings(Settings):
     crop_size: int | None = Field(default=None, ge=64, le=2048, multiple_of=32)
     mixed_precision: bool = True
     int8: bool = True
+    flip_averaging: Literal[1, 2, 4] = 1
     checkpoint_seconds: float = Field(default=60, ge=0)
     seed: int = Field(default=0, ge=0, lt=2**31)
     ultralytics: dict[str, bool | int | float | str] = {}

@@ -226,7 +226,10 @@ class Detections(Instances):
         if len({(part.classes, part.class_scores is None) for part in parts}) > 1:
             names = (name for part in parts for name in (*part.classes, *part.labels))
             classes = tuple(dict.fromkeys(names))
-            parts = [part._scored_for(classes) for part in parts]
+            parts = [
+                part.replace(class_scores=part.scores_by_class(classes), classes=classes)
+                for part in parts
+            ]
         return super().concatenate(parts).replace(capped=capped)
 
     def above(self, min_score: float) -> Self:
@@ -246,12 +249,13 @@ class Detections(Instances):
             self.xyxy[rows], names[columns], scores[rows, columns], outlines=self.outlines[rows]
         )
 
-    def _scored_for(self, classes: tuple[str, ...]) -> Self:
+    def scores_by_class(self, classes: Sequence[str]) -> Floats:
+        """(N, len(`classes`)), with 0 where a row has no score. They must hold all its own."""
         table = np.zeros((len(self), len(classes)))
         table[np.arange(len(self)), list(map(classes.index, self.labels))] = self.scores
         if self.class_scores is not None:
             table[:, list(map(classes.index, self.classes))] = self.class_scores
-        return self.replace(class_scores=table, classes=classes)
+        return table
 
     def _row_names(self) -> tuple[str, ...]:
         return (*super()._row_names(), *(() if self.class_scores is None else ("class_scores",)))

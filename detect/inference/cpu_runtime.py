@@ -6,7 +6,7 @@ small steps on coordinates, in float32.
 
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cache, cached_property, lru_cache, partial
 from typing import Any, NamedTuple
@@ -23,6 +23,7 @@ from detect.images import size_of
 from detect.inference import int8, lesion_map, onnx_graph
 from detect.inference.openvino_import import openvino
 from detect.inference.outlining import outline_boxes, with_outlines
+from detect.inference.runtime import RawAnswer
 from detect.model_file import Int8, ModelInfo
 from detect.tasks import task_of
 
@@ -83,15 +84,10 @@ class CpuRuntime:
         self._compiling = threading.Lock()
 
     def run(self, inputs: Sequence[Pixels], outlines_from: float | None = None) -> list[Any]:
-        # Each runtime pushes the other out of the CPU's caches, so they take turns over several
-        # small photos.
-        step = max(1, _PIXELS_A_TURN // max((pixels.size // 3 for pixels in inputs), default=1))
-        answers: list[Any] = []
-        for start in range(0, len(inputs), step):
-            with _first_alone():
-                turn = list(map(self._start, inputs[start : start + step]))
-                answers += (self._answer(running, outlines_from) for running in turn)
-        return answers
+        return self._each(inputs, partial(self._answer, outlines_from=outlines_from))
+
+    def run_raw(self, inputs: Sequence[Pixels]) -> list[RawAnswer]:
+        return self._each(inputs, self._raw_answer)
 
     def outline(
         self, pixels: Pixels, boxes: Floats, is_organ: Flags | None = None
@@ -99,11 +95,25 @@ class CpuRuntime:
         if not self._mask_part:
             return [None] * len(boxes)
         with _first_alone(), self._features(self._start(pixels)) as feeds:
-            return outline_boxes(boxes, partial(self._mask_logits, feeds), is_organ)
+            return outline_boxes(partial(self._mask_logits, feeds), boxes, is_organ)
 
     def calibrate(self, inputs: Sequence[Pixels], fewest_channels: int = 1) -> Int8:
         self._dense.reshape([1, 64, 64, 3])
         return int8.calibrate(self._core, self._dense, inputs, fewest_channels)
+
+    def _each[Answer](
+        self, inputs: Sequence[Pixels], answer: Callable[[Feeds], Answer]
+    ) -> list[Answer]:
+        # Each runtime pushes the other out of the CPU's caches, so they take turns over several
+        # small photos.
+        step = max(1, _PIXELS_A_TURN // max((pixels.size // 3 for pixels in inputs), default=1))
+        answers = []
+        for start in range(0, len(inputs), step):
+            with _first_alone():
+                for running in list(map(self._start, inputs[start : start + step])):
+                    with self._features(running) as feeds:
+                        answers.append(answer(feeds))
+        return answers
 
     def _start(self, pixels: Pixels) -> _Running:
         # The main thread has the cores to itself; in a pool each thread has a photo and a core.
@@ -126,18 +136,19 @@ class CpuRuntime:
         yield feeds | {onnx_graph.IMAGE_SIZE: np.array(running.size, np.int64)}
         running.idle_requests.append(running.request)
 
-    def _answer(self, running: _Running, outlines_from: float | None) -> Any:
-        with self._features(running) as feeds:
-            outputs = zip(self._layout.outputs, self._prediction.run(None, feeds), strict=True)
-            answer = self._task.decode(dict(outputs))
-            if self._has_lesion_map:
-                logits = feeds[lesion_map.FEATURE][0, 0]
-                answer = lesion_map.reconciled(answer, logits, self._organs, outlines_from)
-            if outlines_from is None or not self._mask_part:
-                return answer
-            return with_outlines(
-                answer, outlines_from, partial(self._mask_logits, feeds), self._organs
-            )
+    def _raw_answer(self, feeds: Feeds) -> RawAnswer:
+        outputs = zip(self._layout.outputs, self._prediction.run(None, feeds), strict=True)
+        logits = feeds[lesion_map.FEATURE][0, 0].copy() if self._has_lesion_map else None
+        return RawAnswer(self._task.decode(dict(outputs)), logits)
+
+    def _answer(self, feeds: Feeds, outlines_from: float | None) -> Any:
+        answer, logits = self._raw_answer(feeds)
+        if logits is not None:
+            answer = lesion_map.reconciled(answer, logits, self._organs, outlines_from)
+        if outlines_from is None or not self._mask_part:
+            return answer
+        outliner = partial(outline_boxes, partial(self._mask_logits, feeds))
+        return with_outlines(answer, outlines_from, outliner, self._organs)
 
     @cached_property
     def _masks(self) -> onnxruntime.InferenceSession:

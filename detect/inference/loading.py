@@ -39,6 +39,7 @@ def load_model(model: StrPath, *, device: str = "auto") -> AnyModel:
         raise damaged(path, error) from error
     if isinstance(opened, Model):
         opened.leaf_finder = leaf_finder
+        opened.flip_averaging = opened.info.config.training.flip_averaging
     return opened
 
 
@@ -54,8 +55,12 @@ def lesion_mask_head() -> Runtime:
         return _open_shipped("lesions").runtime
 
 
-def as_model(model: ModelLike, device: str = "auto") -> AnyModel:
+def as_model(model: ModelLike, device: str = "auto", flip_averaging: int | None = None) -> AnyModel:
     """Whatever a verb was given as its model, ready to run."""
+    if flip_averaging is not None:
+        if not isinstance(opened := as_model(model, device), Model):
+            raise LesionError(f"{opened.path}: is a classifier; `flip_averaging` is for detectors")
+        return opened.with_flip_averaging(flip_averaging)
     if isinstance(model, AnyModel):
         return model
     if isinstance(model, str | os.PathLike):
@@ -68,8 +73,8 @@ def as_model(model: ModelLike, device: str = "auto") -> AnyModel:
     )
 
 
-def as_detector(model: ModelLike, device: str = "auto") -> Model:
-    if not isinstance(opened := as_model(model, device), Model):
+def as_detector(model: ModelLike, device: str = "auto", flip_averaging: int | None = None) -> Model:
+    if not isinstance(opened := as_model(model, device, flip_averaging), Model):
         raise LesionError(f"{opened.path}: a classifier finds no lesions; this needs a detector")
     return opened
 

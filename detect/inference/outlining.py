@@ -12,6 +12,7 @@ from detect.core.outline import Outline
 MaskLogits = Callable[
     [np.ndarray, np.ndarray], np.ndarray
 ]  # boxes (R, 4), lattice (S,) → (R, S, S)
+Outliner = Callable[[Floats, Flags], list[Outline | None]]  # of boxes, and which are organs
 
 # The longest side of a box, in pixels of the input, that each number of points a side serves.
 _POINTS = {24: 40, 56: 112, 112: np.inf}
@@ -24,19 +25,19 @@ def lattice_of(points: int) -> np.ndarray:
 
 
 def with_outlines(
-    found: Detections, min_score: float, mask_logits: MaskLogits, organs: Collection[str]
+    found: Detections, min_score: float, outliner: Outliner, organs: Collection[str]
 ) -> Detections:
     """`found`, with outlines for those from `min_score` up that have none."""
     rows = np.flatnonzero((found.scores >= min_score) & ~found.outlined)
     if not len(rows):
         return found
     outlines = found.outlines.copy()
-    outlines[rows] = outline_boxes(found.xyxy[rows], mask_logits, found.is_of(organs)[rows])
+    outlines[rows] = outliner(found.xyxy[rows], found.is_of(organs)[rows])
     return found.replace(outlines=outlines)
 
 
 def outline_boxes(
-    boxes: Floats, mask_logits: MaskLogits, is_organ: Flags | None
+    mask_logits: MaskLogits, boxes: Floats, is_organ: Flags | None
 ) -> list[Outline | None]:
     outlines: list[Outline | None] = [None] * len(boxes)
     long_sides = (boxes[:, 2:] - boxes[:, :2]).max(axis=1, initial=0)

@@ -1,11 +1,12 @@
 """`Model`: a trained detector, from photos to boxes."""
 
+import copy
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import compress
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from PIL import Image
@@ -20,8 +21,10 @@ from detect.drawing import draw_detections
 from detect.formats.detections import COLUMNS, detection_rows
 from detect.images import MAX_PIXELS, resized, size_of
 from detect.inference.base import AnyPhoto, Predictor, Scaled, Source, as_source, attempt, pixels_of
+from detect.inference.flip_averaging import FlipAveraging
 from detect.inference.leaf_finder import LeafFinder, size_for_finding
 from detect.inference.leaf_search import LeafScale, search_leaves
+from detect.inference.runtime import NetworkRuntime, Runtime
 from detect.inference.tiling import Tiler
 from detect.inference.views import Views, root_area
 from detect.report import notebook
@@ -73,10 +76,21 @@ class Model(Predictor[Detections]):
     task: Detection
     # Where it is set, leaves of an unusual size are searched one by one.
     leaf_finder: Callable[[], LeafFinder] | None = None
+    flip_averaging: int = 1
 
     @property
     def score_threshold(self) -> float:
         return self.info.score_threshold
+
+    def with_flip_averaging(self, passes: int) -> Self:
+        """The same model, which averages its answers on so many flips of each photo."""
+        if passes not in (1, 2, 4):
+            raise LesionError(f"`flip_averaging` must be 1, 2 or 4, not {passes}")
+        if passes > 1 and not isinstance(self.runtime, NetworkRuntime):
+            raise LesionError(f"{self.name}: `flip_averaging` needs a model file")
+        averaging = copy.copy(self)
+        averaging.flip_averaging = passes
+        return averaging
 
     def predict(
         self, photo: AnyPhoto, *, min_score: float | None = None, tile: int | None = None
@@ -123,10 +137,14 @@ class Model(Predictor[Detections]):
         check_tile(tile, size, input_area=side**2)
         return scaled_size(size, side)
 
-    @cached_property
+    @property
     def _tiler(self) -> Tiler:
+        runtime: Runtime = self.runtime
+        if self.flip_averaging > 1:
+            assert isinstance(runtime, NetworkRuntime)
+            runtime = FlipAveraging(runtime, self.flip_averaging, self.info.organs)
         return Tiler(
-            runtime=self.runtime,
+            runtime=runtime,
             large_lesion=self.info.large_lesion,
             threshold=self.score_threshold,
             organs=self.info.organs,
@@ -178,7 +196,7 @@ class Model(Predictor[Detections]):
         """Detections in pixels of the full photos."""
         tiler = self._tiler
         small = [pixels for pixels, _ in inputs if not tiler.needs_tiles(pixels)]
-        untiled = iter(self.runtime.run(small, outlines_from))
+        untiled = iter(tiler.runtime.run(small, outlines_from))
         answers = []
         for pixels, size in inputs:
             found = tiler.run(pixels, outlines_from) if tiler.needs_tiles(pixels) else next(untiled)

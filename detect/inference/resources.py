@@ -7,6 +7,7 @@ from functools import partial
 from detect.core.dataset import Dataset
 from detect.images import read_photo
 from detect.inference.loading import AnyModel
+from detect.inference.predictor import Model
 from detect.metrics.comparison import Resources
 from detect.model_file import BEST, LAST, ModelFile
 
@@ -24,6 +25,8 @@ def resources_of(model: AnyModel, dataset: Dataset, tile: int | None) -> Resourc
         network = restore_network(model.info, ModelFile.load(model.path).tensors)
         pixels = read_photo(dataset.photos[0].path, model.input_size)[0]
         parameters, gflops = count_cost(network, network, model.network_input(pixels))
+    if gflops is not None and isinstance(model, Model):
+        gflops = float(gflops) * model.flip_averaging
     if model.path and model.path.name == BEST and (last := model.path.with_name(LAST)).is_file():
         # The whole run's time, even if its best model came earlier.
         record = ModelFile.load(last).info.training

@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -16,6 +16,7 @@ from detect.core.geometry import Flags, Floats
 from detect.core.outline import Outline
 from detect.inference import lesion_map
 from detect.inference.outlining import outline_boxes, with_outlines
+from detect.inference.runtime import RawAnswer
 from detect.models.device import autocast
 from detect.models.network import Features, Network, OutlineNetwork, image_size_of
 from detect.models.outputs import outputs_by_photo
@@ -38,17 +39,10 @@ class TorchRuntime:
         self._turn = threading.Lock()  # PyTorch uses all the cores by itself
 
     def run(self, inputs: Sequence[Pixels], outlines_from: float | None = None) -> list[Any]:
-        by_shape = defaultdict(list)
-        for position, pixels in enumerate(inputs):
-            by_shape[pixels.shape].append(position)
-        answers: dict[int, Any] = {}
-        for (height, width, _), positions in by_shape.items():
-            step = max(1, self.pixels_at_once // (height * width))
-            for start in range(0, len(positions), step):
-                part = positions[start : start + step]
-                with self._running([inputs[position] for position in part]) as photos:
-                    answers.update(zip(part, self._answers(photos, outlines_from), strict=True))
-        return [answers[position] for position in range(len(inputs))]
+        return self._each(inputs, partial(self._answers, outlines_from=outlines_from))
+
+    def run_raw(self, inputs: Sequence[Pixels]) -> list[RawAnswer]:
+        return self._each(inputs, lambda photos: self._raw_answers(photos)[0])
 
     def outline(
         self, pixels: Pixels, boxes: Floats, is_organ: Flags | None = None
@@ -57,7 +51,22 @@ class TorchRuntime:
             return [None] * len(boxes)
         with self._running([pixels]) as photos:
             features = self._outliner.extract_features(photos)
-            return outline_boxes(boxes, partial(self._mask_logits, features, photos, 0), is_organ)
+            return outline_boxes(partial(self._mask_logits, features, photos, 0), boxes, is_organ)
+
+    def _each[Answer](
+        self, inputs: Sequence[Pixels], answer_batch: Callable[[Tensor], list[Answer]]
+    ) -> list[Answer]:
+        by_shape = defaultdict(list)
+        for position, pixels in enumerate(inputs):
+            by_shape[pixels.shape].append(position)
+        answers: dict[int, Answer] = {}
+        for (height, width, _), positions in by_shape.items():
+            step = max(1, self.pixels_at_once // (height * width))
+            for start in range(0, len(positions), step):
+                part = positions[start : start + step]
+                with self._running([inputs[position] for position in part]) as photos:
+                    answers.update(zip(part, answer_batch(photos), strict=True))
+        return [answers[position] for position in range(len(inputs))]
 
     @contextmanager
     def _running(self, inputs: Sequence[Pixels]) -> Iterator[Tensor]:
@@ -65,19 +74,30 @@ class TorchRuntime:
         with self._turn, torch.no_grad(), autocast(self.device, self.dtype):
             yield photos.to(self.device)
 
-    def _answers(self, photos: Tensor, outlines_from: float | None) -> list[Any]:
-        if not self._outliner:
-            return list(map(self.task.decode, outputs_by_photo(self.network(photos))))
-        features = self._outliner.extract_features(photos)
-        prediction = self._outliner.predict_from(features, image_size_of(photos))
-        answers, organs = [], self.task.organs
-        for position, found in enumerate(map(self.task.decode, outputs_by_photo(prediction))):
+    def _raw_answers(self, photos: Tensor) -> tuple[list[RawAnswer], Features]:
+        """Also the features, if a mask head can read them."""
+        features: Features = {}
+        maps = [None] * len(photos)
+        if self._outliner:
+            features = self._outliner.extract_features(photos)
+            prediction = self._outliner.predict_from(features, image_size_of(photos))
             if self._outliner.has_lesion_map:
-                logits = features[lesion_map.FEATURE][position, 0].cpu().numpy()
-                found = lesion_map.reconciled(found, logits, organs, outlines_from)
-            if outlines_from is not None:
+                maps = list(features[lesion_map.FEATURE][:, 0].cpu().numpy())
+        else:
+            prediction = self.network(photos)
+        decoded = map(self.task.decode, outputs_by_photo(prediction))
+        return list(map(RawAnswer, decoded, maps, strict=True)), features
+
+    def _answers(self, photos: Tensor, outlines_from: float | None) -> list[Any]:
+        raw_answers, features = self._raw_answers(photos)
+        answers = []
+        for position, (found, logits) in enumerate(raw_answers):
+            if logits is not None:
+                found = lesion_map.reconciled(found, logits, self.task.organs, outlines_from)
+            if self._outliner and outlines_from is not None:
                 mask_logits = partial(self._mask_logits, features, photos, position)
-                found = with_outlines(found, outlines_from, mask_logits, organs)
+                outliner = partial(outline_boxes, mask_logits)
+                found = with_outlines(found, outlines_from, outliner, self.task.organs)
             answers.append(found)
         return answers
 
