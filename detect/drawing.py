@@ -61,15 +61,15 @@ def draw_detections(
     colours |= dict.fromkeys(organs, _ORGAN_COLOUR)
     lesions = detections.without_classes(organs)
 
-    enlarged, zoom, line, text_size = _enlarged(pixels)
+    drawn, zoom, line, text_size = enlarged(pixels)
     if len(lesions) < len(detections) or lesions.outlined.any():
-        enlarged = enlarged.copy()
+        drawn = drawn.copy()
         for shape in _shapes(detections.of_classes(organs)):
-            draw_outline(enlarged, shape, zoom, _ORGAN_COLOUR, max(1, line // 4), rim=False)
+            draw_outline(drawn, shape, zoom, _ORGAN_COLOUR, max(1, line // 4), rim=False)
         for outline, label in zip(lesions.outlines, lesions.labels, strict=True):
             if outline:
-                draw_outline(enlarged, outline, zoom, colours[label], round(line / 2), rim=True)
-    image = Image.fromarray(enlarged)
+                draw_outline(drawn, outline, zoom, colours[label], round(line / 2), rim=True)
+    image = Image.fromarray(drawn)
 
     draw, bare = ImageDraw.Draw(image), ~lesions.outlined
     # A box is drawn around its lesion, to leave that in view.
@@ -196,7 +196,8 @@ def draw_diagnosis(pixels: Pixels, diagnosis: Diagnosis) -> Image.Image:
 
 def captioned(pixels: Pixels, name: str, remark: str = "") -> Image.Image:
     """A picture with a line of text in its corner. `name` may be in any script."""
-    image, _, line, text_size = canvas(pixels)
+    pixels, _, line, text_size = enlarged(pixels)
+    image = Image.fromarray(pixels)
     write_tag(image, (0, 0), name, remark, round(1.3 * text_size), line)
     return image
 
@@ -214,13 +215,8 @@ def write_tag(
     )
 
 
-def canvas(pixels: Pixels) -> tuple[Image.Image, int, int, int]:
-    """An image to draw on, its zoom, and the line width and text size that suit it."""
-    enlarged, zoom, line, text_size = _enlarged(pixels)
-    return Image.fromarray(enlarged), zoom, line, text_size
-
-
-def _enlarged(pixels: Pixels) -> tuple[Pixels, int, int, int]:
+def enlarged(pixels: Pixels) -> tuple[Pixels, int, int, int]:
+    """Pixels large enough to draw on, their zoom, and the line width and text size that suit."""
     zoom = math.ceil(_SMALLEST_PICTURE / max(pixels.shape[:2]))
     if zoom > 1:
         pixels = np.asarray(

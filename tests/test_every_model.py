@@ -15,9 +15,9 @@ SHALLOW = {"backbone": "resnet10t", "weights": "random", "optimizer": "adamw"}
 DETECTORS = {
     "ssd": (250, 0.4, SMALL | {"learning_rate": 0.005}),
     "ssd-mobile": (250, 0.4, SMALL | {"learning_rate": 0.005}),
-    "faster-rcnn-vgg16": (150, 0.4, SMALL | {"channels": 16}),
-    "fast-rcnn": (150, 0.4, SMALL | {"channels": 16}),
-    "resnet34-cbam": (130, 0.4, {"backbone": "resnet18d", "weights": "random", "clahe": True}),
+    "faster-rcnn-vgg16": (120, 0.4, SMALL | {"channels": 16}),
+    "fast-rcnn": (120, 0.4, SMALL | {"channels": 16}),
+    "resnet34-cbam": (130, 0.4, {"backbone": "resnet10t", "weights": "random", "clahe": True}),
     "lite": (200, 0.6, {"weights": "random"}),
     "paper": (1, None, {"weights": "random", "batch_size": 2, "input_size": 64}),
     "yolo": (2, None, {"weights": "random"}),

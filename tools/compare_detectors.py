@@ -14,7 +14,7 @@ import detect
 
 
 def contenders(yolo_weights: str, has_outlines: bool) -> dict[str, detect.Config]:
-    """No model tries int8, which would come out of its time."""
+    """No model tries int8, which would come out of its time, and each takes one pass a photo."""
     configs = {name: detect.load_config(name) for name in ("resnet34-cbam", "lite")}
     # Only the network with CBAM has distilled layers, so the ablation does without on both sides.
     configs["resnet34, stitched"] = configs["resnet34-cbam"].changed(distilled=False)
@@ -28,7 +28,7 @@ def contenders(yolo_weights: str, has_outlines: bool) -> dict[str, detect.Config
         configs[network] = detect.load_config("yolo").changed(
             backbone=network, weights=yolo_weights
         )
-    return {name: config.changed(int8=False) for name, config in configs.items()}
+    return {name: config.changed(int8=False, flip_averaging=1) for name, config in configs.items()}
 
 
 def main() -> None:

@@ -3,6 +3,7 @@
 import statistics
 import time
 from functools import partial
+from typing import TYPE_CHECKING
 
 from detect.core.dataset import Dataset
 from detect.images import read_photo
@@ -10,6 +11,10 @@ from detect.inference.loading import AnyModel
 from detect.inference.predictor import Model
 from detect.metrics.comparison import Resources
 from detect.model_file import BEST, LAST, ModelFile
+
+if TYPE_CHECKING:
+    from detect.models.cost import Cost
+    from detect.models.network import Network
 
 _TIMED_PHOTOS = 9
 
@@ -20,11 +25,9 @@ def resources_of(model: AnyModel, dataset: Dataset, tile: int | None) -> Resourc
     parameters, gflops = record.get("parameters"), record.get("gflops")
     if parameters is None and model.path and model.path.suffix != ".onnx":
         from detect.models.build import restore_network
-        from detect.models.cost import count_cost
 
         network = restore_network(model.info, ModelFile.load(model.path).tensors)
-        pixels = read_photo(dataset.photos[0].path, model.input_size)[0]
-        parameters, gflops = count_cost(network, network, model.network_input(pixels))
+        parameters, gflops = cost_on_first(dataset, model, network)
     if gflops is not None and isinstance(model, Model):
         gflops = float(gflops) * model.flip_averaging
     if model.path and model.path.name == BEST and (last := model.path.with_name(LAST)).is_file():
@@ -39,6 +42,14 @@ def resources_of(model: AnyModel, dataset: Dataset, tile: int | None) -> Resourc
         training_minutes=float(record["seconds"]) / 60 if "seconds" in record else None,
         epochs=float(record["epochs"]) if "epochs" in record else None,
     )
+
+
+def cost_on_first(dataset: Dataset, model: AnyModel, network: Network) -> Cost:
+    """What the model's `network` costs on the first photo. Training stores it, to spare torch."""
+    from detect.models.cost import count_cost
+
+    pixels = read_photo(dataset.photos[0].path, model.input_size)[0]
+    return count_cost(network, network, model.network_input(pixels))
 
 
 def _latency_ms(model: AnyModel, dataset: Dataset, tile: int | None) -> float:

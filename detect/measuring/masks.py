@@ -1,6 +1,7 @@
 """Small steps on masks and colours, inside one window of a photo."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 import cv2
 import numpy as np
@@ -69,13 +70,17 @@ def colour_bins(pixels: Pixels) -> Bins:
 
 def colour_shares(samples: Sequence[Bins]) -> Values:
     """Each cell's smoothed share. A sample counts by its root, so that small ones are heard too."""
-    from scipy import ndimage  # slow to import, and `predict` seldom needs it
-
     sizes = np.array([len(sample) for sample in samples])
     weights = np.repeat(sizes.clip(min=1) ** -0.5, sizes)
     counts = np.bincount(np.concatenate(samples), weights, np.prod(_BINS)).astype(np.float32)
-    smoothed = ndimage.gaussian_filter(counts.reshape(_BINS), (0.7, 1, 1), truncate=3)
-    return np.asarray(smoothed.ravel() / max(counts.sum(), 1e-9), np.float32)
+    return np.asarray(_smoothed(counts) / max(float(counts.sum()), 1e-9), np.float32)
+
+
+def _smoothed(counts: Values) -> Values:
+    """A histogram, blurred along lightness and then along both axes of chroma."""
+    blur = partial(cv2.GaussianBlur, borderType=cv2.BORDER_REFLECT)
+    by_chroma = blur(counts.reshape(_BINS[0], -1), (1, 5), 0.7).T.reshape(*_BINS[1:], -1)
+    return np.asarray(np.moveaxis(blur(by_chroma, (7, 7), 1), 2, 0).ravel(), np.float32)
 
 
 def log_odds(shares: Values, other_shares: Values, limit: float) -> Values:

@@ -23,6 +23,7 @@ def count_cost(network: nn.Module, run: Callable[[Tensor], object], photo: Pixel
         if isinstance(photo, tuple)
         else torch.tensor(photo)
     )
+    pixels = pixels.to(next(network.parameters()).device)
     with torch.no_grad(), FlopCounterMode(display=False) as counter:
         run(pixels[None])
     return Cost(

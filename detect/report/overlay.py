@@ -9,7 +9,8 @@ from PIL import Image
 from detect.core import geometry
 from detect.core.geometry import Floats
 from detect.core.outline import Outline
-from detect.drawing import canvas, colour_of, draw_outline, write_tag
+from detect.drawing import colour_of, draw_outline, enlarged, write_tag
+from detect.images import size_of
 from detect.measuring.severity import Measurement
 
 _LEAF, _LEFT_OUT, _MARKER = "#1050ff", "#a0a0a0", "#39ff14"
@@ -17,8 +18,8 @@ _LEAF, _LEFT_OUT, _MARKER = "#1050ff", "#a0a0a0", "#39ff14"
 
 def draw_overlay(measurement: Measurement, classes: Sequence[str]) -> Image.Image:
     """Leaves in blue, those left out in grey, and lesions in the colours of `classes`."""
-    image, _, line, text_size = canvas(measurement.pixels)
-    drawn, zoom = np.array(image), np.divide(image.size, measurement.size)
+    pixels, _, line, text_size = enlarged(measurement.pixels)
+    drawn, zoom = pixels.copy(), np.divide(size_of(pixels), measurement.size)
 
     # Lines suit the leaves, which on a sheet are much smaller than the picture.
     sides = [math.sqrt(leaf.area * zoom.prod()) for leaf in measurement.leaves]

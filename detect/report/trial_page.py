@@ -13,6 +13,7 @@ from urllib.parse import quote
 from PIL import Image
 
 from detect.core.errors import counted
+from detect.core.parallel import ordered_map
 from detect.core.results import Claim
 from detect.formats.field_tables import Design
 from detect.images import fit_within, read_photo
@@ -177,15 +178,19 @@ def _photos(report: TrialReport, folder: Path) -> list[_Photo]:
     others = [photo for photo in worst_first if photo["filename"] not in report.flags]
     flagged_shown = flagged[: max(_MOST_PICTURES // 2, _MOST_PICTURES - len(others))]
     shown = {photo["filename"] for photo in [*flagged_shown, *others][:_MOST_PICTURES]}
+
+    def picture_of(name: str) -> str:
+        pixels, _ = read_photo(report.overlays[name], fit_within(_PICTURE_SIDE))
+        return data_address(Image.fromarray(pixels))
+
+    drawn = [name for name in shown if name in report.overlays]
+    pictures = dict(zip(drawn, ordered_map(picture_of, drawn), strict=True))
     entries = []
     for photo in [*flagged, *others]:
-        name, link, picture = photo["filename"], "", ""
+        name, link = photo["filename"], ""
         if overlay := report.overlays.get(name):
             link = quote(os.fsencode(Path(os.path.relpath(overlay, folder)).as_posix()))
-            if name in shown:
-                pixels, _ = read_photo(overlay, fit_within(_PICTURE_SIDE))
-                picture = data_address(Image.fromarray(pixels))
-        entries.append(_Photo(photo, report.flags.get(name, ""), link, picture))
+        entries.append(_Photo(photo, report.flags.get(name, ""), link, pictures.get(name, "")))
     return entries
 
 

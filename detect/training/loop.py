@@ -14,9 +14,11 @@ from detect.core.interruption import deferred_interrupt
 from detect.core.machine import process_rank, release_freed_memory
 from detect.inference.loading import with_runtime
 from detect.inference.processes import gathered
+from detect.inference.resources import cost_on_first
 from detect.inference.torch_runtime import TorchRuntime
 from detect.model_file import BEST, LAST, ModelFile
 from detect.models.build import stored_tensors
+from detect.models.cost import Cost
 from detect.tasks import task_of
 from detect.training import few_photos
 from detect.training.job import TrainingJob
@@ -105,12 +107,12 @@ class Trainer:
     def validate(self) -> None:
         info, stepper = self.job.info, self.stepper
         runtime = TorchRuntime(self.network.eval(), stepper.device, stepper.dtype, task_of(info))
-        validation = self.validator.validate(with_runtime(info, runtime))
-        self.network.train()
+        validation = self.validator.validate(model := with_runtime(info, runtime))
         self._report(self.validator.photos.unreadable[len(self.job.validation.unreadable) :])
         if self._monitor:
             self._monitor.after_validation(validation, self.validator.photos)
-            self._save_model(validation)
+            self._save_model(validation, cost_on_first(self.validator.photos, model, self.network))
+        self.network.train()
 
     def _spend_budget(self, interrupted: Event) -> None:
         budget, saved_at = self.budget, time.monotonic()
@@ -186,7 +188,7 @@ class Trainer:
             self._monitor.after_step(losses, self.stepper.learning_rate)
         return bool(losses)
 
-    def _save_model(self, validation: Validation) -> None:
+    def _save_model(self, validation: Validation, cost: Cost) -> None:
         budget, verdict = self.budget, validation.verdict
         record = {
             "steps": budget.step,
@@ -196,6 +198,7 @@ class Trainer:
                 statistics.fmean(self._step_seconds[1:] or self._step_seconds), 4
             ),
             "device": self.job.device.type,
+            **cost._asdict(),
             **verdict.figures,
         }
         changes = {"graph": self.layout, "score_threshold": verdict.threshold, "training": record}

@@ -13,6 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import detect
 from detect.batches.crops import Crops
 from detect.data.synthetic import write_synthetic_leaves
+from detect.inference.resources import cost_on_first, resources_of
 from detect.model_file import ModelFile
 from detect.models.build import build_network, restore_network
 from detect.models.model_stitching import take_heads
@@ -216,6 +217,17 @@ def test_int8_is_kept_only_if_validation_hardly_drops(leaves, run, tmp_path):
         replace(model_file, info=info).save(tmp_path / "model")
         result = try_int8(tmp_path / "model", batches, data.split("val"))
         assert bool(result and result.info.int8.ranges) == kept
+
+
+def test_a_report_takes_the_stored_cost_and_rebuilds_no_network(leaves, model, monkeypatch):
+    data = detect.load_dataset(leaves).split("val")
+    network = restore_network(model.info, ModelFile.load(model.path).tensors)
+    parameters, gflops = cost_on_first(data, model, network)
+    monkeypatch.delattr("detect.models.build.restore_network")
+    for passes in (1, 2):
+        stored = resources_of(model.with_flip_averaging(passes), data, tile=None)
+        assert stored.parameters == parameters
+        assert stored.gflops == pytest.approx(passes * gflops, rel=0.05)
 
 
 def test_the_stored_recall_is_that_of_the_stored_threshold(leaves, run):
