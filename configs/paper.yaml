@@ -3,7 +3,6 @@ model:
   detector: anchor-faster-rcnn
   backbone: resnet34d.ra2_in1k
   cbam: true
-  cbam_norm: false
   stem_downsampling: false
   fixed_batch_norm: true
   matched_iou: 0.5

@@ -34,6 +34,23 @@ def pytest_runtest_makereport():
     return report
 
 
+@pytest.fixture(scope="session", autouse=True)
+def one_export_a_network():
+    """An export takes longer than most tests' training, and its graph holds no weights."""
+    from detect.training import weights
+
+    graphs, export_graph = {}, weights.export_graph
+
+    def remembered(network, size):
+        if (key := (repr(network), size)) not in graphs:
+            graphs[key] = export_graph(network, size)
+        return graphs[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(weights, "export_graph", remembered)
+        yield
+
+
 @pytest.fixture(scope="session")
 def leaves(tmp_path_factory):
     """Synthetic leaves of 96 px, with splits."""

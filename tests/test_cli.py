@@ -114,7 +114,9 @@ def test_a_failed_download_is_an_error_and_leaves_no_run(leaves, tmp_path):
             "HF_HUB_ETAG_TIMEOUT": "1500000000",
             "HF_HUB_CACHE": str(tmp_path / "hub"),
         }
-        result = lesion("train", leaves, "--out", tmp_path / "run", env=env)
+        without_waits = "import time; time.sleep = lambda _: None; import detect.cli as cli"
+        command = "-c", f"{without_waits}; cli.main()", "train", leaves, "--out", tmp_path / "run"
+        result = finished(python(*command, env=env))
     assert_clear_error(result, "could not be downloaded", "training.weights")
     assert "OverflowError" not in result.stderr
     assert not (tmp_path / "run").exists()

@@ -1,4 +1,4 @@
-"""One contract for every model: it learns a tiny set, and works in each command."""
+"""One contract for every model: it works in each command, and it learns a tiny set."""
 
 import importlib.util
 
@@ -18,8 +18,8 @@ DETECTORS = {
     "faster-rcnn-vgg16": (120, 0.4, SMALL | {"channels": 16}),
     "fast-rcnn": (120, 0.4, SMALL | {"channels": 16}),
     "resnet34-cbam": (130, 0.4, {"backbone": "resnet10t", "weights": "random", "clahe": True}),
-    "lite": (200, 0.6, {"weights": "random"}),
-    "paper": (1, None, {"weights": "random", "batch_size": 2, "input_size": 64}),
+    "lite": (30, 0.6, {}),
+    "paper": (2, None, {"weights": "random", "batch_size": 2, "input_size": 64}),
     "yolo": (2, None, {"weights": "random"}),
     "yolov5": (400, 0.2, {"weights": "random"}),
     "yolov3": (2, None, {"weights": "random", "backbone": "yolov3-tiny"}),
@@ -34,6 +34,14 @@ CLASSIFIERS = {
         SHALLOW | {"second_backbone": "mobilenetv2_035", "selected_features": 40},
     ),
 }
+QUICK_LEARNERS = ("lite", "compact-cnn")
+
+
+def lengths(names, learners):
+    """Each model takes two steps, unless it learns quickly. The others learn in a slow test."""
+    quick = [(name, name in QUICK_LEARNERS) for name in names]
+    slow = (name for name in learners if name not in QUICK_LEARNERS)
+    return quick + [pytest.param(name, True, marks=pytest.mark.slow) for name in slow]
 
 
 def test_the_contract_covers_every_config():
@@ -41,25 +49,27 @@ def test_the_contract_covers_every_config():
     assert sorted([*DETECTORS, *CLASSIFIERS, "yolo-seg"]) == config_names()
 
 
-@pytest.mark.parametrize("name", DETECTORS)
-def test_a_detector(name, leaves, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "learns"), lengths(DETECTORS, [name for name, row in DETECTORS.items() if row[1]])
+)
+def test_a_detector(name, learns, leaves, tmp_path):
     steps, least, settings = DETECTORS[name]
     if name.startswith("yolo") and not importlib.util.find_spec("ultralytics"):
         pytest.skip("needs the extra yolo")
     before = {path: path.stat().st_mtime_ns for path in leaves.rglob("*")}
     data = detect.load_dataset(leaves)
-    data = data if least else data.with_photos(data.photos[::8])
+    data = data if learns else data.with_photos(data.photos[::8])
     detect.train(
         data,
         detect.load_config(name).changed(**settings),
-        steps=steps,
+        steps=steps if learns else 2,
         out=tmp_path / "run",
         device="cpu",
     )
     model, photo = detect.load_model(tmp_path / "run", device="cpu"), data.split("test").photos[0]
 
     scores = detect.evaluate(data, model)
-    assert least is None or scores.ap50 > least
+    assert not learns or scores.ap50 > least
     row = detect.compare(data, [model]).table().loc["run"]
     assert (
         row["ap50"] == pytest.approx(scores.uncapped_ap50)
@@ -68,23 +78,24 @@ def test_a_detector(name, leaves, tmp_path):
     found = detect.predict(model, photo.path, tmp_path / "drawn", min_score=0).table().dropna()
     assert len(found) == len(model.predict(photo.path, min_score=0).detections)
     assert set(found["class"]) <= set(data.classes) and found["xmax"].between(0, 96).all()
-    if least:
+    if learns:
         measured = detect.measure(model, photo.path, tmp_path / "measured").table()
         assert measured["lesions"][0] == len(model.predict(photo.path).detections)
         assert 0 < measured["percent_leaf_area"][0] < 40
-    if least and not name.startswith("yolo"):
+    if least and len(found) and not name.startswith("yolo"):
         pictures = detect.explain(model, photo.path, tmp_path / "maps", top=1).pictures
         assert pictures[-1].name.endswith("grad-cam-1.jpg")
     assert before == {path: path.stat().st_mtime_ns for path in leaves.rglob("*")}
 
 
-@pytest.mark.parametrize("name", CLASSIFIERS)
-def test_a_classifier(name, class_folders, tmp_path):
+@pytest.mark.parametrize(("name", "learns"), lengths(CLASSIFIERS, CLASSIFIERS))
+def test_a_classifier(name, learns, class_folders, tmp_path):
     steps, settings = CLASSIFIERS[name]
+    steps = steps if learns else 2
     config = detect.load_config(name).changed(input_size=64, **settings)
     model = detect.train(class_folders, config, steps=steps, out=tmp_path / "run", device="cpu")
     scores = detect.evaluate(class_folders, model)
-    assert scores.accuracy > 0.7
+    assert not learns or scores.accuracy > 0.7
     row = detect.compare(class_folders, [model]).table().loc["run"]
     assert (
         row["accuracy"] == scores.accuracy and min(row[["parameters", "gflops", "megabytes"]]) > 0

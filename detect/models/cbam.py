@@ -11,7 +11,7 @@ class CBAM(nn.Module):
     identity, and can be put into a pretrained network without changing what that computes.
 
     The maps that the spatial gate reads are positive everywhere. Unless they are `normalised`, all
-    its weights learn in one direction, and it soon stands wide open on every pixel.
+    its weights learn in one direction, and it soon stands wide open or shut on every pixel.
     """
 
     def __init__(

@@ -15,7 +15,7 @@ from detect.model_file import ModelFile, ModelInfo
 from detect.models import fast_ops
 from detect.models import roi_align as our_roi_align
 from detect.models.anchors import FittedAnchors
-from detect.models.backbone import Backbone, Encoder
+from detect.models.backbone import Backbone, Encoder, build_backbone
 from detect.models.build import build_network, stored_tensors, transfer_weights
 from detect.models.cbam import CBAM
 from detect.models.clahe_graph import clahe_graph
@@ -130,6 +130,19 @@ def test_the_stem_is_three_convolutions_of_64_whose_new_channels_and_cbam_learn(
         part.abs().sum() > 0
         for part in (stem[2].weight.grad[:, 32:], cbam.spatial.weight.grad, cbam.excite.weight.grad)
     )
+
+
+@pytest.mark.parametrize("name", ["paper", "resnet34-cbam"])
+def test_a_few_steps_of_sgd_do_not_shut_cbam_s_gate(name):
+    torch.manual_seed(0)
+    cbam = build_backbone(load_config(name).model).body.maxpool[1]
+    features = 10 * torch.randn(2, 64, 24, 24).relu()  # as large as those of a pretrained stem
+    optimizer = torch.optim.SGD(cbam.parameters(), lr=0.001, momentum=0.9)
+    for _ in range(12):
+        optimizer.zero_grad()
+        (cbam(features).mean() / 20).backward()
+        optimizer.step()
+    assert cbam(features).mean() > 0.8 * features.mean()
 
 
 def test_wrong_weights_are_refused_not_replaced_by_random_ones(tmp_path):

@@ -45,10 +45,9 @@ def streaks(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def outliner(streaks, tiny_config, tmp_path_factory):
-    return detect.train(
-        streaks, tiny_config, steps=250, out=tmp_path_factory.mktemp("outliner"), device="cpu"
-    )
+def outliner(streaks, tmp_path_factory):
+    out = tmp_path_factory.mktemp("outliner")
+    return detect.train(streaks, from_model="lesions", steps=70, out=out, device="cpu")
 
 
 def test_one_model_outlines_streaks_and_leaves_in_every_runtime(streaks, outliner, tmp_path):

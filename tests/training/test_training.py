@@ -57,7 +57,7 @@ def test_a_run_folder_is_never_overwritten_or_shared(leaves, run, tiny_config, t
 
 @needs_posix
 def test_a_killed_and_then_interrupted_run_ends_with_the_weights_of_an_unbroken_one(
-    leaves, tmp_path
+    leaves, run, tmp_path
 ):
     config = write(
         tmp_path / "c.yaml",
@@ -70,8 +70,10 @@ def test_a_killed_and_then_interrupted_run_ends_with_the_weights_of_an_unbroken_
         leaves,
         "--config",
         config,
+        "--from",
+        run,
         "--steps",
-        24,
+        12,
         "--device",
         "cpu",
         "--out",
@@ -148,7 +150,8 @@ def test_a_loss_that_is_not_a_number_stops_the_run(leaves, tiny_config, tmp_path
 def test_paper_takes_real_steps_and_predicts(leaves, tmp_path):
     config = write(
         tmp_path / "c.yaml",
-        "base: paper\ntraining: {weights: random, batch_size: 2, input_size: 64}",
+        "base: paper\nmodel: {backbone: resnet10t, stem_downsampling: true}\n"
+        "training: {weights: random, batch_size: 2, input_size: 64}",
     )
     data = detect.load_dataset(leaves)
     data = data.with_photos([*data.split("train").photos[:4], *data.split("val").photos[:2]])

@@ -33,7 +33,9 @@ def outlined(dataset):
 
 
 @needs_ultralytics
-@pytest.mark.parametrize("network", ["yolov5n", "yolo12n", "yolo26n-seg"])
+@pytest.mark.parametrize(
+    "network", ["yolov5n", pytest.param("yolo12n", marks=pytest.mark.slow), "yolo26n-seg"]
+)
 def test_a_user_s_own_checkpoint_finds_what_it_finds_in_ultralytics(network, tmp_path):
     pixels, _ = detect.read_photo(photo(tmp_path / "leaf.png", (128, 96), seed=0))
     script = Path(__file__).with_name("untrained_checkpoint.py")
