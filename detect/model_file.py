@@ -28,10 +28,11 @@ Hash = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 
 
 class Int8(BaseModel):
-    """How to run in integers: the kernels' bits, and the range of each convolution's input."""
+    """How to run in integers: the kernels' bits, and what each convolution's input is like."""
 
     kernel_bits: Literal[7, 8]
     ranges: dict[str, tuple[float, float]]
+    channel_means: dict[str, tuple[float, ...]] = Field(default={}, repr=False)
 
 
 class GraphLayout(BaseModel):

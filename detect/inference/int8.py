@@ -1,5 +1,6 @@
 """Running convolutions in 8-bit integers, from ranges measured on training photos."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
@@ -12,6 +13,8 @@ from detect.model_file import Int8
 
 _CONVOLUTIONS = ("Convolution", "GroupConvolution")
 _FEWEST_OUTPUTS = 16  # narrower layers give boxes or attention, which rounding would blur
+_SMALL_KERNEL = 64  # weights for one output; so few that some step fits them far better than others
+_STEP_STRETCHES = np.linspace(1, 1.25, 16, dtype=np.float32)
 
 
 def safe_kernel_bits(core: openvino.Core) -> Literal[7, 8]:
@@ -23,26 +26,30 @@ def safe_kernel_bits(core: openvino.Core) -> Literal[7, 8]:
 def calibrate(
     core: openvino.Core, model: openvino.Model, inputs: Sequence[Pixels], fewest_channels: int
 ) -> Int8:
-    """The typical extremes of each tensor that a convolution reads, if it has `fewest_channels`."""
+    """The typical values of each tensor that a convolution reads, if it has `fewest_channels`."""
     sources = {name: node.input_value(0) for name, node in _convolutions(model, fewest_channels)}
     probe = openvino.Model(list(sources.values()), model.get_parameters()).clone()
     probe.reshape([1, -1, -1, 3])
     request = core.compile_model(
         probe, "CPU", {"INFERENCE_PRECISION_HINT": "f32"}
     ).create_infer_request()
-    extremes = [
-        [
-            (values.min(), values.max())
-            for values in request.infer(pixels[None], share_outputs=True).values()
-        ]
-        for pixels in inputs
-    ]
+    extremes, means = [], []
+    for pixels in inputs:
+        tensors = request.infer(pixels[None], share_outputs=True).values()
+        extremes.append([(values.min(), values.max()) for values in tensors])
+        means.append([values.mean(axis=(0, 2, 3), dtype=np.float64) for values in tensors])
     typical = np.mean(extremes, axis=0).tolist()
-    ranges = {
-        name: (min(low, 0.0), max(high, 1e-6))
-        for name, (low, high) in zip(sources, typical, strict=True)
-    }
-    return Int8(kernel_bits=safe_kernel_bits(core), ranges=ranges)
+    return Int8(
+        kernel_bits=safe_kernel_bits(core),
+        ranges={
+            name: (min(low, 0.0), max(high, 1e-6))
+            for name, (low, high) in zip(sources, typical, strict=True)
+        },
+        channel_means={
+            name: np.mean(by_input, axis=0).round(2).tolist()
+            for name, *by_input in zip(sources, *means, strict=True)
+        },
+    )
 
 
 def quantise(model: openvino.Model, settings: Int8) -> None:
@@ -50,28 +57,54 @@ def quantise(model: openvino.Model, settings: Int8) -> None:
     folding = passes.Manager()
     folding.register_pass(passes.ConstantFolding())
     folding.run_passes(model)
-    rounded: dict[str, Any] = {}
+    rounded_inputs = set()
     for name, node in list(_convolutions(model)):
         if name not in settings.ranges:
             continue
-        if name not in rounded:
-            source, (low, high) = node.input_value(0), settings.ranges[name]
-            if low < 0:  # signed, with zero on a level
-                high = max(high, -low)
-                low = -high * 128 / 127
-            readers = source.get_target_inputs()
-            rounded[name] = _rounding(source, np.float32(low), np.float32(high), 256)
-            for reader in readers:
-                if reader.get_node().get_type_name() in (*_CONVOLUTIONS, "Add"):
-                    reader.replace_source_output(rounded[name].output(0))
-        kernel = node.input_value(1)
-        first_axis = 2 if node.get_type_name() == "GroupConvolution" else 1
-        values = np.abs(kernel.get_node().get_data())
-        limit = values.max(axis=tuple(range(first_axis, values.ndim)), keepdims=True) + np.float32(
-            1e-12
-        )
-        limit *= 2 ** (8 - settings.kernel_bits)
-        node.input(1).replace_source_output(_rounding(kernel, -limit, limit, 255).output(0))
+        if name not in rounded_inputs:
+            _round_input(node.input_value(0), *settings.ranges[name])
+            rounded_inputs.add(name)
+        errors = _round_kernel(node, settings.kernel_bits)
+        if means := settings.channel_means.get(name):
+            _correct_bias(node, errors, np.array(means, np.float32))
+
+
+def _round_input(source: Any, low: float, high: float) -> None:
+    if low < 0:  # signed, with zero on a level
+        high = max(high, -low)
+        low = -high * 128 / 127
+    readers = source.get_target_inputs()
+    rounded = _rounding(source, np.float32(low), np.float32(high), 256)
+    for reader in readers:
+        if reader.get_node().get_type_name() in (*_CONVOLUTIONS, "Add"):
+            reader.replace_source_output(rounded.output(0))
+
+
+def _round_kernel(node: Any, bits: int) -> np.ndarray:
+    """Each output gets its own step. Returns what rounding takes from each weight."""
+    source = node.input_value(1)
+    kernel = source.get_node().get_data()  # (groups if any, outputs, inputs, height, width)
+    axes = (-3, -2, -1)
+    is_depthwise = kernel.shape[-3] == 1  # those sum in 32 bits on every CPU
+    most_steps = 127 if bits == 8 or is_depthwise else 64
+    finest = (np.abs(kernel).max(axis=axes, keepdims=True) + 1e-12) / most_steps
+    is_small = math.prod(kernel.shape[-3:]) <= _SMALL_KERNEL
+    steps = np.multiply.outer(_STEP_STRETCHES if is_small else _STEP_STRETCHES[:1], finest)
+    errors = kernel - np.rint(kernel / steps) * steps
+    best = np.square(errors).sum(axis=axes, keepdims=True).argmin(axis=0, keepdims=True)
+    step = np.take_along_axis(steps, best, axis=0)[0]
+    node.input(1).replace_source_output(_rounding(source, -127 * step, 127 * step, 255).output(0))
+    return np.asarray(kernel - np.rint(kernel / step) * step)
+
+
+def _correct_bias(node: Any, errors: np.ndarray, input_means: np.ndarray) -> None:
+    """Give back what a kernel's `errors` take from each output on average (Nagel et al., 2019)."""
+    by_group = input_means.reshape(-1, errors.shape[-3], 1)
+    lost = errors.sum(axis=(-2, -1)) @ by_group
+    readers = node.output(0).get_target_inputs()
+    corrected = opset13.add(node, opset13.constant(lost.reshape(1, -1, 1, 1)))
+    for reader in readers:
+        reader.replace_source_output(corrected.output(0))
 
 
 def _rounding(source: Any, low: Any, high: Any, levels: int) -> Any:

@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+
+from detect.core.machine import is_x86
+from detect.data.synthetic import synthetic_leaf
+from detect.inference import int8, onnx_graph
+from detect.inference.cpu_runtime import CpuRuntime, _shared_core
+from detect.inference.openvino_import import openvino, opset13
+from detect.model_file import ModelFile, find_model
+
+pytestmark = pytest.mark.skipif(not is_x86(), reason="int8 runs on x86 only")
+
+
+def one_convolution(kernel):
+    photo = opset13.parameter([1, 32, 32, 3], np.uint8)
+    planes = opset13.transpose(opset13.convert(photo, np.float32), np.array([0, 3, 1, 2]))
+    planes.output(0).set_names({"planes"})
+    output = opset13.convolution(planes, opset13.constant(kernel), [1, 1], [0, 0], [0, 0], [1, 1])
+    return openvino.Model([output], [photo])
+
+
+def test_what_rounding_takes_from_each_output_on_average_is_given_back():
+    rng, core = np.random.default_rng(0), _shared_core()
+    kernel = rng.normal(size=(16, 3, 5, 5)).astype(np.float32)
+    photo = (rng.integers(0, 56, (32, 32, 3)) + (200, 100, 0)).astype(np.uint8)
+    measured = int8.calibrate(core, one_convolution(kernel), [photo], 1)
+
+    def mean_outputs(settings):
+        model = one_convolution(kernel)
+        if settings:
+            int8.quantise(model, settings)
+        compiled = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+        return compiled(photo[None])[0].mean(axis=(0, 2, 3))
+
+    as_stored_before = measured.model_copy(update={"channel_means": {}})
+    corrected, uncorrected = (
+        np.abs(mean_outputs(settings) - mean_outputs(None)).mean()
+        for settings in (measured, as_stored_before)
+    )
+    assert corrected < 0.05 * uncorrected
+
+
+@pytest.mark.parametrize("name", ["lesions", "leaves"])
+def test_a_shipped_model_is_calibrated_for_bias_correction(name):
+    integers = ModelFile.load(find_model(name)).info.int8
+    assert integers.channel_means.keys() == integers.ranges.keys()
+
+
+def test_the_lesion_map_hardly_changes():
+    shipped, rng = ModelFile.load(find_model("lesions")), np.random.default_rng(0)
+    graph, photos = onnx_graph.assemble(shipped), [synthetic_leaf(rng, 192, 6)[0] for _ in range(4)]
+    exact, rounded = (
+        np.stack([answer.lesion_map for answer in CpuRuntime(graph, info).run_raw(photos)])
+        for info in (shipped.info.model_copy(update={"int8": None}), shipped.info)
+    )
+    assert 0 < np.square(rounded - exact).mean() < 0.005 * exact.var()
