@@ -17,6 +17,9 @@ if IS_WORKER:  # each has one core; this comes before torch is imported
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
+# The hash of a style that Playwright adds for a screenshot in Firefox, and that our pages block.
+SCREENSHOT_STYLE = "sha256-YjaKGiklmzC6wjXA513HAMmzus8VE61XCOT+SmwNZWA="
+
 TINY = """
 base: lite
 model: {backbone: mobilenetv2_035, inner_share: 1, channels: 32}
@@ -110,7 +113,7 @@ def classifier(class_folders, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def browser():
-    """Chromium. `LESION_TEST_BROWSER=firefox` takes Firefox, whose ESR needs playwright<1.63."""
+    """Chromium. `LESION_TEST_BROWSER=firefox` takes Firefox, which needs playwright<1.63."""
     playwright = pytest.importorskip("playwright.sync_api")
     is_firefox = os.environ.get("LESION_TEST_BROWSER") == "firefox"
     names = ("firefox",) if is_firefox else ("chromium", "chromium-browser", "google-chrome")
@@ -135,7 +138,7 @@ def new_page(browser):
         )
         page = contexts[-1].new_page()
         page.set_default_timeout(20_000)
-        page.on("pageerror", lambda error: faults.append(error))
+        page.on("pageerror", lambda error: SCREENSHOT_STYLE in str(error) or faults.append(error))
         page.on(
             "dialog",
             lambda dialog: (
