@@ -15,7 +15,7 @@ MaskLogits = Callable[
 Outliner = Callable[[Floats, Flags], list[Outline | None]]  # of boxes, and which are organs
 
 # The longest side of a box, in pixels of the input, that each number of points a side serves.
-_POINTS = {24: 40, 56: 160, 112: np.inf}
+_POINTS = {24: 40, 56: 112, 112: np.inf}
 _BOXES_AT_ONCE = 64
 
 

@@ -38,6 +38,8 @@ PURPOSES = {
     "coffee-lesions": "Finds and outlines coffee leaves' lesions. It doesn't name the disease.",
     "field-diseases": "Boxes diseased leaves and fruit of bean and strawberry, not single lesions.",
 }
+# Rounding the narrower layers of `leaves` costs it accuracy on val.
+_FEWEST_INT8_CHANNELS = {"leaves": 48}
 _UNDESCRIBED = {
     "leaf_size": None,
     "leaf_size_range": None,
@@ -76,7 +78,7 @@ def of_a_recipe(name: str, info: detect.ModelInfo, data: Path) -> dict[str, Any]
     }
 
 
-def calibrated(model_file: ModelFile, composed: Path) -> Int8:
+def calibrated(name: str, model_file: ModelFile, composed: Path) -> Int8:
     """The statistics for int8, on what a recipe wrote into the folder `composed`."""
     train = pickle.loads((composed / "dataset.pickle").read_bytes()).split("train")
     config = model_file.info.config.changed(crop_size=256, augmentation="flips")
@@ -84,7 +86,7 @@ def calibrated(model_file: ModelFile, composed: Path) -> Int8:
     crops = Crops(train, model_file.info.model_copy(update=as_data)).sample(64 * 256**2)
     unrounded = model_file.info.model_copy(update={"int8": None})
     runtime = CpuRuntime(onnx_graph.assemble(model_file), unrounded)
-    return runtime.calibrate(list(crops))
+    return runtime.calibrate(list(crops), _FEWEST_INT8_CHANNELS.get(name, 1))
 
 
 if __name__ == "__main__":
@@ -108,6 +110,6 @@ if __name__ == "__main__":
     cost = count_cost(network, network, scaled_size((1, 1), info.input_size))
     fields = {"training": {**info.training, **cost._asdict()}}
     if arguments.int8:
-        fields["int8"] = calibrated(shipped, arguments.int8)
+        fields["int8"] = calibrated(arguments.name, shipped, arguments.int8)
     shipped = replace(shipped, info=shipped.info.model_copy(update=fields))
     shipped.save(packaged_folder("weights") / f"{arguments.name}.safetensors")
