@@ -57,7 +57,7 @@ def test_a_run_folder_is_never_overwritten_or_shared(leaves, run, tiny_config, t
 
 @needs_posix
 def test_a_killed_and_then_interrupted_run_ends_with_the_weights_of_an_unbroken_one(
-    leaves, run, tmp_path
+    leaves, tmp_path
 ):
     config = write(
         tmp_path / "c.yaml",
@@ -70,10 +70,8 @@ def test_a_killed_and_then_interrupted_run_ends_with_the_weights_of_an_unbroken_
         leaves,
         "--config",
         config,
-        "--from",
-        run,
         "--steps",
-        12,
+        24,
         "--device",
         "cpu",
         "--out",
