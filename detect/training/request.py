@@ -50,7 +50,7 @@ class Request:
         differing = [
             name for name, value in asked.items() if value not in (None, getattr(record, name))
         ]
-        if self.config and _differs(self.config, record.config):
+        if self.config and _differs(self.config, record):
             if record.named_configs_digest == named_configs_digest():
                 differing.insert(0, "config")
             else:  # our named configs change between releases
@@ -74,5 +74,7 @@ def data_digest(dataset: Dataset) -> str:
     return digest.hexdigest()
 
 
-def _differs(asked: Config, recorded: Config) -> bool:
-    return asked.model_dump(exclude={"name"}) != recorded.model_dump(exclude={"name"})
+def _differs(asked: Config, record: RunRecord) -> bool:
+    """A run from a model has that model's network, whatever the config says."""
+    ignored = {"name", "model"} if record.from_model else {"name"}
+    return asked.model_dump(exclude=ignored) != record.config.model_dump(exclude=ignored)

@@ -103,6 +103,17 @@ def test_a_killed_and_then_interrupted_run_ends_with_the_weights_of_an_unbroken_
     assert all(np.array_equal(whole[name], broken[name]) for name in whole)
 
 
+def test_a_run_from_a_model_resumes_with_the_arguments_that_started_it(leaves, tmp_path):
+    data = detect.load_dataset(leaves)
+    data, config = data.with_photos(data.photos[::12]), detect.load_config("lite")
+    config = config.changed(channels=32, batch_size=2)
+    arguments = {"from_model": "lesions", "steps": 1, "out": tmp_path}
+    first = detect.train(data, config, **arguments)
+    assert detect.train(data, config, resume=True, **arguments).path == first.path
+    with pytest.raises(detect.LesionError, match="another `config`"):
+        detect.train(data, config.changed(seed=1), resume=True, **arguments)
+
+
 def test_unsplit_data_gets_a_split_that_evaluate_honours(tiny_config, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_synthetic_leaves(tmp_path / "data", 48, side=64)
