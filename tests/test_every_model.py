@@ -34,13 +34,13 @@ CLASSIFIERS = {
         SHALLOW | {"second_backbone": "mobilenetv2_035", "selected_features": 40},
     ),
 }
-QUICK_LEARNERS = ("lite", "compact-cnn")
+ALWAYS_LEARN = ("resnet34-cbam", "lite", "compact-cnn")
 
 
 def lengths(names, learners):
-    """Each model takes two steps, unless it learns quickly. The others learn in a slow test."""
-    quick = [(name, name in QUICK_LEARNERS) for name in names]
-    slow = (name for name in learners if name not in QUICK_LEARNERS)
+    """All but those that always learn take two steps, and learn in a slow test."""
+    quick = [(name, name in ALWAYS_LEARN) for name in names]
+    slow = (name for name in learners if name not in ALWAYS_LEARN)
     return quick + [pytest.param(name, True, marks=pytest.mark.slow) for name in slow]
 
 
@@ -82,7 +82,7 @@ def test_a_detector(name, learns, leaves, tmp_path):
         measured = detect.measure(model, photo.path, tmp_path / "measured").table()
         assert measured["lesions"][0] == len(model.predict(photo.path).detections)
         assert 0 < measured["percent_leaf_area"][0] < 40
-    if least and len(found) and not name.startswith("yolo"):
+    if least and (learns or len(found)) and not name.startswith("yolo"):
         pictures = detect.explain(model, photo.path, tmp_path / "maps", top=1).pictures
         assert pictures[-1].name.endswith("grad-cam-1.jpg")
     assert before == {path: path.stat().st_mtime_ns for path in leaves.rglob("*")}
