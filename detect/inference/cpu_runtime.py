@@ -8,19 +8,19 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from functools import cache, cached_property, lru_cache, partial
-from typing import Any, NamedTuple
+from functools import cache, cached_property, partial
+from typing import Any
 
 import numpy as np
 import onnx
 
 from detect.core.detector import Pixels
-from detect.core.geometry import Flags, Floats, Size
+from detect.core.geometry import Flags, Floats
 from detect.core.machine import is_held_to_avx2, is_x86
 from detect.core.outline import Outline
-from detect.core.parallel import worker_count
 from detect.images import size_of
 from detect.inference import int8, lesion_map, onnx_graph
+from detect.inference.compiled_shapes import CompiledShapes, Running
 from detect.inference.openvino_import import openvino
 from detect.inference.outlining import outline_boxes, with_outlines
 from detect.inference.runtime import RawAnswer
@@ -30,19 +30,10 @@ from detect.tasks import task_of
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it reports its use over the network by default
 import onnxruntime  # noqa: E402
 
-# Cropped photos come in a dozen shapes or more. Each compiled one holds a copy of the weights.
 _COMPILED_SHAPES, _OF_A_SMALL_NETWORK, _SMALL_NETWORK_BYTES = 8, 24, 20_000_000
 _PIXELS_A_TURN = 8 * 256**2
 _first_run, _has_run = threading.Lock(), threading.Event()
 Feeds = dict[str, np.ndarray]
-
-
-class _Running(NamedTuple):
-    """The dense part, under way on one input."""
-
-    request: Any
-    idle_requests: list[Any]  # where it goes back to
-    size: Size
 
 
 @cache
@@ -72,16 +63,17 @@ class CpuRuntime:
             name: [side.get_length() if side.is_static else None for side in output.partial_shape]
             for name, output in zip(self._layout.features, self._dense.outputs, strict=True)
         }
+        options = {}
         # On Arm, OpenVINO's int8 is experimental.
         if info.int8 and is_x86() and info.int8.kernel_bits <= int8.safe_kernel_bits(self._core):
             self._dense.reshape([1, 64, 64, 3])
             int8.quantise(self._dense, info.int8)
+            options = int8.COMPILE_OPTIONS
         self._prediction = _session(onnx_graph.prediction_part(model, shapes, self._layout.outputs))
         self._mask_part = onnx_graph.mask_part(model, shapes) if self._layout.mask_features else b""
         is_small = model.ByteSize() < _SMALL_NETWORK_BYTES
         kept_shapes = _OF_A_SMALL_NETWORK if is_small else _COMPILED_SHAPES
-        self._compiled = lru_cache(kept_shapes)(self._compile)
-        self._compiling = threading.Lock()
+        self._compiled = CompiledShapes(self._core, self._dense, options, kept_shapes)
 
     def run(self, inputs: Sequence[Pixels], outlines_from: float | None = None) -> list[Any]:
         return self._each(inputs, partial(self._answer, outlines_from=outlines_from))
@@ -94,7 +86,7 @@ class CpuRuntime:
     ) -> list[Outline | None]:
         if not self._mask_part:
             return [None] * len(boxes)
-        with _first_alone(), self._features(self._start(pixels)) as feeds:
+        with _first_alone(), self._features(pixels, self._compiled.start(pixels)) as feeds:
             return outline_boxes(partial(self._mask_logits, feeds), boxes, is_organ)
 
     def calibrate(self, inputs: Sequence[Pixels], fewest_channels: int = 1) -> Int8:
@@ -110,31 +102,18 @@ class CpuRuntime:
         answers = []
         for start in range(0, len(inputs), step):
             with _first_alone():
-                for running in list(map(self._start, inputs[start : start + step])):
-                    with self._features(running) as feeds:
+                turn = inputs[start : start + step]
+                for pixels, running in [(pixels, self._compiled.start(pixels)) for pixels in turn]:
+                    with self._features(pixels, running) as feeds:
                         answers.append(answer(feeds))
         return answers
 
-    def _start(self, pixels: Pixels) -> _Running:
-        # The main thread has the cores to itself; in a pool each thread has a photo and a core.
-        alone = threading.current_thread() is threading.main_thread()
-        with self._compiling:
-            compiled, idle = self._compiled(pixels.shape, alone)
-            request = idle.pop() if idle else compiled.create_infer_request()
-        request.get_input_tensor().data[0] = pixels
-        request.start_async()  # OpenVINO goes on to the next without waiting for Python
-        return _Running(request=request, idle_requests=idle, size=size_of(pixels))
-
     @contextmanager
-    def _features(self, running: _Running) -> Iterator[Feeds]:
-        """They lie in the request's own memory, which is reused after the block."""
-        running.request.wait()
-        feeds = {
-            name: running.request.get_output_tensor(position).data
-            for position, name in enumerate(self._layout.features)
-        }
-        yield feeds | {onnx_graph.IMAGE_SIZE: np.array(running.size, np.int64)}
-        running.idle_requests.append(running.request)
+    def _features(self, pixels: Pixels, running: Running) -> Iterator[Feeds]:
+        """They are valid only within the block."""
+        with running.outputs() as outputs:
+            feeds = dict(zip(self._layout.features, outputs, strict=True))
+            yield feeds | {onnx_graph.IMAGE_SIZE: np.array(size_of(pixels), np.int64)}
 
     def _raw_answer(self, feeds: Feeds) -> RawAnswer:
         outputs = zip(self._layout.outputs, self._prediction.run(None, feeds), strict=True)
@@ -157,14 +136,6 @@ class CpuRuntime:
     def _mask_logits(self, feeds: Feeds, boxes: np.ndarray, lattice: np.ndarray) -> np.ndarray:
         inputs = feeds | {onnx_graph.MASK_BOXES: boxes, onnx_graph.LATTICE: lattice}
         return self._masks.run(None, inputs)[0]
-
-    def _compile(
-        self, shape: tuple[int, ...], alone: bool
-    ) -> tuple[openvino.CompiledModel, list[Any]]:
-        """Compiled for one shape, convolutions are much faster than for any."""
-        self._dense.reshape([1, *shape])
-        options = {"NUM_STREAMS": 1 if alone else worker_count(), "ENABLE_CPU_PINNING": False}
-        return self._core.compile_model(self._dense, "CPU", options), []
 
 
 @contextmanager

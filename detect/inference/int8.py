@@ -11,6 +11,8 @@ from detect.core.machine import is_held_to_avx2
 from detect.inference.openvino_import import openvino, opset13, passes
 from detect.model_file import Int8
 
+# Snippets are no faster in int8, and round otherwise than a compilation for any shape does.
+COMPILE_OPTIONS = {"SNIPPETS_MODE": "DISABLE"}
 _CONVOLUTIONS = ("Convolution", "GroupConvolution")
 _FEWEST_OUTPUTS = 16  # narrower layers give boxes or attention, which rounding would blur
 _SMALL_KERNEL = 64  # weights for one output; so few that some step fits them far better than others

@@ -17,7 +17,7 @@ from detect.core.outline import Outline
 from detect.images import size_of
 from detect.inference.leaf_finder import LeafFinder
 from detect.inference.views import Views, root_area
-from detect.measuring import masks
+from detect.measuring import foliage, masks
 from detect.measuring.edges import snapped
 from detect.measuring.leaves import is_cut
 from detect.measuring.plain_background import Colour, backdrop_of
@@ -32,6 +32,10 @@ _SAME_LEAF_IOU = 0.5
 _SAME_BACKDROP = 80  # levels of red, green or blue
 _FILLS_FRAME = 0.6  # the size of a leaf that fills the frame, as a share of its side
 _SUBJECT = 0.3  # the same of a leaf that a close-up is of, at least
+_NEAREST = 0.9  # the same of a leaf that overflows the frame
+_SMALL_PHOTO = 2.5  # times the input's side; a larger one takes longer to decode than to glance at
+_SURE = 0.6  # a lesion's score
+_LARGE_LESION = 0.5  # of the size of the smallest usual leaf
 
 
 def leaf_sizes(leaves: Instances) -> Floats:
@@ -95,6 +99,19 @@ class LeafScale:
     def is_usual(self, sizes: Floats) -> Flags:
         return (sizes >= self.usual[0]) & (sizes <= self.usual[1])
 
+    def shows_near_lesion(self, whole: Pixels, lesions: Detections, size: Size) -> bool:
+        """Whether a sure lesion, too large for a far leaf, lies in a small photo full of foliage.
+
+        That spares a glance at the leaves, which would take half as long again as the lesions.
+        """
+        if root_area(size) > _SMALL_PHOTO * root_area(size_of(whole)):
+            return False
+        if self.usual[1] < _NEAREST * root_area(size_of(whole)):  # a leaf may be too near
+            return False
+        boxes = geometry.rescaled(lesions.xyxy[lesions.scores >= _SURE], size, size_of(whole))
+        is_large = np.sqrt(geometry.area(boxes)) > _LARGE_LESION * self.usual[0]
+        return bool(is_large.any() and foliage.lie_in_foliage(whole, boxes)[is_large].any())
+
     def is_close_up(self, views: Views, leaves: Detections, plain_scale: float) -> bool:
         """Whether the photo is of leaves of a usual size, so that any far ones are background."""
         sizes = leaf_sizes(leaves)
@@ -131,7 +148,8 @@ class DetectionsOnLeaves(Detections):
 def search_leaves(
     views: Views,
     whole: Pixels,
-    finder: LeafFinder,
+    plain: Detections | None,
+    leaf_finder: Callable[[], LeafFinder],
     scale: LeafScale,
     organs: tuple[str, ...],
     detect: Callable[[Pixels, Size], Detections],
@@ -140,14 +158,23 @@ def search_leaves(
 
     Args:
         whole: the photo as the model sees it whole.
+        plain: what it finds on that, if it has run already.
         detect: runs the model on pixels, and gives detections on them at another size.
     """
+
+    def plain_pass() -> Detections:
+        return detect(whole, views.size) if plain is None else plain
+
     plain_scale = root_area(size_of(whole)) / root_area(views.size)
-    if not scale.only_on_leaves and scale.is_close_up(views, finder.find_large(views), plain_scale):
-        return detect(whole, views.size)
+    if not scale.only_on_leaves and (
+        scale.shows_near_lesion(whole, plain_pass().without_classes(organs), views.size)
+        or scale.is_close_up(views, leaf_finder().find_large(views), plain_scale)
+    ):
+        return plain_pass()
+    finder = leaf_finder()
     leaves = finder.find(views)
     if not scale.needs_search(views, leaves, plain_scale):
-        return detect(whole, views.size)
+        return plain_pass()
     leaves = finder.closer(views, leaves)
     search = _Search(
         views=views,
@@ -158,7 +185,7 @@ def search_leaves(
         cuts_out=scale.is_strange(views, leaves),
         detect=lambda crop: detect(crop, size_of(crop)),
     )
-    found = search.run(plain_pass=lambda: detect(whole, views.size))
+    found = search.run(plain_pass)
     return DetectionsOnLeaves(**vars(found), leaves=leaves)
 
 

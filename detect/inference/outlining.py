@@ -66,9 +66,26 @@ def contours_of(logits: np.ndarray, boxes: Floats) -> list[Outline]:
     _, height, width = padded.shape
     rings: list[list[Floats]] = [[] for _ in boxes]
     steps = (boxes[:, 2:] - boxes[:, :2]) / (width - 2, height - 2)
-    traced = contourpy.contour_generator(z=padded.reshape(-1, width)).lines(0)
-    for ring in map(np.asarray, traced):
+    for ring in _zero_lines(padded.reshape(-1, width)):
         row = int(ring[0, 1] // height)
         cells = ring[:-1] - (0.5, 0.5 + row * height)
         rings[row].append(boxes[row, :2] + cells * steps[row])
     return list(map(Outline, rings))
+
+
+def _zero_lines(heights: Floats) -> list[Floats]:
+    """`contourpy.contour_generator` would spend far longer on checking its input."""
+    rows, columns = heights.shape
+    xs, ys = np.meshgrid(np.arange(columns, dtype=float), np.arange(rows, dtype=float))
+    generator = contourpy.SerialContourGenerator(
+        xs,
+        ys,
+        heights,
+        np.zeros(heights.shape, bool),
+        corner_mask=False,
+        line_type=contourpy.LineType.Separate,
+        fill_type=contourpy.FillType.OuterOffset,
+        quad_as_tri=False,
+        z_interp=contourpy.ZInterp.Linear,
+    )
+    return list(map(np.asarray, generator.lines(0)))

@@ -176,19 +176,37 @@ class Model(Predictor[Detections]):
         def detect(pixels: Pixels, size: Size) -> Detections:
             return self.run_scaled([(pixels, size)], outlines_from)[0]
 
-        def searched(source: Source, scaled: Scaled) -> tuple[Detections, Size]:
-            views, scale = Views(source, *scaled), LeafScale.of(self.info)
+        def searched(source: Source, scaled: Scaled, plain: Detections | None) -> Detections:
             assert scale and self.leaf_finder
+            views = Views(source, *scaled)
             whole = views.whole(self.input_size(views.size))
-            found = search_leaves(views, whole, self.leaf_finder(), scale, self.info.organs, detect)
-            return found, views.size
+            finder, organs = self.leaf_finder, self.info.organs
+            return search_leaves(views, whole, plain, finder, scale, organs, detect)
 
-        is_plain = [not self._searches_leaves(size, tile) for _, (_, size) in photos]
-        plain = iter(super()._run_loaded(list(compress(photos, is_plain)), tile, outlines_from))
-        return [
-            next(plain) if as_it_is else attempt(searched, *photo)
-            for photo, as_it_is in zip(photos, is_plain, strict=True)
+        scale = LeafScale.of(self.info)
+        plain_passes = self._plain_passes([scaled for _, scaled in photos], tile, outlines_from)
+        results: list[tuple[Detections, Size] | LesionError] = []
+        for (source, (pixels, size)), plain in zip(photos, plain_passes, strict=True):
+            if plain is not None and not self._searches_leaves(size, tile):
+                results.append((plain, size))
+            else:
+                found = attempt(searched, source, (pixels, size), plain)
+                results.append(found if isinstance(found, LesionError) else (found, size))
+        return results
+
+    def _plain_passes(
+        self, photos: Sequence[Scaled], tile: int | None, outlines_from: float | None
+    ) -> list[Detections | None]:
+        """One pass over each whole photo, in a batch; None where its leaves alone may do."""
+        scale = LeafScale.of(self.info)
+        keeps_strays = scale is None or not scale.only_on_leaves
+        is_needed = [keeps_strays or not self._searches_leaves(size, tile) for _, size in photos]
+        wholes = [
+            (resized(pixels, self.input_size(size, tile)), size)
+            for pixels, size in compress(photos, is_needed)
         ]
+        answers = iter(self.run_scaled(wholes, outlines_from, tile=tile))
+        return [next(answers) if needed else None for needed in is_needed]
 
     def _answers(
         self, inputs: Sequence[Scaled], tile: int | None, outlines_from: float | None

@@ -15,6 +15,8 @@ _LEAF_GREEN = np.array([65, 115, 45])
 # OpenCV's hue (0 to 180), saturation and value.
 _GREEN = (25, 50, 25), (95, 255, 255)
 _PURPLE = (130, 70, 20), (175, 255, 160)
+_RIM = 12  # pixels around a box
+_GREEN_RIM, _GREEN_PHOTO = 0.6, 0.4  # shares of their pixels
 
 
 def green_share(pixels: Pixels, leaf: Outline) -> float:
@@ -23,6 +25,22 @@ def green_share(pixels: Pixels, leaf: Outline) -> float:
     if not (inside := leaf.mask(window)).any():
         return 0
     return float(_within(pixels[region(window)], *_GREEN)[inside].mean())
+
+
+def lie_in_foliage(pixels: Pixels, boxes: Floats) -> Flags:
+    """Which boxes have green around them, on a photo of which much besides them is green too."""
+    size, is_green = size_of(pixels), _within(pixels, *_GREEN)
+    is_outside = np.ones_like(is_green)
+    for box in boxes:
+        is_outside[region(geometry.window_around(box, size))] = False
+    is_green &= is_outside
+
+    def is_greener(than: float, part: tuple[slice, slice]) -> bool:
+        return bool(np.count_nonzero(is_green[part]) > than * np.count_nonzero(is_outside[part]))
+
+    rims = (region(geometry.window_around(box, size, margin=_RIM)) for box in boxes)
+    in_green = np.array([is_greener(_GREEN_RIM, rim) for rim in rims], bool)
+    return in_green & is_greener(_GREEN_PHOTO, np.s_[:, :])
 
 
 def green_patches(pixels: Pixels, size: Size) -> Floats:

@@ -138,6 +138,25 @@ def test_a_close_up_gets_only_the_smallest_view_of_its_leaves(finder):
     assert finder.runtime.shapes == [(128, 128)]
 
 
+@pytest.mark.parametrize(
+    ("side", "background", "usual", "glances"),
+    [
+        (512, GREEN, (30, 256), False),
+        (512, PAPER, (30, 256), True),  # a sheet may hold small leaves too
+        (1024, GREEN, (30, 256), True),
+        (512, GREEN, (90, 256), True),  # the spots would fit on a leaf that is too far
+        (512, GREEN, (30, 100), True),  # the leaf may be too near
+    ],
+)
+def test_a_large_lesion_in_a_small_photo_of_foliage_spares_the_glance(
+    side, background, usual, glances, finder
+):
+    leaf = side // 2, side // 2, side * 14 // 32, False
+    pixels, _ = photo_of([leaf], (side, side), background)
+    model_with(leaf_size=80, leaf_size_range=usual, only_on_leaves=False).predict(pixels)
+    assert bool(finder.runtime.shapes) == glances
+
+
 def test_a_model_that_knows_only_paper_gets_the_leaf_on_paper():
     pixels, boxes = photo_of([(512, 512, 440, False)], (1024, 1024), background=RUST)
     model = model_with(leaf_size=LEAF_SIZE, only_on_leaves=True, backdrop=PAPER)

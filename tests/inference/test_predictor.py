@@ -164,11 +164,3 @@ def test_dropping_models_leaves_no_stale_signal_stack():
     del older, newer
     gc.collect()
     assert signal_stack() == before
-
-
-def test_photos_of_a_dozen_shapes_compile_each_once():
-    runtime = detect.load_model("leaves", device="cpu").runtime
-    shapes = np.argwhere(np.ones((3, 4))) + 2
-    photos = [np.zeros((32 * rows, 32 * columns, 3), np.uint8) for rows, columns in shapes]
-    runtime.run(photos * 2)
-    assert runtime._compiled.cache_info().misses == len(photos)

@@ -1,0 +1,115 @@
+"""One OpenVINO network, compiled for the shapes of input that it meets.
+
+Compiled for one shape, it runs about a quarter faster than for any, but each compilation takes as
+long as fifty photos. So only the first shapes and the frequent ones get their own.
+"""
+
+import threading
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from detect.core.detector import Pixels
+from detect.core.parallel import worker_count
+from detect.inference.openvino_import import openvino
+
+Shape = tuple[int, ...]
+_ANY_SHAPE = (-1, -1, 3)
+_FIRST_SHAPES = 2  # a camera's photos, lying and upright
+_FREQUENT = 200  # inputs of one shape, over which the slower runs have cost one compilation
+
+
+class Running(NamedTuple):
+    """The network, under way on one input."""
+
+    request: Any
+    idle_requests: list[Any]  # where it goes back to
+
+    @contextmanager
+    def outputs(self) -> Iterator[list[np.ndarray]]:
+        """They lie in the request's own memory, which is reused after the block."""
+        self.request.wait()
+        yield [tensor.data for tensor in self.request.output_tensors]
+        self.idle_requests.append(self.request)
+
+
+class _Compilation:
+    """It is made at its first use, and holds up only the threads that need this one."""
+
+    def __init__(
+        self,
+        core: openvino.Core,
+        model: openvino.Model,
+        options: Mapping[str, Any],
+        shape: Shape,
+        streams: int,
+    ) -> None:
+        self._core, self._model = core, model.clone()
+        self._model.reshape([1, *shape])
+        self._options = {**options, "NUM_STREAMS": streams, "ENABLE_CPU_PINNING": False}
+        self._compiled: openvino.CompiledModel | None = None
+        self._idle_requests: list[Any] = []
+        self._lock = threading.Lock()
+
+    def start(self, pixels: Pixels) -> Running:
+        with self._lock:
+            if self._compiled is None:
+                self._compiled = self._core.compile_model(self._model, "CPU", self._options)
+            idle = self._idle_requests
+            request = idle.pop() if idle else self._compiled.create_infer_request()
+        tensor = request.get_input_tensor()
+        tensor.shape = (1, *pixels.shape)
+        tensor.data[0] = pixels
+        request.start_async()  # OpenVINO goes on to the next without waiting for Python
+        return Running(request, idle)
+
+
+class CompiledShapes:
+    """Threads may use it at once. It keeps `most_kept` compilations, each with its own weights."""
+
+    def __init__(
+        self,
+        core: openvino.Core,
+        model: openvino.Model,
+        options: Mapping[str, Any],
+        most_kept: int,
+    ) -> None:
+        self._compilation = lru_cache(most_kept)(partial(_Compilation, core, model, options))
+        self._uses = Counter[tuple[Shape, int]]()
+        self._first: list[tuple[Shape, int]] = []
+        self._any_shape_agrees: bool | None = None
+        self._lock = threading.Lock()
+
+    def start(self, pixels: Pixels) -> Running:
+        # The main thread has the cores to itself; in a pool each thread has a photo and a core.
+        alone = threading.current_thread() is threading.main_thread()
+        streams = 1 if alone else worker_count()
+        with self._lock:
+            shape = pixels.shape if self._earns_its_own(pixels.shape, streams) else _ANY_SHAPE
+            compilation = self._compilation(shape, streams)
+        return compilation.start(pixels)
+
+    def _earns_its_own(self, shape: Shape, streams: int) -> bool:
+        key = shape, streams
+        self._uses[key] += 1
+        if key not in self._first and len(self._first) < _FIRST_SHAPES:
+            self._first.append(key)
+        if key in self._first or self._uses[key] > _FREQUENT:
+            return True
+        if self._any_shape_agrees is None:
+            self._any_shape_agrees = self._agrees_with_first(streams)
+        return not self._any_shape_agrees
+
+    def _agrees_with_first(self, streams: int) -> bool:
+        """Where the two kinds round differently, a photo's answer would depend on those before."""
+        shape, first_streams = self._first[0]
+        noise = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+        with (
+            self._compilation(shape, first_streams).start(noise).outputs() as own,
+            self._compilation(_ANY_SHAPE, streams).start(noise).outputs() as shared,
+        ):
+            return all(np.allclose(*pair, atol=1e-3) for pair in zip(own, shared, strict=True))

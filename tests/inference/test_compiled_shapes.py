@@ -1,0 +1,49 @@
+import numpy as np
+
+import detect
+from detect.data.synthetic import synthetic_leaf
+from detect.inference import compiled_shapes
+from detect.inference.cpu_runtime import _shared_core
+from detect.inference.openvino_import import openvino, opset13
+
+PHOTOS = [np.full((rows, 4, 3), rows, np.uint8) for rows in range(1, 13)]
+
+
+class CountingCore:
+    def __init__(self, error_for_any_shape=0):
+        self.core, self.shapes, self.error = _shared_core(), [], error_for_any_shape
+
+    def compile_model(self, model, device, options):
+        self.shapes.append(None if model.is_dynamic() else model.input().shape[1])
+        if model.is_dynamic():
+            output = model.get_results()[0].input_value(0)
+            shifted = opset13.add(output, np.float32(self.error))
+            model = openvino.Model([shifted], model.get_parameters())
+        return self.core.compile_model(model, device, options)
+
+
+def run_all(core, photos):
+    pixels = opset13.parameter([1, -1, -1, 3], np.uint8)
+    model = openvino.Model([opset13.convert(pixels, np.float32)], [pixels])
+    compiled = compiled_shapes.CompiledShapes(core, model, {"INFERENCE_PRECISION_HINT": "f32"}, 24)
+    for photo in photos:
+        with compiled.start(photo).outputs() as (output,):
+            assert np.array_equal(output[0], photo)
+
+
+def test_only_the_first_shapes_and_frequent_ones_get_their_own_compilation():
+    run_all(core := CountingCore(), PHOTOS * 2 + PHOTOS[6:7] * 300)
+    assert core.shapes == [1, 2, None, 7]
+
+
+def test_no_shape_is_shared_where_that_would_change_the_answer():
+    run_all(core := CountingCore(error_for_any_shape=0.01), PHOTOS * 2)
+    assert core.shapes == [1, 2, None, *range(3, 13)]
+
+
+def test_a_photo_s_answer_does_not_depend_on_the_photos_before_it():
+    leaf, _ = synthetic_leaf(np.random.default_rng(0), 160, lesions=5)
+    first, later = (detect.load_model("lesions", device="cpu").runtime for _ in range(2))
+    (alone,), (*_, after) = first.run([leaf]), later.run([leaf[:64], leaf[:96], leaf])
+    assert len(alone) and np.allclose(alone.xyxy, after.xyxy, atol=0.01)
+    assert np.allclose(alone.scores, after.scores, atol=1e-4)
