@@ -34,7 +34,9 @@ _FILLS_FRAME = 0.6  # the size of a leaf that fills the frame, as a share of its
 _SUBJECT = 0.3  # the same of a leaf that a close-up is of, at least
 _NEAREST = 0.9  # the same of a leaf that overflows the frame
 _SMALL_PHOTO = 2.5  # times the input's side; a larger one takes longer to decode than to glance at
-_SURE = 0.6  # a lesion's score
+_SURE_LESION, _SURE_LEAF = 0.6, 0.8  # scores
+_IN_GREEN, _BY_GREEN = 0.6, 0.3  # shares of what lies around a detection
+_FOLIAGE = 0.4  # the share of a photo that is green
 _LARGE_LESION = 0.5  # of the size of the smallest usual leaf
 
 
@@ -108,9 +110,12 @@ class LeafScale:
             return False
         if self.usual[1] < _NEAREST * root_area(size_of(whole)):  # a leaf may be too near
             return False
-        boxes = geometry.rescaled(lesions.xyxy[lesions.scores >= _SURE], size, size_of(whole))
-        is_large = np.sqrt(geometry.area(boxes)) > _LARGE_LESION * self.usual[0]
-        return bool(is_large.any() and foliage.lie_in_foliage(whole, boxes)[is_large].any())
+        boxes = geometry.rescaled(
+            lesions.xyxy[lesions.scores >= _SURE_LESION], size, size_of(whole)
+        )
+        large = boxes[np.sqrt(geometry.area(boxes)) > _LARGE_LESION * self.usual[0]]
+        is_in_green = len(large) > 0 and foliage.green_around(whole, large).max() > _IN_GREEN
+        return bool(is_in_green and foliage.green_beside(whole, boxes) > _FOLIAGE)
 
     def is_close_up(self, views: Views, leaves: Detections, plain_scale: float) -> bool:
         """Whether the photo is of leaves of a usual size, so that any far ones are background."""
@@ -178,6 +183,7 @@ def search_leaves(
     leaves = finder.closer(views, leaves)
     search = _Search(
         views=views,
+        whole=whole,
         leaves=leaves,
         scale=scale,
         plain_scale=plain_scale,
@@ -194,12 +200,13 @@ class _Search:
     """The search of one photo.
 
     Attributes:
-        plain_scale: the scale at which the model sees the whole photo.
+        whole: the photo as the model sees it whole, which is at `plain_scale`.
         cuts_out: lay each leaf on the model's backdrop.
         detect: runs the model on pixels as they are.
     """
 
     views: Views
+    whole: Pixels
     leaves: Detections
     scale: LeafScale
     plain_scale: float
@@ -221,10 +228,20 @@ class _Search:
             found = plain_pass()
             if is_usual.all() and not self.scale.only_on_leaves:
                 return found
-            keeps_strays = found.is_of(self.organs) | (not self.scale.only_on_leaves)
+            keeps_strays = found.is_of(self.organs) | self._may_be_lesions(found, is_usual)
             rows = leaf_rows(found.xyxy, self.leaves)
             parts.append(found[np.where(rows >= 0, is_usual[rows], keeps_strays)])
         return Detections.concatenate(parts).best_first()
+
+    def _may_be_lesions(self, strays: Detections, is_usual: Flags) -> Flags:
+        """Off the leaves that were found.
+
+        Around far leaves lies ground that training never showed, and that passes for blight.
+        """
+        if self.scale.only_on_leaves or is_usual.any() or not self.leaves.above(_SURE_LEAF):
+            return np.full(len(strays), not self.scale.only_on_leaves)
+        boxes = geometry.rescaled(strays.xyxy, self.views.size, size_of(self.whole))
+        return foliage.green_around(self.whole, boxes) >= _BY_GREEN
 
     def _whole_sizes(self) -> Floats:
         """A leaf that the frame cuts is larger than it looks: as large as the others, at least."""

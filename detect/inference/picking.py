@@ -13,6 +13,7 @@ from detect.core.geometry import Flags, Floats
 from detect.core.instances import Detections
 from detect.core.outline import Outline
 from detect.images import resized, size_of, warped
+from detect.inference import click_vote
 from detect.inference.loading import leaf_finder
 from detect.inference.predictor import Model
 from detect.inference.views import Views, root_area
@@ -26,11 +27,6 @@ _PHOTO_SIDE = 1600  # of the copy whose pixels are read, as the side of a square
 _VIEW = 128  # the side of the view in which a box is outlined; the fast path compiles each shape
 _NARROWEST_VIEW, _GREY = 32, 114
 _CLOSE_SIDES = (32, 64, 128, 256)  # of the model's views around a click, on a photo of 500 px
-_OFF_CENTRE = 0.1  # how far a click typically is from a lesion's centre, as a share of its side
-_CLOSE_WEIGHT = 0.5  # of each close view's vote
-_VOTE_FLOOR = 0.1  # of the model's and of colour's, so that either can decide alone
-_SMALLER_FIRST = -0.15  # the power of a box's area in its vote; more clicks fit a large box
-_CONTRAST_WEIGHT = 1.5  # of a spot's contrast beside a model's score, as evidence of a lesion
 _LEAST_EVIDENCE, _LEAST_IN_USUAL_TISSUE = 0.15, 0.25
 _SAME_ORGAN_IOU = 0.7
 _SAME_COLOUR, _USUAL_SHARE = 7, 0.15  # a difference in CIELAB, and a share of a leaf
@@ -83,29 +79,16 @@ class Picker:
         return _tidied(self._outlined(found).rescaled(self._copy_size, self._size))
 
     def _lesion_at(self, point: Floats, organ: Detections) -> Detections:
-        """The box that the model's candidates and the spots of colour agree on most.
-
-        Each votes for those that it overlaps, by its score and by how central the click is in it.
-        """
         in_whole, in_close = self._lesions[_holds(self._lesions, point)], self._close_looks(point)
-        by_model = Detections.concatenate([in_whole, in_close])
         spots = spots_around(self._halvings[0], *point)
         if organ:  # it stands out from its background too
             spots = spots[geometry.iou(spots.xyxy, organ.xyxy) < _SAME_ORGAN_IOU]
-        evidence = _evidence(by_model, point) + _CONTRAST_WEIGHT * _evidence(spots, point)
+        evidence = click_vote.evidence(point, Detections.concatenate([in_whole, in_close]), spots)
         is_usual = organ and self._is_usual(organ, point)
         if evidence < (_LEAST_IN_USUAL_TISSUE if is_usual else _LEAST_EVIDENCE):
             return Detections()
-        boxes = np.concatenate([by_model.xyxy, spots.xyxy])
-        weights = np.concatenate([by_model.scores.clip(0, 1) ** 0.5, spots.scores.clip(0)])
-        weights[len(in_whole) : len(by_model)] *= _CLOSE_WEIGHT
-        weights *= _centrality(boxes, point, _OFF_CENTRE)
-        weights = weights * geometry.area(boxes).clip(1) ** _SMALLER_FIRST + 1e-12
-        overlaps = geometry.iou(boxes[:, None], boxes[None])
-        model_votes, colour_votes = np.split(overlaps * weights, [len(by_model)], axis=1)
-        votes = (model_votes.sum(1) + _VOTE_FLOOR) * (colour_votes.sum(1) + _VOTE_FLOOR)
-        box = np.average(boxes, axis=0, weights=weights * (overlaps[votes.argmax()] >= 0.5))
-        return Detections([box.round()], ["lesion"], [1])
+        box = click_vote.likeliest_box(point, in_whole, in_close, spots)
+        return Detections([box], ["lesion"], [1]).clipped(self._copy_size)
 
     def _close_looks(self, point: Floats) -> Detections:
         """The lesions that hold the point, in views around it at several scales."""
@@ -212,17 +195,6 @@ def _simplified(outline: Outline, box: Floats) -> Outline | None:
     fewer = [cv2.approxPolyDP(ring, tolerance, closed=True) for ring in rings]
     kept = [ring for ring in fewer if len(ring) >= 3]
     return Outline(kept) if kept else None
-
-
-def _centrality(boxes: Floats, point: Floats, spread: float) -> Floats:
-    """1 for a box whose centre the point is, and less by a Gaussian of `spread` of its sides."""
-    offsets = (geometry.centres(boxes) - point) / (boxes[:, 2:] - boxes[:, :2]).clip(1) / spread
-    return np.asarray(np.exp(-np.square(offsets).sum(axis=1) / 2))
-
-
-def _evidence(found: Detections, point: Floats) -> float:
-    """The best score, less for a box that holds the point only near its edge."""
-    return float((found.scores * _centrality(found.xyxy, point, 3 * _OFF_CENTRE)).max(initial=0))
 
 
 def _holds(found: Detections, point: Floats) -> Flags:

@@ -15,8 +15,6 @@ _LEAF_GREEN = np.array([65, 115, 45])
 # OpenCV's hue (0 to 180), saturation and value.
 _GREEN = (25, 50, 25), (95, 255, 255)
 _PURPLE = (130, 70, 20), (175, 255, 160)
-_RIM = 12  # pixels around a box
-_GREEN_RIM, _GREEN_PHOTO = 0.6, 0.4  # shares of their pixels
 
 
 def green_share(pixels: Pixels, leaf: Outline) -> float:
@@ -27,20 +25,25 @@ def green_share(pixels: Pixels, leaf: Outline) -> float:
     return float(_within(pixels[region(window)], *_GREEN)[inside].mean())
 
 
-def lie_in_foliage(pixels: Pixels, boxes: Floats) -> Flags:
-    """Which boxes have green around them, on a photo of which much besides them is green too."""
+def green_around(pixels: Pixels, boxes: Floats, reach: int = 12) -> Floats:
+    """For each box, how much of what lies within `reach` pixels around it is green or yellow."""
     size, is_green = size_of(pixels), _within(pixels, *_GREEN)
-    is_outside = np.ones_like(is_green)
+
+    def share(box: Floats) -> float:
+        outer, inner = (
+            is_green[region(geometry.window_around(box, size, margin))] for margin in (reach, 0)
+        )
+        return (np.count_nonzero(outer) - np.count_nonzero(inner)) / max(outer.size - inner.size, 1)
+
+    return np.array(list(map(share, boxes)), float)
+
+
+def green_beside(pixels: Pixels, boxes: Floats) -> float:
+    """How much of the photo outside the boxes is green or yellow."""
+    is_green, is_outside = _within(pixels, *_GREEN), np.ones(pixels.shape[:2], bool)
     for box in boxes:
-        is_outside[region(geometry.window_around(box, size))] = False
-    is_green &= is_outside
-
-    def is_greener(than: float, part: tuple[slice, slice]) -> bool:
-        return bool(np.count_nonzero(is_green[part]) > than * np.count_nonzero(is_outside[part]))
-
-    rims = (region(geometry.window_around(box, size, margin=_RIM)) for box in boxes)
-    in_green = np.array([is_greener(_GREEN_RIM, rim) for rim in rims], bool)
-    return in_green & is_greener(_GREEN_PHOTO, np.s_[:, :])
+        is_outside[region(geometry.window_around(box, size_of(pixels)))] = False
+    return float(is_green[is_outside].mean()) if is_outside.any() else 0
 
 
 def green_patches(pixels: Pixels, size: Size) -> Floats:

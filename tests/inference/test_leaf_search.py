@@ -117,6 +117,16 @@ def test_a_spot_off_the_leaves_counts_unless_training_had_none(only_on_leaves, c
     assert len(model.predict(pixels).detections) == count
 
 
+def test_around_far_leaves_a_spot_counts_only_if_it_has_green_around_it(finder):
+    finder.runtime.low = (0, 130, 0)  # so that it misses the darker leaf
+    pixels, boxes = photo_of([(300, 300, 120, False)], (1024, 1024))
+    cv2.circle(pixels, (700, 700), 110, (30, 95, 40), -1)
+    for middle in ((700, 700), (800, 200)):
+        cv2.circle(pixels, middle, 31, RUST, -1)
+    found = model_with(leaf_size=LEAF_SIZE, only_on_leaves=False).predict(pixels).lesions
+    assert is_exactly(found, np.vstack([boxes, (669, 669, 732, 732)]))
+
+
 def test_a_spot_off_the_leaves_is_dropped_on_a_photo_smaller_than_the_input():
     pixels, boxes = photo_of([(150, 150, 110, False)], size=(480, 360))
     cv2.circle(pixels, (400, 300), 8, RUST, -1)
