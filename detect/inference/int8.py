@@ -14,7 +14,7 @@ from detect.model_file import Int8
 # Snippets are no faster in int8, and round otherwise than a compilation for any shape does.
 COMPILE_OPTIONS = {"SNIPPETS_MODE": "DISABLE"}
 _CONVOLUTIONS = ("Convolution", "GroupConvolution")
-_FEWEST_OUTPUTS = 16  # narrower layers give boxes or attention, which rounding would blur
+_FEWEST_OUTPUTS = 16  # narrower 1×1 layers give boxes or attention, which rounding would blur
 _SMALL_KERNEL = 64  # weights for one output; so few that some step fits them far better than others
 _STEP_STRETCHES = np.linspace(1, 1.25, 16, dtype=np.float32)
 
@@ -116,12 +116,13 @@ def _rounding(source: Any, low: Any, high: Any, levels: int) -> Any:
 
 
 def _convolutions(model: openvino.Model, fewest_inputs: int = 1) -> Iterator[tuple[str, Any]]:
-    """Each convolution but the narrow ones, with the name of the tensor that it reads."""
+    """Each convolution but the heads' last, with the name of the tensor that it reads."""
     for node in model.get_ordered_ops():
         if node.get_type_name() in _CONVOLUTIONS and node.input_value(0).get_names():
             inputs, outputs = (
                 node.get_input_partial_shape(0)[1],
                 node.get_output_partial_shape(0)[1],
             )
-            if inputs.get_length() >= fewest_inputs and outputs.get_length() >= _FEWEST_OUTPUTS:
+            is_head = outputs.get_length() < _FEWEST_OUTPUTS and node.get_input_shape(1)[-1] == 1
+            if inputs.get_length() >= fewest_inputs and not is_head:
                 yield min(node.input_value(0).get_names()), node

@@ -12,7 +12,7 @@ from torch.nn import functional
 from detect.models import box_ops
 from detect.models.fpn import Grid, conv_block, doubled
 from detect.models.network import Features, Targets
-from detect.models.onnx_ops import reshape_like
+from detect.models.onnx_ops import reshape_like, shape_of
 from detect.models.roi_align import pyramid_roi_align
 
 _BASES = 4
@@ -147,16 +147,16 @@ def sample_boxes(
 ) -> list[Tensor]:
     """For each channel of `maps` (N, C, h, w), samples (R, S, S) on the boxes' lattices."""
     xs, ys = _lattice_points(boxes, lattice)
-    xs, ys = xs / image_size[0], ys / image_size[1]
+    # Kept between the outer cells' centres: ONNX Runtime takes five times as long to pad borders.
+    half_cells = 0.5 / shape_of(maps)[2:].to(boxes)
+    xs = (xs / image_size[0]).maximum(half_cells[1]).minimum(1 - half_cells[1])
+    ys = (ys / image_size[1]).maximum(half_cells[0]).minimum(1 - half_cells[0])
     photos, channels = maps.shape[:2]
     if photos > 1:  # one tall map serves the whole batch
-        half_cell = 0.5 / maps.shape[2]
-        ys = (ys.clamp(half_cell, 1 - half_cell) + batch_index[:, None]) / photos
+        ys = (ys + batch_index[:, None]) / photos
         maps = maps.transpose(0, 1).flatten(1, 2)[None]
     points = _crossed(xs, ys)
-    samples = functional.grid_sample(
-        maps, points.reshape(1, -1, 1, 2), padding_mode="border", align_corners=False
-    )
+    samples = functional.grid_sample(maps, points.reshape(1, -1, 1, 2), align_corners=False)
     model = points[..., 0]
     return [reshape_like(samples[0, channel], model) for channel in range(channels)]
 
