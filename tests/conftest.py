@@ -37,20 +37,33 @@ def pytest_runtest_makereport():
     return report
 
 
+def pytest_collection_modifyitems(items):
+    """The files that need `run` go first, to one worker, so that no other waits for it."""
+    needing = {item.path for item in items if "run" in item.fixturenames}
+    items.sort(key=lambda item: item.path not in needing)
+
+
 @pytest.fixture(scope="session", autouse=True)
-def one_export_a_network():
-    """An export takes longer than most tests' training, and its graph holds no weights."""
-    from detect.training import weights
+def slow_steps_once():
+    """Each of these takes longer than most tests' training. An exported graph holds no weights."""
+    from detect.training import setup, weights
 
-    graphs, export_graph = {}, weights.export_graph
+    def remember(module, name, key_of):
+        results, step = {}, getattr(module, name)
 
-    def remembered(network, size):
-        if (key := (repr(network), size)) not in graphs:
-            graphs[key] = export_graph(network, size)
-        return graphs[key]
+        def remembered(*arguments):
+            if (key := key_of(*arguments)) not in results:
+                results[key] = step(*arguments)
+            return results[key]
+
+        patch.setattr(module, name, remembered)
+
+    def photos_key(dataset, size):
+        return size, *((photo.path, photo.boxes.xyxy.tobytes()) for photo in dataset.photos)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(weights, "export_graph", remembered)
+        remember(weights, "export_graph", lambda network, size: (repr(network), size))
+        remember(setup, "describe_training_photos", photos_key)
         yield
 
 

@@ -35,13 +35,15 @@ CLASSIFIERS = {
     ),
 }
 ALWAYS_LEARN = ("resnet34-cbam", "lite", "compact-cnn")
+# These differ from another config only in settings, or have quick tests of their own.
+ONLY_SLOW = ("ssd", "paper", "yolov5", "yolov3", "mobilenetv2-clahe")
 
 
 def lengths(names, learners):
     """All but those that always learn take two steps, and learn in a slow test."""
-    quick = [(name, name in ALWAYS_LEARN) for name in names]
-    slow = (name for name in learners if name not in ALWAYS_LEARN)
-    return quick + [pytest.param(name, True, marks=pytest.mark.slow) for name in slow]
+    quick = [(name, name in ALWAYS_LEARN) for name in names if name not in ONLY_SLOW]
+    slow = (name for name in names if name in (*learners, *ONLY_SLOW) and name not in ALWAYS_LEARN)
+    return quick + [pytest.param(name, name in learners, marks=pytest.mark.slow) for name in slow]
 
 
 def test_the_contract_covers_every_config():

@@ -12,6 +12,7 @@ import detect
 from detect.formats.field_tables import read_plots, read_reference
 from detect.formats.voc_editing import read_labels
 from detect.video import write_video
+from tests.conftest import TINY
 from tests.support import REPOSITORY, finished, lesion, needs_posix, photo, python, write
 
 pytestmark = needs_posix
@@ -68,11 +69,13 @@ def test_a_disk_that_fills_in_mid_run_leaves_a_run_to_resume(leaves, run, tmp_pa
         "save = Trainer._checkpoint; Trainer._checkpoint = "
         "lambda self: (save(self), resource.setrlimit(resource.RLIMIT_FSIZE, (600, 600))); "
     )
-    arguments = "train", leaves, "--from", run, "--steps", 80, "--out", tmp_path
+    config = write(tmp_path / "c.yaml", TINY.replace("batch_size: 8", "checkpoint_seconds: 0"))
+    out = tmp_path / "run"
+    arguments = "train", leaves, "--from", run, "--config", config, "--steps", 4, "--out", out
     result = finished(python("-B", "-c", fills + MAIN, *arguments))
     assert result.returncode == 1 and "Traceback" not in result.stderr, result.stderr
     assert "--resume" in result.stderr.splitlines()[-1]
-    assert detect.train(leaves, out=tmp_path, resume=True).path.exists()
+    assert detect.train(leaves, out=out, resume=True).path.exists()
 
 
 def test_read_only_data_is_enough_and_a_read_only_out_is_named(leaves, run, tmp_path):

@@ -57,26 +57,15 @@ def test_a_run_folder_is_never_overwritten_or_shared(leaves, run, tiny_config, t
 
 @needs_posix
 def test_a_killed_and_then_interrupted_run_ends_with_the_weights_of_an_unbroken_one(
-    leaves, tmp_path
+    leaves, run, tmp_path
 ):
     config = write(
         tmp_path / "c.yaml",
-        TINY.replace("weights: random", "weights: random, checkpoint_seconds: 0"),
+        TINY.replace("weights: random", "weights: random, checkpoint_seconds: 0, int8: false"),
     )
-    command = [
-        "-m",
-        "detect",
-        "train",
-        leaves,
-        "--config",
-        config,
-        "--steps",
-        24,
-        "--device",
-        "cpu",
-        "--out",
-    ]
-    finished(python(*command, tmp_path / "whole"))
+    detect.train(leaves, config, from_model=run, steps=24, out=tmp_path / "whole", device="cpu")
+    options = "--config", config, "--from", run, "--steps", 24, "--device", "cpu"
+    command = "-m", "detect", "train", leaves, *options, "--out"
 
     checkpoint = tmp_path / "broken/checkpoint.pt"
     for stop, more, status in ((signal.SIGKILL, [], -9), (signal.SIGINT, ["--resume"], 130)):
@@ -91,12 +80,8 @@ def test_a_killed_and_then_interrupted_run_ends_with_the_weights_of_an_unbroken_
         result = finished(process)
         assert result.returncode == status and "Traceback" not in result.stderr
     assert "--resume" in result.stderr
-    assert (
-        "Resuming at step"
-        in lesion(
-            "train", leaves, "--resume", "--device", "cpu", "--out", tmp_path / "broken"
-        ).stderr
-    )
+    assert "Resuming at step" in result.stderr
+    detect.train(leaves, out=tmp_path / "broken", resume=True, device="cpu")
     whole, broken = (
         ModelFile.load(tmp_path / name / "last.safetensors").tensors for name in ("whole", "broken")
     )
@@ -164,19 +149,17 @@ def test_paper_takes_real_steps_and_predicts(leaves, tmp_path):
     )
     data = detect.load_dataset(leaves)
     data = data.with_photos([*data.split("train").photos[:4], *data.split("val").photos[:2]])
-    first, later = (
-        detect.train(data, config, steps=steps, out=tmp_path / str(steps)) for steps in (1, 3)
-    )
-    weights = [
-        ModelFile.load(model.path).tensors["roi_heads.box_predictor.cls_score.bias"]
-        for model in (first, later)
-    ]
-    assert not np.array_equal(*weights)
+    later = detect.train(data, config, steps=2, out=tmp_path / "run")
+    torch.manual_seed(0)
+    first = build_network(later.info).roi_heads.box_predictor.cls_score.bias.detach().numpy()
+    learnt = ModelFile.load(later.path).tensors["roi_heads.box_predictor.cls_score.bias"]
+    assert 0 < np.abs(learnt - first.astype(learnt.dtype)).max() < 0.01
     assert len(later.predict(data.photos[0].path, min_score=0).detections) > 0
     with pytest.raises(detect.LesionError, match="PyTorch only"):
         detect.export(later, tmp_path / "paper.onnx")
 
 
+@pytest.mark.slow
 def test_two_processes_train_predict_and_evaluate_as_one(leaves, run, tmp_path):
     def torchrun(*arguments):
         launch = [

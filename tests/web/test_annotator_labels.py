@@ -312,7 +312,7 @@ class Walker:
         self.editor, self.name, self.steps = editor, "a.jpg", {"a.jpg": [], "b.jpg": []}
 
 
-@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
 def test_a_random_walk_loses_no_box_and_makes_none_up(seed, folder, annotate):
     rng = random.Random(seed)
     cells = [(x, y, x + 10, y + 10) for x in range(5, 90, 16) for y in range(10, 70, 16)]

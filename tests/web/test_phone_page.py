@@ -224,6 +224,7 @@ def test_the_download_may_leave_out_the_photos(page):
     assert set(downloaded(page).namelist()) == tables
 
 
+@pytest.mark.slow
 def test_200_photos_through_mishaps_end_in_the_tables_once_each(new_page):
     steps, network, mishaps = random.Random(0), random.Random(1), Counter()
 

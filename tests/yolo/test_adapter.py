@@ -34,7 +34,11 @@ def outlined(dataset):
 
 @needs_ultralytics
 @pytest.mark.parametrize(
-    "network", ["yolov5n", pytest.param("yolo12n", marks=pytest.mark.slow), "yolo26n-seg"]
+    "network",
+    [
+        "yolo26n-seg",
+        *(pytest.param(name, marks=pytest.mark.slow) for name in ("yolov5n", "yolo12n")),
+    ],
 )
 def test_a_user_s_own_checkpoint_finds_what_it_finds_in_ultralytics(network, tmp_path):
     pixels, _ = detect.read_photo(photo(tmp_path / "leaf.png", (128, 96), seed=0))
@@ -59,6 +63,7 @@ def test_a_user_s_own_checkpoint_finds_what_it_finds_in_ultralytics(network, tmp
 
 
 @needs_ultralytics
+@pytest.mark.slow
 def test_yolo_seg_learns_from_polygons_and_is_scored_on_them(leaves, tmp_path):
     data = detect.load_dataset(leaves)
     data = outlined(data.with_photos(data.photos[::4]))
