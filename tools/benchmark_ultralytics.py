@@ -66,9 +66,8 @@ def timed_predict(
     predict = partial(detect.predict, model, out=out, draw=False, keep=out is None)
     first = next(photos.iterdir())
     with tempfile.TemporaryDirectory() as few:
-        for number in range(
-            2
-        ):  # several photos run in a pool, for which the model is compiled anew
+        # Several photos run in a pool, for which the model is compiled anew.
+        for number in range(2):
             shutil.copyfile(first, Path(few, f"{number}{first.suffix}"))
         predict(few)
     started = time.perf_counter()
@@ -188,7 +187,7 @@ def outlines(options: argparse.Namespace, folder: Path) -> None:
     model, photos = detect.load_model(options.model, device="cpu"), options.photos
     if not model.info.has_outlines:
         sys.exit(f"{options.model} has no mask head")
-    _, predictions = timed_predict(model, photos)
+    first_pass, predictions = timed_predict(model, photos)
     ours = f"{options.model} at {model.info.input_size} px"
     instances = {ours: sum(int(found.detections.outlined.sum()) for found in predictions)}
 
@@ -212,6 +211,7 @@ def outlines(options: argparse.Namespace, folder: Path) -> None:
             instances[name] = timed["instances"]
         seconds[ours].append(timed_predict(model, photos)[0])
     print_rates(photos, seconds)
+    print(f"{ours}, its first pass, which compiles: {predictions.photos / first_pass:.1f} photos/s")
     for name, count in instances.items():
         print(f"{name}: {count / predictions.photos:.1f} instances a photo")
 
