@@ -78,6 +78,7 @@ def test_no_command_touches_the_network(leaves, tmp_path):
     assert "localhost" in (tmp_path / "log").read_text()  # the guard works
 
 
+@pytest.mark.slow
 def test_cached_weights_need_no_network(leaves, tmp_path):
     from tests.models.test_networks import timm_weights
 

@@ -3,9 +3,12 @@
 import json
 import re
 
+import pytest
+
 from tests.support import REPOSITORY, lesion, write
 
 
+@pytest.mark.slow
 def test_another_package_s_detector_trains_predicts_and_compares(leaves, run, tmp_path):
     page = (REPOSITORY / "docs/extending.md").read_text(encoding="utf-8")
     site = write(tmp_path / "site/centres.py", re.search(r"```py\n(.*?)```", page, re.S)[1]).parent

@@ -78,6 +78,7 @@ def test_a_disk_that_fills_in_mid_run_leaves_a_run_to_resume(leaves, run, tmp_pa
     assert detect.train(leaves, out=out, resume=True).path.exists()
 
 
+@pytest.mark.slow
 def test_read_only_data_is_enough_and_a_read_only_out_is_named(leaves, run, tmp_path):
     under = ["setpriv", "--bounding-set=-dac_override"] * (
         os.geteuid() == 0

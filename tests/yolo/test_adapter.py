@@ -33,13 +33,8 @@ def outlined(dataset):
 
 
 @needs_ultralytics
-@pytest.mark.parametrize(
-    "network",
-    [
-        "yolo26n-seg",
-        *(pytest.param(name, marks=pytest.mark.slow) for name in ("yolov5n", "yolo12n")),
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("network", ["yolov5n", "yolo12n", "yolo26n-seg"])
 def test_a_user_s_own_checkpoint_finds_what_it_finds_in_ultralytics(network, tmp_path):
     pixels, _ = detect.read_photo(photo(tmp_path / "leaf.png", (128, 96), seed=0))
     script = Path(__file__).with_name("untrained_checkpoint.py")
@@ -118,6 +113,7 @@ def test_a_checkpoint_runs_no_code(tmp_path):
 
 
 @needs_ultralytics
+@pytest.mark.slow
 def test_training_from_random_weights_needs_no_network_and_keeps_to_its_time(leaves, tmp_path):
     write(tmp_path / "site/sitecustomize.py", NETWORK_GUARD)
     write(tmp_path / "c.yaml", "base: yolo\ntraining: {weights: random}")
