@@ -20,7 +20,9 @@ def labelled(folder):
 
 
 def train(editor, minutes):
-    editor.page.fill("#minutes", str(minutes)), editor.page.click("#train")
+    # In Firefox, Playwright's `fill` adds to the number that is there.
+    editor.page.eval_on_selector("#minutes", "(field, value) => field.value = value", minutes)
+    editor.page.click("#train")
 
 
 def trainers(parent):
