@@ -132,8 +132,10 @@ def browser():
     names = ("firefox",) if is_firefox else ("chromium", "chromium-browser", "google-chrome")
     if not (path := next(filter(None, map(shutil.which, names)), None)):
         pytest.skip(f"needs {names[0]}")
-    with playwright.sync_playwright() as driver:
+    with playwright.sync_playwright() as driver, pytest.MonkeyPatch.context() as patch:
         if is_firefox:
+            for target in (playwright.Page, playwright.Locator):  # its driver's tap sends no event
+                patch.setattr(target, "tap", target.click)
             yield driver.firefox.launch(executable_path=path, channel="moz-firefox")
         else:
             flags = ["--disable-gpu", "--disable-quic"]

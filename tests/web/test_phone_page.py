@@ -87,6 +87,20 @@ def test_camera_photos_get_their_own_names_times_and_plots(page):
     assert [counts[name] for name in photos["filename"]] == photos["lesions"].tolist()
 
 
+def test_an_answer_does_not_interrupt_the_typing_in_its_card(page):
+    held = []
+    page.route(UPLOADS, lambda route: held.append(route))
+    add(page, leaf_file())
+    page.focus("article input[name=plot]")
+    page.keyboard.type("north ")
+    while not held:
+        page.wait_for_timeout(50)
+    held[0].continue_()
+    wait_until_measured(page, 1)
+    page.keyboard.type("12")  # and no Enter
+    assert table(downloaded(page), "photos.csv")["plot"].tolist() == ["north 12"]
+
+
 def test_failed_and_unsent_photos_are_counted_and_listed(page):
     add(page, leaf_file(), NO_PHOTO)
     expect(page.locator("#unsent")).to_have_text("1 photo failed.")

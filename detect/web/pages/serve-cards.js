@@ -5,7 +5,7 @@ import { stateOf } from "./serve-queue.js";
 import { answerOf, remove, update } from "./serve-store.js";
 import { $, element } from "./shared.js";
 
-const cards = new Map(); // an entry's id → its card, and a text of all that the card shows
+const cards = new Map(); // by the id of their entry
 const painters = new WeakMap();
 // Pictures are read from the store when they come near the screen.
 const approaching = new IntersectionObserver(
@@ -89,13 +89,14 @@ function pictureOf({ id, result }) {
 function fieldsOf(entry) {
   const field = (key, title) => {
     const input = element("input", { name: key, value: entry[key], autocapitalize: "off" });
-    input.onchange = () => update(entry.id, { [key]: input.value.trim() });
+    input.oninput = () => update(entry.id, { [key]: input.value.trim() });
     return element("label", {}, title, input);
   };
   return element("div", { className: "row fields" }, field("plot", "Plot"), field("treatment", "Treatment"));
 }
 
-function cardOf(entry, state, about, original) {
+/** What a card shows of its photo's state, and the buttons that go with that. */
+function outcomeOf(entry, state, about, original) {
   const parts = [];
   const buttons = [];
   if (state === "done") {
@@ -109,15 +110,34 @@ function cardOf(entry, state, about, original) {
     parts.push(element("p", {}, "Waiting to be sent…"));
   }
   if (original) parts.push(element("p", { className: "warning" }, `The same photo as ${original}.`));
-  const removeIt = async () => (await agrees(`Delete ${entry.name} from the survey?`)) && remove([entry.id]);
-  return element(
-    "article",
-    { className: state },
-    ...parts,
-    element("p", { className: "faint" }, `${entry.name}, ${entry.taken}`),
-    fieldsOf(entry),
-    element("div", { className: "row" }, ...buttons, element("button", { onclick: removeIt }, "Remove")),
-  );
+  parts.push(element("p", { className: "faint" }, `${entry.name}, ${entry.taken}`));
+  return { parts, buttons };
+}
+
+/** Only the outcome is ever replaced: an answer may arrive while the user types in a field. */
+class Card {
+  #outcome = [];
+  #shows = null;
+
+  constructor(entry) {
+    const removeIt = async () => (await agrees(`Delete ${entry.name} from the survey?`)) && remove([entry.id]);
+    this.buttons = element("div", { className: "row" }, element("button", { onclick: removeIt }, "Remove"));
+    this.article = element("article", {}, fieldsOf(entry), this.buttons);
+  }
+
+  show(entry, about, original) {
+    for (const input of this.article.querySelectorAll("input:not(:focus)")) input.value = entry[input.name];
+    const state = stateOf(entry, about);
+    const shows = JSON.stringify([state, entry.fingerprint, original]);
+    if (shows === this.#shows) return;
+    const { parts, buttons } = outcomeOf(entry, state, about, original);
+    for (const part of this.#outcome) part.remove();
+    this.article.className = state;
+    this.article.prepend(...parts);
+    this.buttons.prepend(...buttons);
+    this.#outcome = [...parts, ...buttons];
+    this.#shows = shows;
+  }
 }
 
 /** For each entry whose photo is in the survey already, the first one's name. */
@@ -134,22 +154,16 @@ export function originals(entries) {
 export function showCards(entries, about) {
   const repeats = originals(entries);
   const ids = new Set(entries.map(({ id }) => id));
-  for (const [id, { card }] of cards) {
+  for (const [id, card] of cards) {
     if (ids.has(id)) continue;
-    card.remove();
+    card.article.remove();
     cards.delete(id);
   }
   for (const entry of entries) {
-    const state = stateOf(entry, about);
-    const shows = JSON.stringify([state, entry.fingerprint, repeats.get(entry)]);
-    const before = cards.get(entry.id);
-    if (before?.shows === shows) {
-      for (const input of before.card.querySelectorAll("input:not(:focus)")) input.value = entry[input.name];
-      continue;
+    if (!cards.has(entry.id)) {
+      cards.set(entry.id, new Card(entry));
+      $("results").prepend(cards.get(entry.id).article);
     }
-    const card = cardOf(entry, state, about, repeats.get(entry));
-    cards.set(entry.id, { card, shows });
-    if (before) before.card.replaceWith(card);
-    else $("results").prepend(card);
+    cards.get(entry.id).show(entry, about, repeats.get(entry));
   }
 }

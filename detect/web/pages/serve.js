@@ -114,7 +114,7 @@ addEventListener("beforeunload", (event) => storing && event.preventDefault());
 $("download").onclick = async () => {
   $("download").disabled = true;
   try {
-    await download(queue.entries, queue.about, $("with-photos").checked);
+    await download(await allEntries(), queue.about, $("with-photos").checked);
   } catch (error) {
     say("notice", `The download failed (${error.message}). The survey is kept.`);
   } finally {
