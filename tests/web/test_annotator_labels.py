@@ -9,7 +9,7 @@ from PIL import Image
 import detect
 from detect.formats.voc import MODEL_MARK
 from tests.support import needs_posix, photo, voc, write
-from tests.web.annotating import Editor, Spots, on_disk
+from tests.web.annotating import Editor, Spots, on_disk, wait_until
 
 RICH = """<annotation><filename>a.jpg</filename><plot>7</plot><!-- by the gate -->
 <size><width>100</width><height>80</height></size>
@@ -305,6 +305,29 @@ def test_other_formats_show_and_are_never_rewritten(format, folder, annotate):
     assert len(detect.load_dataset(folder)) == 1
 
 
+@pytest.mark.parametrize(
+    ("key", "boxes"), [("Control+z", 1), ("Delete", 1), ("Enter", 2), (None, 2)]
+)
+def test_a_click_s_late_answer_respects_what_the_user_did_meanwhile(key, boxes, annotate):
+    editor, held = annotate(Spots((10, 10, 30, 30))), []
+    editor.sees("#accept", "Accept all"), editor.drag(60, 40, 80, 60)
+    editor.page.route("**/pick?*", lambda route: held.append(route))
+    editor.click(16, 16)  # off the middle, so the server is asked what is meant
+    wait_until(lambda: editor.page.wait_for_timeout(20) or held)
+    if key:
+        editor.press(key)
+        with editor.page.expect_request_finished(lambda request: "pick?" in request.url):
+            held[0].fulfill(json={"corners": [11, 11, 30, 30], "outline": None, "organ": None})
+    else:  # a suggestion needs no server to be accepted
+        held[0].abort()
+    editor.page.wait_for_timeout(200)
+    corners = [box[1:] for box in editor.saved()]
+    assert corners == [(60, 40, 80, 60), (10, 10, 30, 30)][:boxes]
+    if key == "Enter":  # the click left no empty step
+        editor.press("Control+z")
+        assert len(editor.saved()) == 1
+
+
 class Walker:
     """A tab, and what its Undo should take back: (photo, box, whether it was added)."""
 
@@ -329,6 +352,13 @@ def test_a_random_walk_loses_no_box_and_makes_none_up(seed, folder, annotate):
             walker.editor.settle()
         for name, boxes in expected.items():
             assert sorted(box[1:] for box in on_disk(folder, name) or ()) == sorted(boxes)
+
+    def start_again():
+        """Each tab takes the new server's model for another, and asks it for suggestions."""
+        one, other = (walker.editor.page for walker in walkers)
+        with one.expect_response("**/suggestions"), other.expect_response("**/suggestions"):
+            server.start()
+        check()
 
     def record(walker, box, added):
         for boxes in (expected[walker.name], known[walker, walker.name]):
@@ -371,7 +401,7 @@ def test_a_random_walk_loses_no_box_and_makes_none_up(seed, folder, annotate):
         elif move == "reload":
             editor.reload()
         elif move == "server":
-            server.stop() if is_up else (server.start(), check())
+            server.stop() if is_up else start_again()
             is_up = not is_up
     if not is_up:
         server.start()

@@ -11,6 +11,7 @@ import detect
 from detect.web.answers import Answerer
 from tests.inference.fakes import ColourDetector
 from tests.support import call, serving
+from tests.web.annotating import wait_until
 from tests.web.phone import (
     PHONE,
     add,
@@ -93,8 +94,7 @@ def test_an_answer_does_not_interrupt_the_typing_in_its_card(page):
     add(page, leaf_file())
     page.focus("article input[name=plot]")
     page.keyboard.type("north ")
-    while not held:
-        page.wait_for_timeout(50)
+    wait_until(lambda: page.wait_for_timeout(20) or held)
     held[0].continue_()
     wait_until_measured(page, 1)
     page.keyboard.type("12")  # and no Enter

@@ -57,7 +57,7 @@ function summary({ boxes, healthy, verified, by_model: byModel }) {
 }
 
 async function labelsSaved() {
-  while (unsaved().length) {
+  while (unsaved().length || editor.picking) {
     const failure = unsaved().find((sheet) => sheet.failure)?.failure;
     if (failure) throw new Error(`some labels aren't saved yet (${failure})`);
     await pause(20);
@@ -107,7 +107,7 @@ function render() {
   severity.render(sheet);
   renderSaving();
   const { healthy, verified, by_model: byModel } = sheet?.labels ?? {};
-  $("undo").disabled = !sheet?.history.undo.length && !classes.changedAt;
+  $("undo").disabled = !sheet?.history.undo.length && !classes.changedAt && !editor.awaitedClick;
   $("redo").disabled = !sheet?.history.redo.length;
   $("difficult").disabled = $("remove").disabled = !stage.selected;
   $("healthy").ariaPressed = Boolean(healthy && (verified || !byModel));
@@ -174,7 +174,9 @@ $("folder-notes").textContent = project.notes.join("\n");
 listenToPointers(stage);
 bindCommands(editor, classes, { step: (by) => open(list.neighbour(by)), choose, render });
 addEventListener("focus", () => editor.sheet?.refresh().catch(showFault));
-addEventListener("beforeunload", (event) => unsaved().length && event.preventDefault());
+addEventListener("beforeunload", (event) => {
+  if (unsaved().length || editor.picking) event.preventDefault();
+});
 list.showPhotos(project.photos);
 model.show(project.model);
 for (const key of Outbox.waiting()) if (list.names.has(key)) sheetOf(key);

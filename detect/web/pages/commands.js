@@ -21,7 +21,9 @@ export function bindCommands(editor, classes, page) {
 
   function undo() {
     const editedAt = editor.sheet.history.undo.at(-1)?.time ?? 0;
+    const click = editor.awaitedClick;
     if (stage.path.length) show({ path: stage.path.slice(0, -1) })();
+    else if (click?.time >= Math.max(editedAt, classes.changedAt)) editor.withdraw(click);
     else if (classes.changedAt > editedAt) classes.undo();
     else editor.sheet.undo(currentName);
   }

@@ -6,14 +6,14 @@ import { say } from "./notice.js";
 import { $, json } from "./shared.js";
 import { Stage } from "./stage.js";
 
-const { iou, withCorners, withOutline } = geometry;
+const { iou, sameCorners, withCorners, withOutline } = geometry;
 const SAME_LESION_IOU = 0.5;
 const OTHER_LESION_IOU = 0.2;
 const SMALLEST_OUTLINE = 16; // square screen pixels
 
 export class Editor {
   sheet = null; // the open one, once it has loaded
-  picking = 0; // clicks that await the server's answer
+  #clicks = new Set(); // those that await the server's answer, oldest first
 
   constructor(classes, model, changed) {
     Object.assign(this, { classes, model, changed });
@@ -22,6 +22,15 @@ export class Editor {
 
   get labels() {
     return this.sheet.labels;
+  }
+
+  get picking() {
+    return this.#clicks.size > 0;
+  }
+
+  /** The open photo's latest click that has no answer yet. */
+  get awaitedClick() {
+    return [...this.#clicks].findLast(({ sheet }) => sheet === this.sheet);
   }
 
   /** What Delete and the like act on. */
@@ -72,23 +81,29 @@ export class Editor {
     const { sheet, classes } = this;
     const wanted = classes.active;
     const query = new URLSearchParams({ x, y, organ: classes.isOrgan(wanted ?? "") });
-    this.picking++;
+    const click = { sheet, time: Date.now() };
+    this.#clicks.add(click);
     this.changed();
-    try {
-      const found = await json(`${sheet.address}/pick?${query}`);
-      const isKnown = (box) => iou(box.corners, found.corners) > SAME_LESION_IOU;
-      if (
-        around &&
-        (!found || found.organ || iou(around.corners, found.corners) > SAME_LESION_IOU)
-      ) {
-        this.add(around, sheet);
-      } else if (!found) say("Nothing stands out there. Drag a box around the lesion.");
-      else if (sheet.labels.boxes.some(isKnown)) say("That is labelled already.");
-      else this.add({ ...found, label: classes.forPicked(found.organ, wanted) }, sheet);
-    } catch (error) {
-      say(`A click found nothing: ${error.message}. Drag a box instead.`);
-    }
-    this.picking--;
+    const { found, error } = await json(`${sheet.address}/pick?${query}`).then(
+      (found) => ({ found }),
+      (error) => ({ error }),
+    );
+    if (!this.#clicks.delete(click)) return;
+    const isAt = ({ corners }) => (box) => iou(box.corners, corners) > SAME_LESION_IOU;
+    if (around && (!found || found.organ || isAt(found)(around))) {
+      const { boxes, rejected } = sheet.labels; // the user may have decided on it meanwhile
+      const decided = [...boxes.map((box) => box.corners), ...rejected];
+      if (!decided.some((corners) => sameCorners(corners, around.corners))) this.add(around, sheet);
+    } else if (error) say(`A click found nothing: ${error.message}. Drag a box instead.`);
+    else if (!found) say("Nothing stands out there. Drag a box around the lesion.");
+    else if (sheet.labels.boxes.some(isAt(found))) say("That is labelled already.");
+    else this.add({ ...found, label: classes.forPicked(found.organ, wanted) }, sheet);
+    this.changed();
+  }
+
+  /** Its answer will add nothing. */
+  withdraw(click) {
+    this.#clicks.delete(click);
     this.changed();
   }
 
@@ -168,6 +183,7 @@ export class Editor {
         flags: { verified: !verified, ...(implied && { healthy: false }) },
       });
     }
+    if (this.awaitedClick) return say("Your click has no answer yet.");
     if (this.stage.suggestions.length) {
       return say("Nothing is boxed yet. Enter accepts the suggestions; H says healthy.");
     }
