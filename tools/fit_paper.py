@@ -1,9 +1,11 @@
 """Whether `paper` can learn at all: fit it to a handful of photos, and score it on those.
 
-    python tools/fit_paper.py DATA --out DIR [--photos 4] [--side 96] [--steps 500] [--adamw RATE]
+    python tools/fit_paper.py DATA --out DIR [--photos 4] [--side 96] [--enlarge 1]
+        [--steps 500] [--adamw RATE]
 
 Its network is unchanged, and so is its optimiser unless `--adamw` is given. To fit a CPU, it gets
-the middle of each photo, in batches of two and without augmentation.
+the middle of each photo, in batches of two and without augmentation. `--enlarge` shows the network
+that piece several times as large.
 """
 
 import argparse
@@ -18,7 +20,7 @@ from PIL import Image
 import detect
 from detect.core import geometry
 
-LEAST_BOXES = 3
+LEAST_BOXES = 2
 
 
 def middles(data: detect.Dataset, count: int, side: int, folder: Path) -> detect.Dataset:
@@ -48,14 +50,16 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--photos", type=int, default=4)
-    parser.add_argument("--side", type=int, default=96, help="a multiple of 32")
+    parser.add_argument("--side", type=int, default=96, help="at the network; a multiple of 32")
+    parser.add_argument("--enlarge", type=int, default=1)
     parser.add_argument("--steps", type=int, default=500)
     parser.add_argument("--adamw", type=float, metavar="RATE", help="in place of its SGD")
     options = parser.parse_args()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("detect").setLevel("INFO")
     data = detect.load_dataset(options.data)
-    pieces = middles(data, options.photos, options.side, options.out / "photos")
+    side = options.side // options.enlarge
+    pieces = middles(data, options.photos, side, options.out / "photos")
     config = detect.load_config("paper").changed(
         input_size=options.side, crop_size=options.side, batch_size=2, augmentation="none"
     )

@@ -56,14 +56,15 @@ def outline_boxes(
 
 def contours_of(logits: np.ndarray, boxes: Floats) -> list[Outline]:
     """Where each of `logits` (R, h, w), stretched over its box, passes zero: marching squares."""
+    height, width = logits.shape[1] + 2, logits.shape[2] + 2
+    padded = np.zeros((len(logits), height, width))
     # A detection has some pixels, however unsure the mask head is of each.
-    logits = logits + np.maximum(0, 0.5 - logits.max(axis=(1, 2), keepdims=True))
+    padded[:, 1:-1, 1:-1] = logits + np.maximum(0, 0.5 - logits.max(axis=(1, 2), keepdims=True))
     # A mirrored rim closes the rings that reach the box's edge, and does so on that edge.
-    padded = np.pad(logits, ((0, 0), (1, 1), (1, 1)), "edge").astype(np.float64)
-    for rim in (np.s_[:, [0, -1]], np.s_[:, :, [0, -1]]):
-        padded[rim] = -np.abs(padded[rim]) - 1e-6
+    for lines in (padded, padded.swapaxes(1, 2)):
+        for rim, inner in ((0, 1), (-1, -2)):
+            lines[:, rim] = -np.abs(lines[:, inner]) - 1e-6
     # Setting up a contour costs more than tracing it, so all are traced as one tall map.
-    _, height, width = padded.shape
     rings: list[list[Floats]] = [[] for _ in boxes]
     steps = (boxes[:, 2:] - boxes[:, :2]) / (width - 2, height - 2)
     for ring in _zero_lines(padded.reshape(-1, width)):
@@ -75,8 +76,7 @@ def contours_of(logits: np.ndarray, boxes: Floats) -> list[Outline]:
 
 def _zero_lines(heights: Floats) -> list[Floats]:
     """`contourpy.contour_generator` would spend far longer on checking its input."""
-    rows, columns = heights.shape
-    xs, ys = np.meshgrid(np.arange(columns, dtype=float), np.arange(rows, dtype=float))
+    ys, xs = np.indices(heights.shape, float)
     generator = contourpy.SerialContourGenerator(
         xs,
         ys,
