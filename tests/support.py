@@ -1,10 +1,12 @@
 """Small data for tests."""
 
+import io
 import json
+import logging
 import os
 import subprocess
 import sys
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, redirect_stderr, redirect_stdout
 from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -104,6 +106,32 @@ def finished(process):
 
 def lesion(*arguments, **options):
     return finished(python("-m", "detect", *arguments, **options))
+
+
+def lesion_in_process(*arguments, cwd="."):
+    """As `lesion`, without the seconds that a new process spends on its imports."""
+    from detect.cli import main
+
+    command, logger = ["lesion", *map(str, arguments)], logging.getLogger("detect")
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        redirect_stdout(io.StringIO()) as output,
+        redirect_stderr(io.StringIO()) as errors,
+        pytest.raises(SystemExit) as ended,
+    ):
+        patch.chdir(cwd)
+        patch.setattr(sys, "argv", command)
+        patch.setattr(sys, "excepthook", sys.excepthook)
+        for name in ("handlers", "propagate"):
+            patch.setattr(logger, name, getattr(logger, name))
+        level = logger.level
+        try:
+            main()
+        finally:
+            logger.setLevel(level)
+    return subprocess.CompletedProcess(
+        command, ended.value.code, output.getvalue(), errors.getvalue()
+    )
 
 
 @contextmanager

@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from tests.support import finished, lesion, photo, python, voc, write
+from tests.support import finished, lesion, lesion_in_process, photo, python, voc, write
 
 # Loaded by every Python process of the command: it records, and refuses, any use of the network.
 NETWORK_GUARD = """
@@ -145,4 +145,4 @@ def test_bad_input_gets_one_clear_message(tmp_path, arguments, words):
     photo(tmp_path / "good/a.jpg"), voc(tmp_path / "good/a.xml"), voc(tmp_path / "missing/gone.xml")
     photo(tmp_path / "broken/a.jpg"), write(tmp_path / "broken/a.xml", "<annotation>")
     write(tmp_path / "bad.yaml", "model: {depth: 3}")
-    assert_clear_error(lesion(*arguments.split(), cwd=tmp_path), *words)
+    assert_clear_error(lesion_in_process(*arguments.split(), cwd=tmp_path), *words)

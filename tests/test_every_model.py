@@ -17,7 +17,11 @@ DETECTORS = {
     "ssd-mobile": (250, 0.4, SMALL | {"learning_rate": 0.005}),
     "faster-rcnn-vgg16": (120, 0.4, SMALL | {"channels": 16}),
     "fast-rcnn": (120, 0.4, SMALL | {"channels": 16}),
-    "resnet34-cbam": (130, 0.4, {"backbone": "resnet10t", "weights": "random", "clahe": True}),
+    "resnet34-cbam": (
+        90,
+        0.4,
+        {"backbone": "resnet10t", "weights": "random", "clahe": True, "crop_size": 64},
+    ),
     "lite": (30, 0.6, {}),
     "paper": (2, None, {"weights": "random", "batch_size": 2, "input_size": 64}),
     "yolo": (2, None, {"weights": "random"}),

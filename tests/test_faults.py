@@ -24,7 +24,7 @@ COMMANDS = {
     "check": "check {leaves} --out out",
     "export": "export {run} --out out/model.onnx",
     "convert": "convert {leaves} out/new --to voc",
-    "train": "train {leaves} --from {run} --steps 60 --out out/new",
+    "train": "train {leaves}/val --from {run} --steps 60 --out out/new",
 }
 MAIN = "from detect.cli import main; main()"
 FULL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (600, 600)); " + MAIN

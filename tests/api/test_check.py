@@ -9,28 +9,39 @@ from PIL import Image
 import detect
 from detect.data.duplicates import training_copies
 from tests.inference.fakes import ColourDetector, spotted_leaf
-from tests.support import SHARED, lesion, needs_posix, needs_shared, photo, voc, write
+from tests.support import (
+    SHARED,
+    lesion,
+    lesion_in_process,
+    needs_posix,
+    needs_shared,
+    photo,
+    voc,
+    write,
+)
 
 
 def test_every_problem_is_listed_at_once_and_fails_ci(tmp_path):
     for name in ("train/a", "train/b", "train/c", "train/cut", "test/d"):
         photo(tmp_path / f"{name}.jpg", (400, 320))
         voc(tmp_path / f"{name}.xml", size=None)
-    assert lesion("check", tmp_path).returncode == 0
+    assert lesion_in_process("check", tmp_path).returncode == 0
 
     voc(
         tmp_path / "train/a.xml",
         [("spot", 1, 1, 50, 50), ("rust", 1, 1, 50, 51), ("spot", 5, 5, 5, 5)],
         size=None,
     )
-    assert [lesion("check", tmp_path, *more).returncode for more in ([], ["--strict"])] == [0, 1]
+    assert [
+        lesion_in_process("check", tmp_path, *more).returncode for more in ([], ["--strict"])
+    ] == [0, 1]
 
     write(tmp_path / "train/b.xml", "<annotation>"), voc(tmp_path / "train/gone.xml")
     write(tmp_path / "train/cut.jpg", (tmp_path / "train/cut.jpg").read_bytes()[:2000])
     Image.open(tmp_path / "train/c.jpg").transpose(Image.Transpose.TRANSVERSE).save(
         tmp_path / "test/d.jpg", quality=40
     )
-    result = lesion("check", tmp_path, "--json")
+    result = lesion_in_process("check", tmp_path, "--json")
     report = json.loads(result.stdout)
     assert (result.returncode, report["ok"], report["photos"]) == (
         1,

@@ -12,7 +12,7 @@ from detect.data import duplicates
 from detect.formats.sheet import read_frame_of_ours
 from detect.inference.loading import as_model
 from detect.report.text import comparison_text, evaluation_text
-from tests.support import dataset_of, lesion, photo, write
+from tests.support import dataset_of, lesion_in_process, photo, write
 
 SPOT = [10, 10, 40, 40]
 HEADER = "filename,class,score,xmin,ymin,xmax,ymax"
@@ -61,12 +61,12 @@ def graded(photos, seed=0):
 
 def test_copies_of_training_photos_are_left_out_and_counted(leaky, tmp_path):
     command = ["evaluate", "data", "--detections", "found.csv"]
-    result = lesion(*command, "--out", "out", cwd=tmp_path)
+    result = lesion_in_process(*command, "--out", "out", cwd=tmp_path)
     scores = json.loads((tmp_path / "out/scores.json").read_text())
     assert (scores["photos"], scores["training_copies"], scores["ap50"]) == (2, 1, 0)
     for text in (result.stdout, (tmp_path / "out/report.html").read_text()):
         assert "copies of training photos: 1 photo, such as test/copy.jpg. --keep-copies" in text
-    kept = json.loads(lesion(*command, "--keep-copies", "--json", cwd=tmp_path).stdout)
+    kept = json.loads(lesion_in_process(*command, "--keep-copies", "--json", cwd=tmp_path).stdout)
     assert (kept["photos"], kept["training_copies"]) == (3, 0)
     assert "trained on 1 of these 3 photos" in kept["notes"][0]
 

@@ -13,7 +13,7 @@ import detect
 from detect.formats import prelabels
 from detect.formats.voc import EDITS_MARK
 from tests.inference.fakes import ColourDetector, spotted_leaf
-from tests.support import content, lesion, photo, voc, write
+from tests.support import content, lesion_in_process, photo, voc, write
 
 NAMES = ["a.png", "plot 2/a.png", "plot 2/b.png"]
 
@@ -116,10 +116,10 @@ def test_our_detections_and_pictures_are_no_truth(field):
 
 def test_the_command_line_asks_for_unreviewed_labels(field):
     labels = predict(field, "yolo")
-    refused = lesion("convert", labels, field / "a.csv", "--to", "csv")
+    refused = lesion_in_process("convert", labels, field / "a.csv", "--to", "csv")
     assert refused.returncode == 1 and "--unreviewed" in refused.stderr
     options = ["--to", "csv", "--unreviewed", "--organ", "rust"]
-    assert "3 healthy" in lesion("convert", labels, field / "a.csv", *options).stdout
+    assert "3 healthy" in lesion_in_process("convert", labels, field / "a.csv", *options).stdout
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a name that isn't Unicode")

@@ -8,7 +8,7 @@ import detect
 from detect import Boxes, Detections
 from detect.formats.sheet import read_frame_of_ours
 from detect.report.comparison_figures import by_strength
-from tests.support import dataset_of, lesion, needs_posix, photo, write
+from tests.support import dataset_of, lesion_in_process, needs_posix, photo, write
 
 NAMES = ["<script>alert(1)</script>", "=1+1", "$x_{$"]
 
@@ -33,7 +33,9 @@ def test_names_stay_text_in_the_page_the_tables_and_our_reader(tmp_path, new_pag
                 ]
             ),
         )
-    result = lesion("compare", "data", "=3+3.csv", "<b>other.csv", "--out", "out", cwd=tmp_path)
+    result = lesion_in_process(
+        "compare", "data", "=3+3.csv", "<b>other.csv", "--out", "out", cwd=tmp_path
+    )
     assert result.returncode == 0, result.stderr
 
     page = new_page((tmp_path / "out/report.html").as_uri(), viewport={"width": 375, "height": 700})
@@ -145,7 +147,7 @@ def test_a_model_and_its_detections_tie_and_distortions_cost(leaves, run, tmp_pa
 def test_evaluate_writes_the_report_of_a_classifier(class_folders, classifier, tmp_path):
     data = shutil.copytree(class_folders / "test", tmp_path / "data")
     photo(data / "mosaic/1.jpg")
-    result = lesion(
+    result = lesion_in_process(
         "evaluate", data, "--model", classifier.path, "--out", tmp_path / "out", "--robustness"
     )
     assert result.returncode == 0 and "'mosaic', a class that the model lacks" in result.stdout

@@ -23,7 +23,7 @@ from detect.training import monitor, validator
 from detect.training.quantisation import try_int8
 from detect.training.run_folder import RunFolder
 from tests.conftest import TINY
-from tests.support import finished, lesion, needs_posix, python, write
+from tests.support import finished, lesion_in_process, needs_posix, python, write
 
 
 def test_a_run_learns_and_leaves_its_files(leaves, run, model):
@@ -117,16 +117,8 @@ def test_unsplit_data_gets_a_split_that_evaluate_honours(tiny_config, tmp_path, 
 def test_a_damaged_photo_is_skipped_and_the_exit_status_says_so(leaves, run, tmp_path):
     damaged = shutil.copytree(leaves, tmp_path / "data") / "train/synthetic-leaf-003.jpg"
     damaged.write_bytes(damaged.read_bytes()[:1500])
-    result = lesion(
-        "train",
-        tmp_path / "data",
-        "--from",
-        run,
-        "--steps",
-        9,
-        "--out",
-        tmp_path / "run",
-    )
+    options = "--from", run, "--steps", 9, "--out", tmp_path / "run"
+    result = lesion_in_process("train", tmp_path / "data", *options)
     assert (result.returncode, result.stderr.count(damaged.name)) == (3, 1)
     assert (tmp_path / "run/best.safetensors").exists()
 
@@ -234,7 +226,7 @@ def test_the_stored_recall_is_that_of_the_stored_threshold(leaves, run):
 def test_a_model_that_finds_nothing_is_a_failure_and_measures_nothing(
     leaves, tiny_config, tmp_path
 ):
-    result = lesion(
+    result = lesion_in_process(
         "train", leaves, "--config", tiny_config, "--steps", 1, "--out", tmp_path / "run"
     )
     assert result.returncode == 1 and "finds none of the lesions" in result.stderr
