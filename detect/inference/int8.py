@@ -1,13 +1,15 @@
 """Running convolutions in 8-bit integers, from ranges measured on training photos."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
 from detect.core.detector import Pixels
 from detect.core.machine import is_held_to_avx2
+from detect.core.scaling import GRID
 from detect.inference.openvino_import import openvino, opset13, passes
 from detect.model_file import Int8
 
@@ -76,10 +78,32 @@ def _round_input(source: Any, low: float, high: float) -> None:
         high = max(high, -low)
         low = -high * 128 / 127
     readers = source.get_target_inputs()
-    rounded = _rounding(source, np.float32(low), np.float32(high), 256)
+    rounding = partial(_rounding, low=np.float32(low), high=np.float32(high), levels=256)
+    rounded = _normalised_in_rows(source, rounding) or rounding(source)
     for reader in readers:
         if reader.get_node().get_type_name() in (*_CONVOLUTIONS, "Add"):
             reader.replace_source_output(rounded.output(0))
+
+
+def _normalised_in_rows(source: Any, rounding: Callable[[Any], Any]) -> Any | None:
+    """`source`, rounded, if it is a backbone's normalised photo.
+
+    The values are the same, but OpenVINO can't vectorise over a last axis of three colours.
+    """
+    nodes = [source.get_node()]
+    for type_name in ("Transpose", "Divide", "Subtract", "Convert"):
+        if nodes[-1].get_type_name() != type_name:
+            return None
+        nodes.append(nodes[-1].input_value(0).get_node())
+    transpose, divide, subtract, _, photo = nodes
+    mean, std = (node.input_value(1).get_node() for node in (subtract, divide))
+    if any(node.get_type_name() != "Constant" or list(node.shape) != [3] for node in (mean, std)):
+        return None
+    rows = opset13.convert(opset13.reshape(photo, np.array([1, 1, -1, 3 * GRID]), False), "f32")
+    rows = opset13.subtract(rows, np.tile(mean.get_data(), GRID))
+    rows = rounding(opset13.divide(rows, np.tile(std.get_data(), GRID)))
+    pixels = opset13.reshape(rows, opset13.shape_of(photo), False)
+    return opset13.transpose(pixels, transpose.input_value(1))
 
 
 def _round_kernel(node: Any, bits: int) -> np.ndarray:

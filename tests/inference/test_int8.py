@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import detect
 from detect.core.machine import is_x86
 from detect.data.synthetic import synthetic_leaf
 from detect.inference import int8, onnx_graph
@@ -54,3 +55,20 @@ def test_the_lesion_map_hardly_changes():
         for info in (shipped.info.model_copy(update={"int8": None}), shipped.info)
     )
     assert 0 < np.square(rounded - exact).mean() < 0.005 * exact.var()
+
+
+def test_normalising_in_rows_changes_no_answer(monkeypatch):
+    pixels = synthetic_leaf(np.random.default_rng(0), 256, 6)[0][:, :192]
+    in_rows, made = int8._normalised_in_rows, []
+
+    def recorded(*arguments):
+        made.append(in_rows(*arguments))
+        return made[-1]
+
+    answers = []
+    for variant in (recorded, lambda *_: None):
+        monkeypatch.setattr(int8, "_normalised_in_rows", variant)
+        answers += detect.load_model("lesions", device="cpu").runtime.run([pixels])
+    assert sum(map(bool, made)) == 1
+    first, second = (np.sort(answer.scores)[-3:] for answer in answers)
+    assert first.min() > 0.3 and first == pytest.approx(second, abs=0.03)

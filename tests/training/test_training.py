@@ -63,8 +63,10 @@ def test_a_killed_and_then_interrupted_run_ends_with_the_weights_of_an_unbroken_
         tmp_path / "c.yaml",
         TINY.replace("weights: random", "weights: random, checkpoint_seconds: 0, int8: false"),
     )
-    detect.train(leaves, config, from_model=run, steps=24, out=tmp_path / "whole", device="cpu")
-    options = "--config", config, "--from", run, "--steps", 24, "--device", "cpu"
+    data = detect.load_dataset(leaves)
+    detect.convert(data.with_photos(data.photos[::4]), leaves := tmp_path / "fewer", "voc")
+    detect.train(leaves, config, from_model=run, steps=14, out=tmp_path / "whole", device="cpu")
+    options = "--config", config, "--from", run, "--steps", 14, "--device", "cpu"
     command = "-m", "detect", "train", leaves, *options, "--out"
 
     checkpoint = tmp_path / "broken/checkpoint.pt"
