@@ -150,3 +150,9 @@ class Editor:
     def saved(self, name="a.jpg"):
         self.settle()
         return on_disk(self.folder, name)
+
+
+def second_tab(editor):
+    page = editor.page.context.new_page()
+    page.goto(editor.server.link)
+    return Editor(page, editor.folder)
