@@ -13,7 +13,7 @@ from detect.model_file import ModelFile
 from detect.models.build import build_network
 from detect.models.timm_models import create_timm_model
 from detect.training.run_folder import RunRecord
-from detect.training.source import DISTILLED, start_of
+from detect.training.source import DISTILLED, keeps_to, start_of
 from detect.training.weights import freeze_first_layers
 
 FLAGSHIP, LITE = map(detect.load_config, ("resnet34-cbam", "lite"))
@@ -38,6 +38,14 @@ def start(data, config):
 def test_lite_starts_from_lesions_only_where_that_finds_the_labels(spots, whole_leaves):
     assert start(spots, LITE).source.info.classes == ("lesion",)
     assert not any(start(whole_leaves, LITE)) and not any(start(spots, LITE.changed(channels=32)))
+
+
+def test_a_model_of_leaves_alone_is_not_scored_on_other_classes(spots):
+    assert not any(start(spots, LITE.changed(weights="leaves")))
+    length = dict.fromkeys(["minutes", "epochs", "steps"])
+    record = RunRecord(data="", data_digest="", config=LITE, from_model="leaves", **length)
+    few = spots.with_photos(spots.photos[:4])
+    assert not keeps_to(start_of(record, few).source, record, few)
 
 
 def test_only_the_flagship_s_own_network_gets_the_distilled_layers(spots, whole_leaves):
