@@ -29,7 +29,7 @@ from detect.core import geometry
 from detect.core.dataset import Photo
 
 RIGHT_IOU = 0.5
-DUPLICATE_IOU, SAME_LESION_IOU = 0.7, 0.5  # as in the page
+DUPLICATE_IOU, SAME_BOX_IOU = 0.7, 0.7  # as in the page
 
 
 class Page:
@@ -122,7 +122,7 @@ def clicked(
     offsets = np.abs(point - geometry.centres(suggestion)) / (suggestion[2:] - suggestion[:2])
     if offsets.max() <= 0.1 or not picked or picked["organ"]:
         return suggestion
-    return suggestion if geometry.iou(box, suggestion) > SAME_LESION_IOU else box
+    return suggestion if geometry.iou(box, suggestion) > SAME_BOX_IOU else box
 
 
 def shuffled(dataset: detect.Dataset, split: str, seed: int) -> list[Photo]:

@@ -1,4 +1,9 @@
-"""Which box a click means, by a vote among a model's candidates and the spots of colour there."""
+"""Which box a click means, by a vote among a model's boxes, its lesion map and spots of colour.
+
+The weights were fitted on the val photos of four sets at once.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -6,56 +11,74 @@ from detect.core import geometry
 from detect.core.geometry import Floats
 from detect.core.instances import Detections
 
-_OFF_CENTRE = 0.13  # how far a click typically is from a lesion's centre, as a share of its side
+
+class Candidates(NamedTuple):
+    """The boxes that hold a click, by their three witnesses."""
+
+    by_detector: Detections
+    by_map: Detections
+    by_colour: Detections
+
+
+_EVIDENCE_WEIGHTS = (1, 1, 0.4)  # of the witnesses
+_SUPPORT_POWERS = (0.9, 0.8, 1.2)
+_SUPPORT_FLOOR = 0.05  # so that any witness can decide alone
+_OFF_CENTRE = 0.15  # how far a click typically is from a lesion's centre, as a share of its side
 _ROUGH_AIM = 0.3  # the same of a careless one
-_CONTRAST_WEIGHT = 1.5  # of a spot's contrast beside a model's score, as evidence of a lesion
-_CLOSE_WEIGHT = 0.5  # of each close view's vote
-_VOTE_FLOOR = 0.1  # of the model's and of colour's, so that either can decide alone
-_SMALLER_FIRST = -0.15  # the power of a box's area in its vote; more clicks fit a large box
-_AS_UNSURE_AS_A_CLICK = 0.15  # the spread of candidates' edges, as a share of the box's sides
+_CENTRAL_FIRST = 10  # the fall of a box's log belief, as the click moves by one side
+_SMALLER_FIRST = -0.7  # the power of its side; more clicks fit a large box
+_THINNER_FIRST = 1.2  # of its elongation; boxes of a streak overlap each other less
+_USUAL_FIRST, _SAME_SIZE = 0.8, 0.4  # of the share of lesions of its size, and their log spread
+_AS_UNSURE_AS_A_CLICK = 0.1  # the spread of candidates' edges, as a share of the box's sides
 _STRETCHES = (0.8, 0.9, 1, 1.1, 1.25)
-_FITTING_IOU, _IOU_SOFTNESS = 0.55, 0.1
+_FITTING_IOU, _IOU_SOFTNESS = 0.55, 0.05
 
 
-def evidence(point: Floats, by_model: Detections, spots: Detections) -> float:
+def evidence(point: Floats, candidates: Candidates) -> float:
     """Of a lesion at the point: the best scores, less for boxes that hold it near their edge."""
+    best = [
+        (found.scores * _centrality(found.xyxy, point, _ROUGH_AIM)).max(initial=0)
+        for found in candidates
+    ]
+    return float(np.dot(best, _EVIDENCE_WEIGHTS))
 
-    def best(found: Detections) -> float:
-        return float((found.scores * _centrality(found.xyxy, point, _ROUGH_AIM)).max(initial=0))
 
-    return best(by_model) + _CONTRAST_WEIGHT * best(spots)
-
-
-def likeliest_box(
-    point: Floats, in_whole: Detections, in_close: Detections, spots: Detections
-) -> Floats:
+def likeliest_box(point: Floats, candidates: Candidates, others: Floats) -> Floats:
     """In whole pixels. Its size may lie between those of two candidates, and so fit both.
 
-    A candidate is believed by its score, by how central the click is in it, and by how much both
-    the model and colour agree with it. The more the candidates differ, the more the box is centred
-    on the click.
+    `others` are the boxes of the photo's lesions. The more the candidates differ along an axis,
+    the more the box is centred on the click.
     """
-    boxes = np.concatenate([in_whole.xyxy, in_close.xyxy, spots.xyxy])
-    weights = np.concatenate(
-        [
-            in_whole.scores.clip(0, 1) ** 0.5,
-            _CLOSE_WEIGHT * in_close.scores.clip(0, 1) ** 0.5,
-            spots.scores.clip(0, 1),
-        ]
-    )
-    weights *= _centrality(boxes, point, _OFF_CENTRE)
-    weights = weights * geometry.area(boxes).clip(1) ** _SMALLER_FIRST + 1e-12
-
-    votes = geometry.iou(boxes[:, None], boxes) * weights
-    by_model, by_colour = np.split(votes, [len(in_whole) + len(in_close)], axis=1)
-    agreement = (by_model.sum(1) + _VOTE_FLOOR) * (by_colour.sum(1) + _VOTE_FLOOR)
-    beliefs = weights * agreement**2
+    boxes = np.concatenate([found.xyxy for found in candidates])
+    beliefs = _support(boxes, point, candidates) * _prior(boxes, point, others)
     box = _best_fitting(boxes, beliefs)
 
     errors = ((boxes - box) / np.tile(box[2:] - box[:2], 2).clip(1)).clip(-0.5, 0.5)
-    variance = np.average(np.square(errors).mean(axis=1), weights=beliefs)
+    variance = np.average(np.square(errors), axis=0, weights=beliefs).reshape(2, 2).mean(axis=0)
     pull = variance / (variance + _AS_UNSURE_AS_A_CLICK**2)
     return np.asarray(box + np.tile(pull * (point - geometry.centres(box)), 2)).round()
+
+
+def _support(boxes: Floats, point: Floats, candidates: Candidates) -> Floats:
+    """How much all the witnesses agree with each box: a product of experts."""
+    support = np.ones(len(boxes))
+    for found, power in zip(candidates, _SUPPORT_POWERS, strict=True):
+        votes = found.scores.clip(0, 1) * _centrality(found.xyxy, point, _OFF_CENTRE)
+        support *= (geometry.iou(boxes[:, None], found.xyxy) ** 2 @ votes + _SUPPORT_FLOOR) ** power
+    return support
+
+
+def _prior(boxes: Floats, point: Floats, others: Floats) -> Floats:
+    """How likely each box is by its place and shape alone."""
+    extents = _extents(boxes)
+    sides, other_sides = np.sqrt(extents.prod(axis=1)), np.sqrt(_extents(others).prod(axis=1))
+    likeness = np.exp(-np.square(np.log(sides[:, None] / other_sides) / _SAME_SIZE) / 2)
+    return np.asarray(
+        np.exp(-_CENTRAL_FIRST * _offsets(boxes, point))
+        * sides**_SMALLER_FIRST
+        * (extents.max(axis=1) / extents.min(axis=1)) ** _THINNER_FIRST
+        * (likeness.sum(axis=1) + 0.3) ** _USUAL_FIRST
+    )
 
 
 def _best_fitting(boxes: Floats, beliefs: Floats) -> Floats:
@@ -70,5 +93,13 @@ def _best_fitting(boxes: Floats, beliefs: Floats) -> Floats:
 
 def _centrality(boxes: Floats, point: Floats, spread: float) -> Floats:
     """1 for a box whose centre the point is, and less by a Gaussian of `spread` of its sides."""
-    offsets = (geometry.centres(boxes) - point) / (boxes[:, 2:] - boxes[:, :2]).clip(1) / spread
-    return np.asarray(np.exp(-np.square(offsets).sum(axis=1) / 2))
+    return np.asarray(np.exp(-np.square(_offsets(boxes, point) / spread) / 2))
+
+
+def _offsets(boxes: Floats, point: Floats) -> Floats:
+    """How far the point is from each box's centre, in shares of its sides."""
+    return np.asarray(np.linalg.norm((geometry.centres(boxes) - point) / _extents(boxes), axis=1))
+
+
+def _extents(boxes: Floats) -> Floats:
+    return (boxes[:, 2:] - boxes[:, :2]).clip(1)

@@ -8,26 +8,29 @@ import numpy as np
 
 from detect.core import geometry
 from detect.core.classes import ORGANS_BY_NAME
-from detect.core.detector import Pixels
 from detect.core.geometry import Flags, Floats
 from detect.core.instances import Detections
 from detect.core.outline import Outline
-from detect.images import resized, size_of, warped
+from detect.images import resized
 from detect.inference import click_vote
 from detect.inference.loading import leaf_finder
+from detect.inference.magnifier import Magnifier, Square
 from detect.inference.predictor import Model
+from detect.inference.runtime import NetworkRuntime
 from detect.inference.views import Views, root_area
 from detect.measuring import masks
 from detect.measuring.edges import snapped
 from detect.measuring.lesions import outlined_by_colour
 from detect.measuring.plain_background import NothingStandsOutError, objects_on_plain_background
-from detect.measuring.regions import in_lab, spots_around
+from detect.measuring.regions import COLOUR_VIEW, in_lab, spots_by_colour, spots_by_map
 
 _PHOTO_SIDE = 1600  # of the copy whose pixels are read, as the side of a square as large
 _VIEW = 128  # the side of the view in which a box is outlined; the fast path compiles each shape
-_NARROWEST_VIEW, _GREY = 32, 114
+_NARROWEST_VIEW = 32
 _CLOSE_SIDES = (32, 64, 128, 256)  # of the model's views around a click, on a photo of 500 px
-_LEAST_EVIDENCE, _LEAST_IN_USUAL_TISSUE = 0.15, 0.25
+_COLOUR_SIDES = [12 * 2**step for step in range(10)]  # of the views in which colour is judged
+_LEAST_EVIDENCE, _LEAST_IN_USUAL_TISSUE = 0.045, 0.13
+_SMALLEST_SPOT = 5  # pixels; fewer may be noise
 _SAME_ORGAN_IOU = 0.7
 _SAME_COLOUR, _USUAL_SHARE = 7, 0.15  # a difference in CIELAB, and a share of a leaf
 _LEAF_SAMPLES = 48  # along each side of its box
@@ -42,16 +45,14 @@ class Picker:
 
     def __init__(self, photo: Path, model: Model | None, *, tile: int | None = None) -> None:
         views = Views.open(photo, _PHOTO_SIDE)
-        self._model, self._size, self._halvings = model, views.size, [views.copy(0)]
-        self._copy_size = size_of(self._halvings[0])
-        while max(size := size_of(self._halvings[-1])) > _VIEW:
-            half = (size[0] + 1) // 2, (size[1] + 1) // 2
-            self._halvings.append(resized(self._halvings[-1], half))
+        self._model, self._size, self._magnifier = model, views.size, Magnifier(views.copy(0))
+        self._copy_size = self._magnifier.size
         self.organ_classes = (*ORGANS_BY_NAME, *(model.info.organs if model else ()))
-        self._lesions, organs = Detections(), Detections()
+        self._lesions, self._likely, organs = Detections(), Detections(), Detections()
         if model:
             found = model.run([photo], tile=tile)[0]
             self._lesions = self._on_copy(found.without_classes(self.organ_classes))
+            self._likely = self._lesions.above(model.score_threshold)
             organs = found.of_classes(self.organ_classes).above(model.score_threshold)
         if all(organs.is_of({"leaf"})):
             organs = leaf_finder().find_closely(views) or organs or _on_plain_background(views)
@@ -79,38 +80,46 @@ class Picker:
         return _tidied(self._outlined(found).rescaled(self._copy_size, self._size))
 
     def _lesion_at(self, point: Floats, organ: Detections) -> Detections:
-        in_whole, in_close = self._lesions[_holds(self._lesions, point)], self._close_looks(point)
-        spots = spots_around(self._halvings[0], *point)
+        in_close, by_map = self._close_looks(point)
+        by_detector = Detections.concatenate([self._lesions, in_close])
+        by_colour = self._spots_of_colour(point)
         if organ:  # it stands out from its background too
-            spots = spots[geometry.iou(spots.xyxy, organ.xyxy) < _SAME_ORGAN_IOU]
-        evidence = click_vote.evidence(point, Detections.concatenate([in_whole, in_close]), spots)
+            by_colour = by_colour[geometry.iou(by_colour.xyxy, organ.xyxy) < _SAME_ORGAN_IOU]
+        candidates = click_vote.Candidates(
+            by_detector[_holds(by_detector, point)], by_map, by_colour
+        )
         is_usual = organ and self._is_usual(organ, point)
-        if evidence < (_LEAST_IN_USUAL_TISSUE if is_usual else _LEAST_EVIDENCE):
+        least_evidence = _LEAST_IN_USUAL_TISSUE if is_usual else _LEAST_EVIDENCE
+        if click_vote.evidence(point, candidates) < least_evidence:
             return Detections()
-        box = click_vote.likeliest_box(point, in_whole, in_close, spots)
+        box = click_vote.likeliest_box(point, candidates, self._likely.xyxy)
         return Detections([box], ["lesion"], [1]).clipped(self._copy_size)
 
-    def _close_looks(self, point: Floats) -> Detections:
-        """The lesions that hold the point, in views around it at several scales."""
+    def _close_looks(self, point: Floats) -> tuple[Detections, Detections]:
+        """The model's lesions in views around the point, and the regions of their lesion maps."""
         model = self._model
         if not (model and model.info.graph):  # others may take too long
-            return Detections()
-        sides = np.multiply(_CLOSE_SIDES, max(1, root_area(self._copy_size) / 500)).tolist()
-        views = [model.network_input(self._view(point, side)) for side in sides]
-        found = Detections.concatenate(
-            [
-                rows.transformed(np.eye(2) * side / _VIEW, point - side / 2)
-                for side, rows in zip(sides, model.runtime.run(views), strict=True)
-            ]
-        ).replace(class_scores=None)
-        return found[_holds(found, point) & ~found.is_of(self.organ_classes)]
+            return Detections(), Detections()
+        assert isinstance(model.runtime, NetworkRuntime)
+        scale = max(1, root_area(self._copy_size) / 500)
+        squares = [Square(point, side * scale) for side in _CLOSE_SIDES]
+        views = [model.network_input(self._magnifier.view(square, _VIEW)) for square in squares]
+        boxes, regions = [], [Detections()]
+        for square, (found, logits) in zip(squares, model.runtime.run_raw(views), strict=True):
+            lesions = found.without_classes(self.organ_classes).replace(class_scores=None)
+            boxes.append(square.on_photo(lesions, _VIEW))
+            if logits is not None:
+                regions.append(square.on_photo(spots_by_map(logits), 1))
+        return Detections.concatenate(boxes), Detections.concatenate(regions)
 
-    def _view(self, middle: Floats, side: float) -> Pixels:
-        """The square of `side` around a point, in `_VIEW` pixels."""
-        level = int(np.clip(math.log2(side / _VIEW), 0, len(self._halvings) - 1))
-        pixels, zoom = self._halvings[level], _VIEW / side
-        linear = np.diag(zoom * np.divide(self._copy_size, size_of(pixels)))
-        return warped(pixels, linear, _VIEW / 2 - zoom * middle, (_VIEW, _VIEW), fill=_GREY)
+    def _spots_of_colour(self, point: Floats) -> Detections:
+        spots, widest = [Detections()], 2 * max(self._copy_size)
+        for square in (Square(point, side) for side in _COLOUR_SIDES if side < widest):
+            view = self._magnifier.view(square, COLOUR_VIEW)
+            on_photo = self._magnifier.shows_photo(square, COLOUR_VIEW)
+            spots.append(square.on_photo(spots_by_colour(view, on_photo), 1))
+        found = Detections.concatenate(spots)
+        return found[geometry.area(found.xyxy) >= _SMALLEST_SPOT]
 
     def _organ_at(self, point: Floats) -> Detections:
         x, y = point.astype(int).tolist()
@@ -121,7 +130,7 @@ class Picker:
 
     def _is_usual(self, organ: Detections, point: Floats) -> bool:
         """Whether much of the organ has the colour that it has at the point."""
-        pixels, grid = self._halvings[0], (_LEAF_SAMPLES, _LEAF_SAMPLES)
+        pixels, grid = self._magnifier.pixels, (_LEAF_SAMPLES, _LEAF_SAMPLES)
         left, top, right, bottom = window = geometry.window_around(organ.xyxy[0], self._copy_size)
         tissue = in_lab(resized(pixels[masks.region(window)], grid))
         on_grid = organ.shifted(-left, -top).rescaled((right - left, bottom - top), grid)
@@ -137,13 +146,13 @@ class Picker:
         if found.outlined.all():
             return found
         box = found.xyxy[0]
-        middle, side = geometry.centres(box), max(2.5 * (box[2:] - box[:2]).max(), _NARROWEST_VIEW)
-        view, zoom = self._view(middle, side), _VIEW / side
-        in_view = found.transformed(np.eye(2) * zoom, _VIEW / 2 - zoom * middle)
+        side = max(2.5 * (box[2:] - box[:2]).max(), _NARROWEST_VIEW)
+        square = Square(geometry.centres(box), side)
+        view, in_view = self._magnifier.view(square, _VIEW), square.in_view(found, _VIEW)
         if self._model and self._model.info.has_outlines:
             made = self._model.runtime.outline(self._model.network_input(view), in_view.xyxy)
             in_view = in_view.replace(outlines=made)
-        back = outlined_by_colour(view, in_view).transformed(np.eye(2) / zoom, middle - side / 2)
+        back = square.on_photo(outlined_by_colour(view, in_view), _VIEW)
         return found.replace(outlines=back.outlines)
 
 

@@ -1,46 +1,56 @@
-"""The spot around a point, by colour alone.
+"""The regions that lie at the middle of a square view, as boxes in shares of its side.
 
-As with maximally stable extremal regions (Matas et al. 2002), a threshold sweeps over the image,
-here over each pixel's difference from the colour at the point, and a good region is one that
-hardly changes as it does.
+A threshold sweeps over a map of how much each pixel looks like a lesion, as for maximally stable
+extremal regions (Matas et al. 2002). A lesion with a clear edge gives the same box many times.
 """
+
+from collections.abc import Iterator, Sequence
 
 import cv2
 import numpy as np
 
-from detect.core import geometry
 from detect.core.detector import Pixels
+from detect.core.geometry import Flags, Floats
 from detect.core.instances import Detections
-from detect.images import resized, size_of
 
-_SIDE = 96  # of each view around the point, in pixels
-_NARROWEST_VIEW, _VIEW_STEP = 48, 2.5
+COLOUR_VIEW = 48  # the side in pixels of a view for `spots_by_colour`
 _LIGHTNESS_WEIGHT = 0.4  # shade changes lightness more than colour
-_LEVELS = 4 * 1.25 ** np.arange(14)  # of the difference, in units of CIELAB
-_NOISE = 30  # a difference that says little
-_FEWEST_PIXELS = 9
-_RIM = np.ones((5, 5), np.uint8)
+_FROM_MIDDLE = np.hypot(*np.mgrid[:COLOUR_VIEW, :COLOUR_VIEW] - (COLOUR_VIEW - 1) / 2)
+_MIDDLE_WEIGHTS, _SURROUNDINGS = np.exp(-np.square(_FROM_MIDDLE / 2) / 2), _FROM_MIDDLE > 14.4
+_LEAST_AROUND = 0.2  # of the surroundings; in a corner of the photo a quarter are left
+_NOISE_VARIANCE = 4  # in CIELAB
+_CLEAR_CONTRAST = 9  # in variances of the surroundings; it scores a half
+_COLOUR_LEVELS = (0.3, 0.5, 0.7)  # of the way from the surroundings' colour to the middle's
+_LOGIT_LEVELS = (-3, -2, -1, 0, 1, 2, 3.5)
+_FEWEST_PIXELS, _FEWEST_CELLS = 12, 6
 
 
-def spots_around(pixels: Pixels, x: float, y: float) -> Detections:
-    """Boxes of regions that hold the point, each scored from 0 to 1 by how well it stands out."""
-    size, parts = size_of(pixels), []
-    side = float(_NARROWEST_VIEW)
-    while side < 2 * _VIEW_STEP * max(size):
-        left, top, right, bottom = geometry.window_around(np.array([x, y, x, y]), size, side / 2)
-        width, height = right - left, bottom - top
-        scale = min(1, _SIDE / max(width, height))
-        shown = max(1, round(width * scale)), max(1, round(height * scale))
-        stride = max(1, int(0.5 / scale))
-        view = resized(np.ascontiguousarray(pixels[top:bottom:stride, left:right:stride]), shown)
-        seed = (np.array([x - left, y - top]) * shown / (width, height)).astype(int)
-        is_cut = np.array([left > 0, top > 0, right < size[0], bottom < size[1]])
-        found = _regions(view, np.minimum(seed, np.subtract(shown, 1)), is_cut)
-        parts.append(found.rescaled(shown, (width, height)).shifted(left, top))
-        if not is_cut.any():
-            break
-        side *= _VIEW_STEP
-    return Detections.concatenate(parts)
+def spots_by_colour(view: Pixels, on_photo: Flags) -> Detections:
+    """Scored from 0 to 1 by their contrast, and by how well they fill their boxes.
+
+    Fisher's discriminant tells the middle from its surroundings, so veins and shade, in which the
+    surroundings vary too, count for little.
+    """
+    lab = in_lab(view)
+    around, weights = lab[on_photo & _SURROUNDINGS], on_photo * _MIDDLE_WEIGHTS
+    if len(around) < _LEAST_AROUND * _SURROUNDINGS.sum():
+        return Detections()
+    usual = np.median(around, axis=0)
+    difference = np.tensordot(weights, lab, 2) / weights.sum() - usual
+    axis = np.linalg.solve(np.cov(around.T) + _NOISE_VARIANCE * np.eye(3), difference)
+    contrast = max(axis @ difference, 1e-3)
+    likeness = (lab - usual) @ axis / contrast * on_photo
+
+    regions = list(_regions_at_middle(likeness, _COLOUR_LEVELS, _FEWEST_PIXELS))
+    fills = [cells.mean() / np.prod(box[2:] - box[:2]) for box, cells in regions]
+    return _unnamed(regions, np.multiply(fills, contrast / (contrast + _CLEAR_CONTRAST)))
+
+
+def spots_by_map(logits: np.ndarray) -> Detections:
+    """Those of a model's lesion map, scored by its confidence in them."""
+    regions = list(_regions_at_middle(logits, _LOGIT_LEVELS, _FEWEST_CELLS))
+    mean_logits = np.array([logits[cells].mean() for _, cells in regions])
+    return _unnamed(regions, 1 / (1 + np.exp(-mean_logits)))
 
 
 def in_lab(pixels: Pixels) -> np.ndarray:
@@ -49,32 +59,21 @@ def in_lab(pixels: Pixels) -> np.ndarray:
     return lab * np.array([_LIGHTNESS_WEIGHT, 1, 1], np.float32)
 
 
-def _regions(view: Pixels, seed: np.ndarray, is_cut: np.ndarray) -> Detections:
-    """`is_cut` tells the sides at which the photo goes on.
+def _regions_at_middle(
+    values: np.ndarray, levels: Sequence[float], fewest_cells: int
+) -> Iterator[tuple[Floats, Flags]]:
+    """Each one's box and cells. A region that reaches the view's edge is left to a wider view."""
+    side = len(values)
+    middle = (slice(side // 2 - 1, side // 2 + 1),) * 2
+    for level in levels:
+        is_above = (values > level).view(np.uint8)
+        _, numbers, stats, _ = cv2.connectedComponentsWithStats(is_above, connectivity=4)
+        number = numbers[middle].flat[values[middle].argmax()]
+        left, top, width, height, area = stats[number]
+        box = np.array([left, top, left + width, top + height]) / side
+        if number and area >= fewest_cells and box.min() > 0 and box.max() < 1:
+            yield box, numbers == number
 
-    A region that reaches one of those, or two of the photo's edges, is its background.
-    """
-    (x, y), (width, height) = seed.tolist(), size_of(view)
-    lab = cv2.GaussianBlur(in_lab(view), (0, 0), 0.8)
-    difference = np.linalg.norm(lab - lab[y, x], axis=2)
-    boxes, scores = [], []
-    for level in _LEVELS:
-        filled = np.zeros((height + 2, width + 2), np.uint8)
-        near = (difference <= level).view(np.uint8)
-        flags = 4 | cv2.FLOODFILL_MASK_ONLY | 1 << 8
-        area, _, _, bounds = cv2.floodFill(near, filled, (x, y), (1,), flags=flags)
-        left, top, right, bottom = *bounds[:2], bounds[0] + bounds[2], bounds[1] + bounds[3]
-        reaches = np.array([left == 0, top == 0, right == width, bottom == height])
-        if (reaches & is_cut).any() or reaches.sum() > 1:
-            break
-        inside = filled[1:-1, 1:-1]
-        rim = cv2.dilate(inside, _RIM) > inside
-        if area >= _FEWEST_PIXELS:
-            edge = inside > cv2.erode(inside, _RIM)
-            around, within = difference[rim].mean(), difference[edge].mean()
-            boxes.append([left, top, right, bottom])
-            fill = area / (bounds[2] * bounds[3])
-            scores.append((around - within) / (around + _NOISE) * fill)
-    # A region ends within the blur of the spot's edge.
-    widened = np.reshape(boxes, (-1, 4)) + 0.5 * np.array([-1, -1, 1, 1])
-    return Detections(widened, [""] * len(boxes), scores).clipped((width, height))
+
+def _unnamed(regions: Sequence[tuple[Floats, Flags]], scores: Floats) -> Detections:
+    return Detections([box for box, _ in regions], [""] * len(regions), scores)

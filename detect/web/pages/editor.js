@@ -7,6 +7,7 @@ import { $, json } from "./shared.js";
 import { Stage } from "./stage.js";
 
 const { iou, sameCorners, withCorners, withOutline } = geometry;
+const SAME_BOX_IOU = 0.7;
 const SAME_LESION_IOU = 0.5;
 const OTHER_LESION_IOU = 0.2;
 const SMALLEST_OUTLINE = 16; // square screen pixels
@@ -89,14 +90,15 @@ export class Editor {
       (error) => ({ error }),
     );
     if (!this.#clicks.delete(click)) return;
-    const isAt = ({ corners }) => (box) => iou(box.corners, corners) > SAME_LESION_IOU;
-    if (around && (!found || found.organ || isAt(found)(around))) {
+    const overlap = ({ corners }) => iou(corners, found.corners);
+    const isLabelled = () => sheet.labels.boxes.some((box) => overlap(box) > SAME_LESION_IOU);
+    if (around && (!found || found.organ || overlap(around) > SAME_BOX_IOU)) {
       const { boxes, rejected } = sheet.labels; // the user may have decided on it meanwhile
       const decided = [...boxes.map((box) => box.corners), ...rejected];
       if (!decided.some((corners) => sameCorners(corners, around.corners))) this.add(around, sheet);
     } else if (error) say(`A click found nothing: ${error.message}. Drag a box instead.`);
     else if (!found) say("Nothing stands out there. Drag a box around the lesion.");
-    else if (sheet.labels.boxes.some(isAt(found))) say("That is labelled already.");
+    else if (isLabelled()) say("That is labelled already.");
     else this.add({ ...found, label: classes.forPicked(found.organ, wanted) }, sheet);
     this.changed();
   }
