@@ -68,7 +68,7 @@ def _regions_at_middle(
     for level in levels:
         is_above = (values > level).view(np.uint8)
         _, numbers, stats, _ = cv2.connectedComponentsWithStats(is_above, connectivity=4)
-        number = numbers[middle].flat[values[middle].argmax()]
+        number = int(numbers[middle].flat[values[middle].argmax()])
         left, top, width, height, area = stats[number]
         box = np.array([left, top, left + width, top + height]) / side
         if number and area >= fewest_cells and box.min() > 0 and box.max() < 1:
