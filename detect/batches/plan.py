@@ -7,7 +7,6 @@ from scipy.cluster.vq import kmeans
 
 from detect.core import geometry
 from detect.core.dataset import Dataset
-from detect.core.geometry import Floats
 from detect.core.instances import Boxes
 from detect.core.scaling import GRID
 
@@ -65,7 +64,7 @@ class BoxStatistics:
 
     def anchors(self, input_size: int) -> tuple[tuple[float, float], ...]:
         """k-means on log widths and heights, taken both ways round as training turns them."""
-        shapes = _extents(self.lesions) * input_size
+        shapes = geometry.extents(self.lesions.xyxy) * input_size
         points = np.log(np.vstack([shapes, shapes[:, ::-1]]).clip(min=2))
         smallest, largest = np.percentile(points.mean(axis=1), [3, 97]).tolist()
         sides = np.linspace(smallest, largest, _ANCHORS // 3)
@@ -76,9 +75,5 @@ class BoxStatistics:
         return tuple(sorted((width, height) for width, height in np.exp(centres).round(1).tolist()))
 
 
-def _extents(boxes: Boxes) -> Floats:
-    return boxes.xyxy[:, 2:] - boxes.xyxy[:, :2]
-
-
 def _long_side(boxes: Boxes, percentile: float) -> float:
-    return float(np.percentile(_extents(boxes).max(axis=1), percentile))
+    return float(np.percentile(geometry.extents(boxes.xyxy).max(axis=1), percentile))

@@ -14,6 +14,11 @@ def area(boxes: Floats) -> Floats:
     return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
 
 
+def extents(boxes: Floats) -> Floats:
+    """Widths and heights."""
+    return boxes[..., 2:] - boxes[..., :2]
+
+
 def centres(boxes: Floats) -> Floats:
     return (boxes[..., :2] + boxes[..., 2:]) / 2
 

@@ -53,7 +53,7 @@ def likeliest_box(point: Floats, candidates: Candidates, others: Floats) -> Floa
     beliefs = _support(boxes, point, candidates) * _prior(boxes, point, others)
     box = _best_fitting(boxes, beliefs)
 
-    errors = ((boxes - box) / np.tile(box[2:] - box[:2], 2).clip(1)).clip(-0.5, 0.5)
+    errors = ((boxes - box) / np.tile(_extents(box), 2)).clip(-0.5, 0.5)
     variance = np.average(np.square(errors), axis=0, weights=beliefs).reshape(2, 2).mean(axis=0)
     pull = variance / (variance + _AS_UNSURE_AS_A_CLICK**2)
     return np.asarray(box + np.tile(pull * (point - geometry.centres(box)), 2)).round()
@@ -83,7 +83,7 @@ def _prior(boxes: Floats, point: Floats, others: Floats) -> Floats:
 
 def _best_fitting(boxes: Floats, beliefs: Floats) -> Floats:
     """Of the `boxes` and their stretched copies, the one that most belief would call right."""
-    centres, halves = geometry.centres(boxes), (boxes[:, 2:] - boxes[:, :2]) / 2
+    centres, halves = geometry.centres(boxes), geometry.extents(boxes) / 2
     answers = np.concatenate(
         [np.hstack([centres - halves * by, centres + halves * by]) for by in _STRETCHES]
     )
@@ -102,4 +102,4 @@ def _offsets(boxes: Floats, point: Floats) -> Floats:
 
 
 def _extents(boxes: Floats) -> Floats:
-    return (boxes[:, 2:] - boxes[:, :2]).clip(1)
+    return geometry.extents(boxes).clip(1)

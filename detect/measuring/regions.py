@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 import cv2
 import numpy as np
 
+from detect.core import geometry
 from detect.core.detector import Pixels
 from detect.core.geometry import Flags, Floats
 from detect.core.instances import Detections
@@ -42,7 +43,7 @@ def spots_by_colour(view: Pixels, on_photo: Flags) -> Detections:
     likeness = (lab - usual) @ axis / contrast * on_photo
 
     regions = list(_regions_at_middle(likeness, _COLOUR_LEVELS, _FEWEST_PIXELS))
-    fills = [cells.mean() / np.prod(box[2:] - box[:2]) for box, cells in regions]
+    fills = [cells.mean() / geometry.area(box) for box, cells in regions]
     return _unnamed(regions, np.multiply(fills, contrast / (contrast + _CLEAR_CONTRAST)))
 
 

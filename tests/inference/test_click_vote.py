@@ -20,7 +20,7 @@ def test_a_careless_click_does_not_move_a_box_that_all_agree_on():
 
 
 def test_between_two_sizes_the_box_fits_both_and_moves_towards_the_click():
-    small, large = around((50, 50), 40), around((50, 50), 59)
+    small, large = around((50, 50), 40), around((50, 50), 62)
     box = likeliest_box(np.array([54, 50]), Candidates(small, Detections(), large), NO_OTHERS)
     assert geometry.iou(small.xyxy, large.xyxy) < 0.5
     assert min(geometry.iou(box, small.xyxy), geometry.iou(box, large.xyxy)) > 0.5
