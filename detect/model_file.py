@@ -14,6 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationErro
 from detect.config import Config
 from detect.config.settings import TaskName
 from detect.core.atomic import write_bytes
+from detect.core.classes import lesion_classes
 from detect.core.errors import LesionError
 from detect.core.geometry import Size
 from detect.core.paths import StrPath, packaged_folder
@@ -94,6 +95,10 @@ class ModelInfo(BaseModel):
     def trained_on(self) -> tuple[str, ...]:
         """The perceptual hashes of all photos that shaped its weights."""
         return tuple(dict.fromkeys([*self.photos.get("train", ()), *self.inherited_photos]))
+
+    @property
+    def lesion_classes(self) -> tuple[str, ...]:
+        return lesion_classes(self.classes, self.organs)
 
     @property
     def task(self) -> TaskName:

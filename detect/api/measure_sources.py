@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
+from detect.core.classes import lesion_classes
 from detect.core.dataset import Dataset, Photo
 from detect.core.detector import Detector
 from detect.core.errors import LesionError
@@ -97,9 +98,7 @@ class _FromLabels:
         dataset.require_boxes()
         self._dataset = dataset
         self.name = f"the labels in {dataset.root.name}"
-        self.classes: Sequence[str] = [
-            name for name in dataset.classes if name not in dataset.organs
-        ]
+        self.classes: Sequence[str] = lesion_classes(dataset.classes, dataset.organs)
         self._by_path = {os.path.realpath(photo.path): photo for photo in dataset.photos}
         self._by_file_name = defaultdict(list)
         for photo in dataset.photos:

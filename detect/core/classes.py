@@ -1,7 +1,7 @@
 """Class names: which spellings are one class, and which classes are organs and not lesions."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 
 ORGANS_BY_NAME = ("leaf", "fruit")
@@ -21,3 +21,7 @@ def organs_among(classes: Iterable[str], named: Iterable[str] = ()) -> tuple[str
     """
     keys = {class_key(name) for name in (*ORGANS_BY_NAME, *named)}
     return tuple(name for name in classes if class_key(name) in keys)
+
+
+def lesion_classes(classes: Iterable[str], organs: Collection[str]) -> tuple[str, ...]:
+    return tuple(name for name in classes if name not in organs)

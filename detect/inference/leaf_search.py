@@ -79,7 +79,7 @@ class LeafScale:
     @staticmethod
     def of(info: ModelInfo) -> LeafScale | None:
         """None for a model that is always run on the whole photo."""
-        if not info.counts_lesions or set(info.classes) <= set(info.organs):
+        if not (info.counts_lesions and info.lesion_classes):
             return None
         if typical := info.leaf_size:
             usual = info.leaf_size_range or (typical / 1.3, typical * 1.3)

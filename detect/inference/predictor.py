@@ -12,6 +12,7 @@ import numpy as np
 from PIL import Image
 
 from detect.core import geometry
+from detect.core.classes import lesion_classes
 from detect.core.detector import Pixels
 from detect.core.errors import LesionError, counted
 from detect.core.geometry import Size
@@ -59,7 +60,7 @@ class Prediction:
 
     def _repr_html_(self) -> str:
         html = notebook.picture_html(self.draw())
-        if not self.classes or set(self.classes) - set(self.organs):
+        if not self.classes or lesion_classes(self.classes, self.organs):
             html += notebook.paragraph(counted(len(self.lesions), self.unit))
         if not self.detections:
             return html

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from detect.config import Config
+from detect.core.classes import lesion_classes
 from detect.core.dataset import Dataset
 from detect.core.detector import Pixels
 from detect.core.errors import LesionError, counted
@@ -82,7 +83,7 @@ class Detection(Task[Detections]):
 
     @property
     def counted_classes(self) -> tuple[str, ...]:
-        return tuple(name for name in self.classes if name not in self.organs)
+        return lesion_classes(self.classes, self.organs)
 
     def counted(self, answer: Detections) -> Iterable[str]:
         return [label for label in answer.labels if label not in self.organs]

@@ -115,8 +115,7 @@ def _distilled_for(config: Config) -> ModelFile | None:
 def _finds_some(source: ModelFile, train: Dataset) -> bool:
     """Whether these labels are the model's kind of thing. Others learn better from ImageNet."""
     with_lesions = [photo for photo in train.photos if photo.classes - set(train.organs)]
-    knows_lesions = set(source.info.classes) - set(source.info.organs)
-    if train.has_diagnoses or not (with_lesions and knows_lesions):
+    if train.has_diagnoses or not (with_lesions and source.info.lesion_classes):
         return False
     # Without outlines, which would only cost time here.
     sample = train.with_photos(

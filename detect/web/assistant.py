@@ -97,13 +97,12 @@ class Assistant:
 
     def status(self) -> dict[str, Any]:
         model, training = self.model, self._training
-        lesion_classes = set(model.classes) - set(model.info.organs) if model else set()
         return {
             "id": self._id,
             "name": self._name,
             "loading": not self._loaded.is_set(),
             "threshold": model.score_threshold if model else 0.5,
-            "tells_classes": len(lesion_classes) != 1,
+            "tells_classes": not model or len(model.info.lesion_classes) != 1,
             "training": training and training.status(),
             "message": self.message,
             "failed": self.failed,
