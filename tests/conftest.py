@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 
@@ -41,6 +42,16 @@ def pytest_collection_modifyitems(items):
     """The files that need `run` go first, to one worker, so that no other waits for it."""
     needing = {item.path for item in items if "run" in item.fixturenames}
     items.sort(key=lambda item: item.path not in needing)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def imports_out_of_collection():
+    """Each training collects garbage, and would spend a second on PyTorch's own objects."""
+    gc.freeze()
+
+
+def pytest_sessionfinish():
+    gc.unfreeze()  # or extension modules report leaks at exit
 
 
 @pytest.fixture(scope="session", autouse=True)

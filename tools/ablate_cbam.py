@@ -3,7 +3,8 @@
     python tools/ablate_cbam.py DATA [--steps 120] [--seeds 3] [--crop 128]
 
 All runs have the flagship's usual start, and those of one seed see the same crops. They are scored
-on `val` with one pass a photo, and their models are not kept.
+on `val` with one pass a photo, and their models are not kept. CBAM in the blocks slows each step,
+so a fourth run has none, and as many more steps as that time buys.
 """
 
 import argparse
@@ -49,7 +50,15 @@ def val_scores(
         patch.object(loop.Validator, "is_due", return_value=False),
     ):
         record = detect.train(data, config, steps=steps, out=folder).info.training
-    return {name: record[name] for name in ("val_ap50", "val_ap", "seconds_per_step")}
+    return {name: record[name] for name in ("val_ap50", "val_ap", "steps", "seconds_per_step")}
+
+
+def scores_of_seed(
+    data: detect.Dataset, config: detect.Config, steps: int
+) -> dict[str, dict[str, float]]:
+    runs = {placement: val_scores(data, config, placement, steps) for placement in PLACEMENTS}
+    slowdown = runs["blocks"]["seconds_per_step"] / runs["none"]["seconds_per_step"]
+    return runs | {"none, equal time": val_scores(data, config, "none", round(steps * slowdown))}
 
 
 def main() -> None:
@@ -64,8 +73,8 @@ def main() -> None:
     data, rows = detect.load_dataset(options.data), []
     flagship = detect.load_config("resnet34-cbam").changed(crop_size=options.crop, int8=False)
     for seed in range(options.seeds):
-        for placement in PLACEMENTS:
-            scores = val_scores(data, flagship.changed(seed=seed), placement, options.steps)
+        runs = scores_of_seed(data, flagship.changed(seed=seed), options.steps)
+        for placement, scores in runs.items():
             rows.append({"placement": placement, **scores})
             print(f"seed {seed}, {placement}: {scores}", flush=True)
     table = pd.DataFrame(rows).groupby("placement", sort=False).agg(["mean", "min", "max"])

@@ -12,10 +12,10 @@ def worker_count() -> int:
 
 
 def ordered_map[Item, Result](
-    work: Callable[[Item], Result], items: Iterable[Item], ahead: int = 4
+    work: Callable[[Item], Result], items: Iterable[Item], ahead: int = 4, spare_threads: int = 0
 ) -> Iterator[Result]:
-    """Like `map`, with up to `ahead` items a thread under way."""
-    workers = worker_count()
+    """Like `map`, in a thread a core and `spare_threads`, with up to `ahead` items each."""
+    workers = worker_count() + spare_threads
     pending: deque[Future[Result]] = deque()
     pool = ThreadPoolExecutor(workers)
     try:

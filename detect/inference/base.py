@@ -156,7 +156,8 @@ class Predictor[Answer](ABC):
         self, work: Callable[[Item], Result], items: Iterable[Item], ahead: int = 4
     ) -> Iterator[Result]:
         """Like `map`, for `work` that runs this model: in threads, where the model allows it."""
-        return ordered_map(work, items, ahead)
+        # A thread often waits for the runtime or the GIL, and its core would then stand idle.
+        return ordered_map(work, items, ahead, spare_threads=1)
 
     def _run_loaded(
         self, photos: Sequence[tuple[Source, Scaled]], tile: int | None, outlines_from: float | None

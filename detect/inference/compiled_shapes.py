@@ -1,7 +1,7 @@
 """One OpenVINO network, compiled for the shapes of input that it meets.
 
-Compiled for one shape, it runs about a quarter faster than for any, but each compilation takes as
-long as fifty photos. So only the first shapes and the frequent ones get their own.
+Compiled for any shape, it takes half as long again on inputs of changing shapes. But each
+compilation takes as long as fifty photos, so only the first shapes and frequent ones get their own.
 """
 
 import threading
@@ -20,7 +20,7 @@ from detect.inference.openvino_import import openvino
 Shape = tuple[int, ...]
 _ANY_SHAPE = (-1, -1, 3)
 _FIRST_SHAPES = 2  # a camera's photos, lying and upright
-_FREQUENT = 200  # inputs of one shape, over which the slower runs have cost one compilation
+_FREQUENT = 100  # inputs of one shape, over which the slower runs have cost one compilation
 
 
 class Running(NamedTuple):

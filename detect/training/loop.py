@@ -80,9 +80,9 @@ class Trainer:
                 self._monitor = stack.enter_context(watch)
             self._spend_budget(interrupted)
             self.finish()
-        self.stepper.forget_momentum()
-        release_freed_memory()
         if self._tries_int8:
+            self.stepper.forget_momentum()
+            release_freed_memory()
             gathered(None)  # the best model is on disk
             path = self.job.run.path / BEST
             if (quantised := try_int8(path, self.batches, self.validator.photos)) and self.writes:

@@ -195,7 +195,8 @@ def test_cuda_learns_in_mixed_precision_and_the_model_runs_on_a_cpu(
     )
 
 
-def test_int8_is_kept_only_if_validation_hardly_drops(leaves, run, tmp_path):
+def test_int8_is_kept_only_if_validation_hardly_drops(leaves, run, tmp_path, monkeypatch):
+    monkeypatch.setattr("detect.training.quantisation._CALIBRATION_PIXELS", 16 * 96**2)
     data, model_file = detect.load_dataset(leaves), ModelFile.load(run / "best.safetensors")
     train = data.split("train")
     batches = Crops(train, model_file.info)
