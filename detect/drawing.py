@@ -177,7 +177,7 @@ def draw_outline(
     pixels: Pixels, outline: Outline, zoom: float | Floats, colour: str, width: int, *, rim: bool
 ) -> None:
     """A line that is thinner around a small spot, with a dark `rim` to show on any ground."""
-    extents = (outline.bounds[2:] - outline.bounds[:2]) * zoom
+    extents = geometry.extents(outline.bounds) * zoom
     width = max(1, min(width, round(extents.max() / 12)))
     # OpenCV counts from the centres of pixels.
     rings = [

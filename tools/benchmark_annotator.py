@@ -115,11 +115,11 @@ def clicked(
 ) -> np.ndarray | None:
     """The box that the page adds: a suggestion that the click hits, or else the server's pick."""
     box = np.array(picked["corners"]) if picked else None
-    around = shown[((shown.xyxy[:, :2] <= point) & (point <= shown.xyxy[:, 2:])).all(axis=1)]
+    around = shown[geometry.holds(shown.xyxy, point)]
     if not around:
         return box
     suggestion = around.xyxy[geometry.area(around.xyxy).argmin()]
-    offsets = np.abs(point - geometry.centres(suggestion)) / (suggestion[2:] - suggestion[:2])
+    offsets = np.abs(point - geometry.centres(suggestion)) / geometry.extents(suggestion)
     if offsets.max() <= 0.1 or not picked or picked["organ"]:
         return suggestion
     return suggestion if geometry.iou(box, suggestion) > SAME_BOX_IOU else box
@@ -140,7 +140,7 @@ def click(options: argparse.Namespace, dataset: detect.Dataset) -> None:
             shown = page.open(number)
             opening.append(time.perf_counter() - started)
             for box in photo.boxes.without_classes(dataset.organs).xyxy:
-                miss = rng.uniform(-1, 1, 2) * options.off_centre * (box[2:] - box[:2])
+                miss = rng.uniform(-1, 1, 2) * options.off_centre * geometry.extents(box)
                 point = geometry.centres(box) + miss
                 started = time.perf_counter()
                 picked = page.pick(number, point)

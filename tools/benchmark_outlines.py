@@ -27,6 +27,7 @@ from PIL import Image, ImageDraw
 from pycocotools import mask as coco_mask
 
 import detect
+from detect.core import geometry
 from detect.core.geometry import Size
 from detect.core.run_lengths import union_area
 from detect.measuring.agreement import agreement
@@ -48,7 +49,7 @@ def iou(options: argparse.Namespace) -> None:
                 means: outline_iou(outlines[row], true_outline, photo.size)
                 for means, outlines in candidates.items()
             }
-            rows.append(overlaps | {"side": max(truth.xyxy[row, 2:] - truth.xyxy[row, :2])})
+            rows.append(overlaps | {"side": max(geometry.extents(truth.xyxy[row]))})
     table = pd.DataFrame(rows)
     sizes = pd.cut(table.pop("side"), [0, 16, 64, np.inf]).rename("long side, px")
     print(f"Mean IoU of {len(table):,} lesions on {len(data):,} photos, given their boxes:")
@@ -59,7 +60,7 @@ def iou(options: argparse.Namespace) -> None:
 def inscribed_ellipse(box: np.ndarray) -> detect.Outline:
     angles = np.linspace(0, 2 * np.pi, 64, endpoint=False)
     shares = (np.stack([np.cos(angles), np.sin(angles)], axis=1) + 1) / 2
-    return detect.Outline([box[:2] + shares * (box[2:] - box[:2])])
+    return detect.Outline([box[:2] + shares * geometry.extents(box)])
 
 
 def outline_iou(found: detect.Outline | None, truth: detect.Outline, size: Size) -> float:

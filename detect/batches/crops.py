@@ -124,7 +124,7 @@ class Crops(Batches):
         pixels = warped(source, linear, shift, size, fill=int(rng.integers(256)))
 
         # Moving outlines takes time, so only those that may be in the piece are moved.
-        reach = (photo.boxes.xyxy[:, 2:] - photo.boxes.xyxy[:, :2]) @ np.abs(from_photo).T + size
+        reach = geometry.extents(photo.boxes.xyxy) @ np.abs(from_photo).T + size
         is_near = (2 * np.abs(centres + shift - np.divide(size, 2)) < reach).all(axis=1)
         near = photo.boxes[is_near].transformed(from_photo, shift)
         lesion_map = (
@@ -157,7 +157,7 @@ def _visible(boxes: Boxes, size: Size) -> Boxes:
             _box_mask(boxes.outlines[row], cut[row]).view(np.uint8)
         )
         cells = np.array([left, top, left + width, top + height]) / MASK_SIDE
-        cut[row] = np.tile(cut[row, :2], 2) + cells * np.tile(cut[row, 2:] - cut[row, :2], 2)
+        cut[row] = np.tile(cut[row, :2], 2) + cells * np.tile(geometry.extents(cut[row]), 2)
     return boxes.replace(xyxy=cut)[keep & (geometry.area(cut) >= 1)]
 
 
@@ -184,5 +184,5 @@ def _mask_targets(boxes: Boxes, limit: int, rng: Generator) -> dict[str, np.ndar
 
 def _box_mask(outline: Outline, box: Floats) -> Flags:
     """An outline's pixels, with `box` stretched to a square of `MASK_SIDE`."""
-    scale = MASK_SIDE / (box[2:] - box[:2])
+    scale = MASK_SIDE / geometry.extents(box)
     return outline.transformed(np.diag(scale), -box[:2] * scale).mask((0, 0, MASK_SIDE, MASK_SIDE))

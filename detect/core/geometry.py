@@ -23,6 +23,16 @@ def centres(boxes: Floats) -> Floats:
     return (boxes[..., :2] + boxes[..., 2:]) / 2
 
 
+def around(centres: Floats, extents: Floats) -> Floats:
+    """The boxes with these centres, widths and heights."""
+    return np.concatenate([centres - extents / 2, centres + extents / 2], axis=-1)
+
+
+def holds(boxes: Floats, points: Floats) -> Flags:
+    """Whether each point lies in its box, or on its edge."""
+    return np.asarray(((boxes[..., :2] <= points) & (points <= boxes[..., 2:])).all(axis=-1))
+
+
 def intersection(first: Floats, second: Floats) -> Floats:
     """Shared area, broadcast over the leading axes."""
     width = np.minimum(first[..., 2], second[..., 2]) - np.maximum(first[..., 0], second[..., 0])
@@ -66,8 +76,7 @@ def keeps_axes(linear: Floats) -> bool:
 def mapped(boxes: Floats, linear: Floats, shift: Floats) -> Floats:
     """Boxes under an affine map. A lesion is round, so a turned box is that of its ellipse."""
     middles = centres(boxes) @ linear.T + shift
-    halves = np.sqrt(((boxes[:, 2:] - boxes[:, :2]) / 2) ** 2 @ (linear**2).T)
-    return np.hstack([middles - halves, middles + halves])
+    return around(middles, np.sqrt(extents(boxes) ** 2 @ (linear**2).T))
 
 
 def turning(angle: float) -> Floats:

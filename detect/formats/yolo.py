@@ -243,7 +243,7 @@ def label_lines(photo: Photo, classes: Sequence[str], polygons: bool = False) ->
     boxes = photo.boxes
     for label, box, outline in zip(boxes.labels, boxes.xyxy, boxes.outlines, strict=True):
         if not polygons:
-            points = np.array([geometry.centres(box), box[2:] - box[:2]])
+            points = np.array([geometry.centres(box), geometry.extents(box)])
         elif outline:
             points = shapes.polygon_points(outline).clip(0, photo.size)
         else:

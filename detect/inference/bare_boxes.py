@@ -23,12 +23,12 @@ def guessed_outlines(
     for leaf in np.unique(owners[owners >= 0]):
         boxes = np.vstack([leaves.xyxy[leaf], lesions.xyxy[owners == leaf]])
         hull = np.concatenate([boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)])
-        zoom = 0.94 * _SIDE / max((hull[2:] - hull[:2]).max(), 1)
+        zoom = 0.94 * _SIDE / max(geometry.extents(hull).max(), 1)
         is_visible = np.sqrt(geometry.area(lesions.xyxy)) * zoom >= _SMALLEST
         if not len(rows := np.flatnonzero((owners == leaf) & is_visible)):
             continue
         crop, shown = views.crop(hull + np.array([-1, -1, 1, 1]) * 0.02 * _SIDE / zoom, zoom)
-        step = (shown[2:] - shown[:2]) / size_of(crop)
+        step = geometry.extents(shown) / size_of(crop)
         below, right = (max(0, _SIDE - side) for side in crop.shape[:2])
         padded = cv2.copyMakeBorder(crop, 0, below, 0, right, cv2.BORDER_REPLICATE)
         in_view = lesions[rows].transformed(np.diag(1 / step), -shown[:2] / step)

@@ -127,7 +127,7 @@ class LeafFinder:
         """A near leaf's outline may spill onto a dish under it. From afar it seldom does."""
         outline = masks.rescaled(leaf.outlines[0], size, size_of(glance))
         box, green = outline.bounds, foliage.green_share(glance, outline)
-        zoom = _FAR_SHARE * _SIDE / max((box[2:] - box[:2]).max(), 1)
+        zoom = _FAR_SHARE * _SIDE / max(geometry.extents(box).max(), 1)
         if zoom > 1 or green >= _ALL_GREEN:
             return leaf
         small = resized(glance, fit_within(round(zoom * max(size_of(glance))))(size_of(glance)))
@@ -145,7 +145,7 @@ class LeafFinder:
         room = np.subtract(views.size, side).clip(min=0)
         corner = (geometry.centres(box) - side / 2).clip(0, room)
         crop, shown = views.crop(np.concatenate([corner, corner + side]), _SIDE / side)
-        view, step = resized(crop, (_SIDE, _SIDE)), (shown[2:] - shown[:2]) / _SIDE
+        view, step = resized(crop, (_SIDE, _SIDE)), geometry.extents(shown) / _SIDE
         is_seam = np.abs(shown - (0, 0, *views.size)) > step.max()
 
         def wanted(found: Detections) -> Detections:
@@ -189,7 +189,7 @@ def _plausibility(view: Pixels, leaf: Outline) -> float:
 
 
 def _close_side(box: Floats) -> float:
-    return max(float((box[2:] - box[:2]).max()), 8) / _CLOSE_SHARE
+    return max(float(geometry.extents(box).max()), 8) / _CLOSE_SHARE
 
 
 def _with_ovals(leaves: Detections, glance: Pixels, size: Size) -> Detections:

@@ -248,7 +248,7 @@ class _Search:
         sizes, size = leaf_sizes(self.leaves), self.views.size
         cut = np.array([is_cut(outline, size) for outline in self.leaves.outlines])
         others = np.median(sizes[~cut]) if not cut.all() else sizes.max()
-        spans_frame = ((self.leaves.xyxy[:, 2:] - self.leaves.xyxy[:, :2]) / size > 0.95).any(1)
+        spans_frame = (geometry.extents(self.leaves.xyxy) / size > 0.95).any(1)
         least = np.where(spans_frame, self.scale.typical / self.plain_scale, others)
         return np.where(cut, np.maximum(sizes, least), sizes)
 
@@ -256,7 +256,7 @@ class _Search:
         leaf = self.leaves[row]
         margin = _MARGIN * leaf_sizes(leaf)[0]
         crop, shown = self.views.crop(leaf.xyxy[0] + np.array([-1, -1, 1, 1]) * margin, zoom)
-        step = (shown[2:] - shown[:2]) / size_of(crop)
+        step = geometry.extents(shown) / size_of(crop)
         if self.cuts_out and self.scale.backdrop:
             outline = leaf.outlines[0].transformed(np.diag(1 / step), -shown[:2] / step)
             crop = _laid_on(self.scale.backdrop, crop, outline)

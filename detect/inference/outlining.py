@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 import contourpy
 import numpy as np
 
+from detect.core import geometry
 from detect.core.geometry import Flags, Floats
 from detect.core.instances import Detections
 from detect.core.outline import Outline
@@ -40,7 +41,7 @@ def outline_boxes(
     mask_logits: MaskLogits, boxes: Floats, is_organ: Flags | None
 ) -> list[Outline | None]:
     outlines: list[Outline | None] = [None] * len(boxes)
-    long_sides = (boxes[:, 2:] - boxes[:, :2]).max(axis=1, initial=0)
+    long_sides = geometry.extents(boxes).max(axis=1, initial=0)
     tiers = np.searchsorted(list(_POINTS.values()), long_sides)
     for tier, points in enumerate(_POINTS):
         members = np.flatnonzero(tiers == tier)
@@ -66,7 +67,7 @@ def contours_of(logits: np.ndarray, boxes: Floats) -> list[Outline]:
             lines[:, rim] = -np.abs(lines[:, inner]) - 1e-6
     # Setting up a contour costs more than tracing it, so all are traced as one tall map.
     rings: list[list[Floats]] = [[] for _ in boxes]
-    steps = (boxes[:, 2:] - boxes[:, :2]) / (width - 2, height - 2)
+    steps = geometry.extents(boxes) / (width - 2, height - 2)
     for ring in _zero_lines(padded.reshape(-1, width)):
         row = int(ring[0, 1] // height)
         cells = ring[:-1] - (0.5, 0.5 + row * height)

@@ -146,7 +146,7 @@ class Tiler:
         is_seam = windows[window] != (0, 0, *size)
         to_seam = np.where(is_seam, np.abs(found.xyxy - windows[window]), np.inf)
         # Of two windows that show a lesion, that which shows more around it knows better.
-        long_side = (found.xyxy[:, 2:] - found.xyxy[:, :2]).max(axis=1)
+        long_side = geometry.extents(found.xyxy).max(axis=1)
         kept = to_seam.min(axis=1) >= (self.overlap - long_side) / 2 - 4 * _EDGE
         return found[kept], window[kept], to_seam[kept] <= _EDGE
 

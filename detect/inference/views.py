@@ -51,7 +51,7 @@ class Views:
         on_copy = geometry.rescaled(box, self.size, size_of(pixels))
         window = geometry.window_around(on_copy, size_of(pixels))
         shown = geometry.rescaled(np.array(window, float), size_of(pixels), self.size)
-        width, height = (max(1, round(side * scale)) for side in shown[2:] - shown[:2])
+        width, height = (max(1, round(side * scale)) for side in geometry.extents(shown))
         piece = pixels[region(window)]
         if width > piece.shape[1]:
             sharp = cv2.resize(piece, (width, height), interpolation=cv2.INTER_CUBIC)

@@ -38,7 +38,7 @@ def snapped(pixels: Pixels, size: Size, leaves: Sequence[Outline]) -> list[Outli
         crop = pixels[region(window)]
         crop = resized(crop, fit_within(_WORKING_SIDE)(size_of(crop)))
         extent = geometry.rescaled(np.array(window, float), size_of(pixels), size)
-        step = (extent[2:] - extent[:2]) / size_of(crop)
+        step = geometry.extents(extent) / size_of(crop)
         to_crop = np.diag(1 / step), -extent[:2] / step
         near = np.flatnonzero(geometry.intersection(extent, boxes) > 0).tolist()
         others = (leaves[other].transformed(*to_crop) for other in near if other != row)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from detect.config.architectures import FastRCNNSettings
+from detect.core import geometry
 from detect.core.detector import Pixels
 from detect.core.geometry import Floats
 from detect.model_file import ModelInfo
@@ -36,7 +37,7 @@ def region_proposals(pixels: Pixels) -> Floats:
     _, rows = np.unique(
         np.hstack([scale, np.rint(centres / 2 ** (scale / 2) * 3)]), axis=0, return_index=True
     )
-    boxes = np.hstack([centres - sides / 2, centres + sides / 2])[rows]
+    boxes = geometry.around(centres, sides)[rows]
     return np.vstack(
         [boxes, [0, 0, pixels.shape[1], pixels.shape[0]]]
     )  # so that a blank photo has one

@@ -112,7 +112,7 @@ def _tile(crop: Crop) -> str:
     """A square around the box, with the box and its outline drawn, as a data address."""
     photo, box = crop.photo, crop.box
     corners = np.array(box or (0, 0, *photo.size), dtype=np.float64)
-    side = max(*(corners[2:] - corners[:2]), 16) * (1.6 if box else 1)
+    side = max(*geometry.extents(corners), 16) * (1.6 if box else 1)
     shrink = max(1, side / _TILE / 2)
     pixels, size = read_photo(
         photo.path, lambda size: (max(1, round(size[0] / shrink)), max(1, round(size[1] / shrink)))

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.random import Generator
 
 import detect
+from detect.core import geometry
 from tools.recipes import backgrounds, disease, props
 from tools.recipes import pixels as px
 from tools.recipes.drawn_leaves import GREENS
@@ -54,7 +55,7 @@ def as_people_label(rng: Generator, boxes: detect.Boxes) -> detect.Boxes:
     """A little tighter than the painted lesions, and without some of the smallest."""
     outlines = []
     for box, outline in zip(boxes.xyxy, boxes.outlines, strict=True):
-        sides, middle = box[2:] - box[:2], (box[:2] + box[2:]) / 2
+        sides, middle = geometry.extents(box), geometry.centres(box)
         if rng.random() < np.interp(math.sqrt(sides.prod()), *_SHARE_LABELLED):
             scale = np.maximum(1 - 2 * _INSET / sides, 0.7)
             outlines.append(outline.transformed(np.diag(scale), middle * (1 - scale)))
