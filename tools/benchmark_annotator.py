@@ -29,7 +29,7 @@ from detect.core import geometry
 from detect.core.dataset import Photo
 
 RIGHT_IOU = 0.5
-DUPLICATE_IOU, SAME_BOX_IOU = 0.7, 0.7  # as in the page
+DUPLICATE_IOU, SAME_BOX_IOU = 0.7, 0.85  # as in the page
 
 
 class Page:

@@ -45,7 +45,7 @@ def _shared_core() -> openvino.Core:
     return core
 
 
-def _session(part: bytes) -> onnxruntime.InferenceSession:
+def onnx_session(part: bytes) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     return onnxruntime.InferenceSession(part, options, providers=["CPUExecutionProvider"])
@@ -69,7 +69,9 @@ class CpuRuntime:
             self._dense.reshape([1, 64, 64, 3])
             int8.quantise(self._dense, info.int8)
             options = int8.COMPILE_OPTIONS
-        self._prediction = _session(onnx_graph.prediction_part(model, shapes, self._layout.outputs))
+        self._prediction = onnx_session(
+            onnx_graph.prediction_part(model, shapes, self._layout.outputs)
+        )
         self._mask_part = onnx_graph.mask_part(model, shapes) if self._layout.mask_features else b""
         is_small = model.ByteSize() < _SMALL_NETWORK_BYTES
         kept_shapes = _OF_A_SMALL_NETWORK if is_small else _COMPILED_SHAPES
@@ -131,7 +133,7 @@ class CpuRuntime:
 
     @cached_property
     def _masks(self) -> onnxruntime.InferenceSession:
-        return _session(self._mask_part)
+        return onnx_session(self._mask_part)
 
     def _mask_logits(self, feeds: Feeds, boxes: np.ndarray, lattice: np.ndarray) -> np.ndarray:
         inputs = feeds | {onnx_graph.MASK_BOXES: boxes, onnx_graph.LATTICE: lattice}

@@ -1,35 +1,52 @@
 import numpy as np
-import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from detect import Detections
 from detect.core import geometry
-from detect.inference.click_vote import Candidates, likeliest_box
+from detect.inference.click_vote import likeliest_box, means_a_lesion
 
-NO_OTHERS = np.zeros((0, 4))
-
-
-def around(centre, *sides):
-    boxes = [np.tile(centre, 2) + np.array([-side, -side, side, side]) / 2 for side in sides]
-    return Detections(boxes, ["spot"] * len(sides), [0.6] * len(sides))
+SIZE, MIDDLE, NONE = (100, 100), np.array([50, 50]), Detections()
 
 
-def test_a_careless_click_does_not_move_a_box_that_all_agree_on():
-    sure = around((50, 50), 40)
-    box = likeliest_box(np.array([56, 45]), Candidates(sure, sure, sure), NO_OTHERS)
-    assert box.tolist() == [30, 30, 70, 70]
+def around(centre, scores_by_side):
+    boxes = [geometry.around(np.array(centre), np.full(2, side)) for side in scores_by_side]
+    return Detections(boxes, ["spot"] * len(boxes), list(scores_by_side.values()))
 
 
-def test_between_two_sizes_the_box_fits_both_and_moves_towards_the_click():
-    small, large = around((50, 50), 40), around((50, 50), 62)
-    box = likeliest_box(np.array([54, 50]), Candidates(small, Detections(), large), NO_OTHERS)
-    assert geometry.iou(small.xyxy, large.xyxy) < 0.5
-    assert min(geometry.iou(box, small.xyxy), geometry.iou(box, large.xyxy)) > 0.5
-    assert geometry.centres(box) == pytest.approx((52, 50), abs=1.5)
+def test_a_careless_click_does_not_move_a_box_that_both_agree_on():
+    sure = around(MIDDLE, {40: 0.9})
+    assert likeliest_box(np.array([56, 45]), sure, sure, SIZE).tolist() == [30, 30, 70, 70]
 
 
-@pytest.mark.parametrize("side", [10, 30])
-def test_of_a_core_and_its_halo_the_one_like_the_other_lesions_wins(side):
-    both = around((50, 50), 10, 30)
-    others = around((200, 200), *[side] * 5).xyxy
-    box = likeliest_box(np.array([50, 50]), Candidates(both, both, both), others)
-    assert geometry.iou(box, around((50, 50), side).xyxy) > 0.9
+def test_between_two_sizes_the_box_fits_both():
+    guessed = around(MIDDLE, {40: 0.5, 62: 0.45})
+    assert geometry.iou(*guessed.xyxy) < 0.5
+    assert geometry.iou(likeliest_box(MIDDLE, guessed, NONE, SIZE), guessed.xyxy).min() > 0.5
+
+
+def test_of_a_core_and_its_halo_the_detected_one_wins():
+    guessed = around(MIDDLE, {10: 0.5, 30: 0.45})
+    for side in (10, 30):
+        detected = around(MIDDLE, {side: 0.4})
+        assert (likeliest_box(MIDDLE, guessed, detected, SIZE) == detected.xyxy).all()
+
+
+def test_a_model_of_whole_leaves_overrules_a_network_that_is_unsure_of_a_speck():
+    leaf = around((45, 55), {80: 0.8})
+    for speck in (around(MIDDLE, {6: 0.6}), around(MIDDLE, {6: 0.001}), NONE):
+        assert means_a_lesion(MIDDLE, speck, leaf)
+        assert (likeliest_box(MIDDLE, speck, leaf, SIZE) == leaf.xyxy).all()
+
+
+def test_a_faint_spot_is_a_lesion_only_if_the_model_sees_it_too():
+    faint = around(MIDDLE, {10: 0.2})
+    assert means_a_lesion(MIDDLE, faint, around(MIDDLE, {10: 0.1}))
+    assert not means_a_lesion(MIDDLE, faint, NONE) and not means_a_lesion(MIDDLE, NONE, NONE)
+    assert means_a_lesion(MIDDLE, around(MIDDLE, {10: 0.8}), NONE)
+
+
+@given(st.tuples(*[st.floats(0, 99.99)] * 2), st.floats(2, 300))
+def test_the_box_has_whole_pixels_of_the_photo(point, side):
+    box = likeliest_box(np.array(point), around(point, {side: 0.9}), NONE, SIZE)
+    assert (box == geometry.clipped(box, SIZE).round()).all() and geometry.area(box) > 0

@@ -5,9 +5,9 @@ from PIL import Image
 
 import detect
 from detect.core import geometry
-from detect.inference.magnifier import Magnifier, Square
+from detect.inference.click_network import RINGS, boxes_around
+from detect.inference.magnifier import Magnifier
 from detect.inference.picking import Picker
-from detect.measuring.regions import spots_by_map
 
 GREEN, BROWN = (70, 130, 50), (130, 85, 45)
 MARGIN = 100
@@ -53,18 +53,28 @@ def test_veins_and_shade_are_no_lesion(picker, point):
     assert "lesion" not in picker.at(*point).labels
 
 
-def test_a_map_gives_the_core_and_the_whole_but_no_neighbour_and_nothing_cut_off():
-    logits = np.full((20, 20), -9.0)
-    logits[:, 9:11], logits[5:15, 5:15], logits[8:12, 8:12], logits[1:4, 1:4] = -2.5, 0.5, 5, 5
-    boxes = np.unique(20 * spots_by_map(logits).xyxy, axis=0)
-    assert boxes.tolist() == [[5, 5, 15, 15], [8, 8, 12, 12]]
+@pytest.mark.parametrize("zoom", [0.5, 4])
+def test_the_network_finds_a_spot_s_centre_and_sides_on_a_photo_of_any_size(zoom):
+    pixels = np.full((int(400 * zoom), int(600 * zoom), 3), GREEN, np.uint8)
+    box = zoom * np.array([100.0, 140, 170, 170])
+    cv2.ellipse(pixels, (geometry.centres(box), geometry.extents(box), 0), BROWN, -1)
+    point = geometry.centres(box) + np.array([0.2, -0.15]) * geometry.extents(box)
+    guessed = boxes_around(point, Magnifier(pixels))
+    assert geometry.iou(guessed.xyxy[0], box) > 0.7 and 0.8 < guessed.scores.sum() <= 1
 
 
-@pytest.mark.parametrize("side", [24, 100, 400])
-def test_a_view_shows_the_photo_where_it_says_so(side):
-    magnifier, square = (
-        Magnifier(np.full((150, 201, 3), 250, np.uint8)),
-        Square(np.array([196, 6]), side),
-    )
-    is_bright = magnifier.view(square, 48)[..., 0] > 182
-    assert (magnifier.shows_photo(square, 48) == is_bright).all()
+def test_rings_show_the_photo_s_own_pixels_and_nothing_beyond_its_edges():
+    rows, columns = np.mgrid[:200, :250]
+    ramps = np.dstack([columns, rows, np.full_like(rows, 77)]).astype(np.uint8)
+    places = RINGS + np.array([60.5, 150.5])
+    view = Magnifier(ramps).rings(places)
+    inside = geometry.holds(np.array([0, 0, 250, 200]), places)
+    assert (view[inside][:, 2:] == (77, 255)).all() and not view[~inside].any()
+    off_the_rim = geometry.holds(np.array([8, 8, 242, 192]), places)
+    assert view[off_the_rim][:, :2] == pytest.approx(places[off_the_rim] - 0.5, abs=1.5)
+
+
+def test_rings_that_lie_far_apart_average_the_pixels_between_them():
+    noise = np.random.default_rng(0).integers(256, size=(900, 900, 3), dtype=np.uint8)
+    view = Magnifier(noise).rings(RINGS + 450)
+    assert view[-5:, :, :3].std() < 8 < 30 < view[10:20, :, :3].std()

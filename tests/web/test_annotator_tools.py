@@ -83,6 +83,15 @@ def test_a_click_accepts_a_suggestion_unless_it_is_on_another_lesion_in_it(leaf,
     assert editor.saved()[1] == ("rust", 120, 40, 220, 160)
 
 
+def test_a_better_box_for_a_loose_suggestion_keeps_its_class(leaf, annotate):
+    model = Spots((66, 72, 132, 130), label="blight")
+    model.classes = ("rust", "blight")
+    editor = annotate(model)
+    editor.sees("#accept", "Accept all 1"), editor.click(110, 100)
+    ((label, *corners),) = editor.saved()
+    assert label == "blight" and corners == pytest.approx((75, 75, 126, 126), abs=4)
+
+
 def test_outlines_are_drawn_corrected_and_survive_labelimg(folder, annotate):
     editor = annotate()
     editor.press("o"), editor.stroke(*SQUARE, (20, 22))

@@ -7,7 +7,7 @@ import { $, json } from "./shared.js";
 import { Stage } from "./stage.js";
 
 const { iou, sameCorners, withCorners, withOutline } = geometry;
-const SAME_BOX_IOU = 0.7;
+const SAME_BOX_IOU = 0.85;
 const SAME_LESION_IOU = 0.5;
 const OTHER_LESION_IOU = 0.2;
 const SMALLEST_OUTLINE = 16; // square screen pixels
@@ -99,7 +99,11 @@ export class Editor {
     } else if (error) say(`A click found nothing: ${error.message}. Drag a box instead.`);
     else if (!found) say("Nothing stands out there. Drag a box around the lesion.");
     else if (isLabelled()) say("That is labelled already.");
-    else this.add({ ...found, label: classes.forPicked(found.organ, wanted) }, sheet);
+    else {
+      const isRefined = around && overlap(around) > SAME_LESION_IOU;
+      const label = isRefined ? around.label : classes.forPicked(found.organ, wanted);
+      this.add({ ...found, label }, sheet);
+    }
     this.changed();
   }
 
