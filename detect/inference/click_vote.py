@@ -19,7 +19,7 @@ _CENTRAL_FIRST = 4  # the fall of a box's log belief, as the click moves by one 
 _LARGER_FIRST = 0.2  # the power of its area
 _STRETCHES = (0.85, 1, 1.18)
 _FITTING_IOU, _IOU_SOFTNESS = 0.55, 0.05
-_VOTING_IOU = 0.65
+_VOTING_IOU = 0.5
 
 
 def means_a_lesion(point: Floats, guessed: Detections, detected: Detections) -> bool:

@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 import detect
+from detect.core import geometry
 from tests.inference.fakes import spotted_leaf
 from tests.support import voc
 from tests.web.annotating import Spots
@@ -85,11 +86,12 @@ def test_a_click_accepts_a_suggestion_unless_it_is_on_another_lesion_in_it(leaf,
 
 def test_a_better_box_for_a_loose_suggestion_keeps_its_class(leaf, annotate):
     model = Spots((66, 72, 132, 130), label="blight")
-    model.classes = ("rust", "blight")
+    model.classes, model.found = ("rust", "blight"), model.found.replace(scores=np.array([0.55]))
     editor = annotate(model)
     editor.sees("#accept", "Accept all 1"), editor.click(110, 100)
     ((label, *corners),) = editor.saved()
-    assert label == "blight" and corners == pytest.approx((75, 75, 126, 126), abs=4)
+    fits = geometry.iou(np.array([corners, *model.found.xyxy]), np.array([75, 75, 126, 126]))
+    assert label == "blight" and fits[0] > 0.75 > fits[1]
 
 
 def test_outlines_are_drawn_corrected_and_survive_labelimg(folder, annotate):
