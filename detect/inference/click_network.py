@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from detect.core import geometry
-from detect.core.geometry import Floats, Size
+from detect.core.geometry import Floats
 from detect.core.instances import Detections
 from detect.core.paths import packaged_folder
 from detect.inference.magnifier import Magnifier
@@ -26,18 +26,13 @@ ASPECTS = np.geomspace(1 / 20, 20, 21)  # width over height
 # The boxes among which it chooses have the area of the square around a ring, in each aspect.
 EXTENTS = 2 * RADII[:, None, None] * ASPECTS[:, None] ** np.array([0.5, -0.5])  # (R, ASPECTS, 2)
 VIEW, PROBABILITIES, SHIFTS = "rings", "probabilities", "shifts"
-_PHOTO_SIDE = 500  # on a larger photo the rings widen
+_PHOTO_SIDE = 1000  # on a larger photo the rings widen; any sooner, and small spots are lost
 _LIKELIEST = 60
-
-
-def view_scale(size: Size) -> float:
-    """A photo's pixels to one of the network's."""
-    return max(1, root_area(size) / _PHOTO_SIDE)
 
 
 def boxes_around(point: Floats, magnifier: Magnifier) -> Detections:
     """The likeliest boxes. Their scores add up to about the probability of a lesion there."""
-    scale = view_scale(magnifier.size)
+    scale = max(1, root_area(magnifier.size) / _PHOTO_SIDE)
     view = magnifier.rings(point + scale * RINGS)[None].astype(np.float32)
     probabilities, shifts = _session().run([PROBABILITIES, SHIFTS], {VIEW: view})
     extents = scale * EXTENTS

@@ -63,6 +63,12 @@ def test_the_network_finds_a_spot_s_centre_and_sides_on_a_photo_of_any_size(zoom
     assert geometry.iou(guessed.xyxy[0], box) > 0.7 and 0.8 < guessed.scores.sum() <= 1
 
 
+def test_the_network_finds_a_small_spot_on_a_large_photo():
+    pixels = cv2.circle(np.full((1400, 1800, 3), GREEN, np.uint8), (500, 400), 3, BROWN, -1)
+    guessed = boxes_around(np.array([500.5, 400.5]), Magnifier(pixels))
+    assert geometry.iou(guessed.xyxy[0], np.array([497, 397, 504, 404])) > 0.6
+
+
 def test_rings_show_the_photo_s_own_pixels_and_nothing_beyond_its_edges():
     rows, columns = np.mgrid[:200, :250]
     ramps = np.dstack([columns, rows, np.full_like(rows, 77)]).astype(np.uint8)

@@ -10,11 +10,13 @@ import detect
 from detect.core import geometry
 from detect.core.geometry import Floats
 from detect.images import fit_within, size_of
-from detect.inference.click_network import RINGS, view_scale
+from detect.inference.click_network import RINGS
 from detect.inference.magnifier import Magnifier
+from detect.inference.views import root_area
 from tools.recipes import pixels as px
 
 _SMALLEST_SPOT = 7  # pixels
+_LARGEST_PHOTO = 500
 _ZOOMS = 0.7, 1.8
 _AIMS = 0.02, 0.15  # the spread of a user's clicks around a centre, as a share of the sides
 _WORST_MISS = 0.4
@@ -69,7 +71,7 @@ def beside_lesions(rng: Generator, photo: Clickable) -> Click:
 
 def _distortion(rng: Generator, photo: Clickable, *, may_slant: bool) -> Floats:
     """From the photo's pixels to the network's. A bare box can only turn by right angles."""
-    zoom = px.log_uniform(rng, *_ZOOMS) / view_scale(photo.magnifier.size)
+    zoom = px.log_uniform(rng, *_ZOOMS) / max(1, root_area(photo.magnifier.size) / _LARGEST_PHOTO)
     stretch = np.exp(np.clip(rng.laplace(0, 0.3), -1.2, 1.2))  # some spots become streaks
     quarters = rng.uniform(0, 4) if may_slant and rng.random() < 0.6 else rng.integers(4)
     mirrored = np.diag([stretch, px.pick(rng, [-1, 1]) / stretch])
