@@ -4,7 +4,6 @@ python -m tools.recipes.clicks LESIONS_DATA DATA OUT --steps N
 """
 
 import argparse
-import pickle
 import time
 from collections.abc import Iterator
 from itertools import islice
@@ -22,6 +21,7 @@ from detect.models.onnx_export import to_onnx
 from detect.training.optimizer import Muon, set_rates
 from tools.recipes import pixels as px
 from tools.recipes.click_samples import Click, beside_lesions, clickable, on_a_lesion
+from tools.recipes.writing import read_dataset
 
 # People's own boxes, beside the composed photos.
 _REAL_SHARES = {"coffee-lesions": 0.06, "six-crops": 0.04, "rice-lesions": 0.03, "soy-rust": 0.03}
@@ -173,5 +173,5 @@ if __name__ == "__main__":
     parser.add_argument("--steps", type=int, required=True)
     arguments = parser.parse_args()
     keep_freed_memory()
-    dataset = pickle.loads((arguments.composed / "dataset.pickle").read_bytes())
+    dataset = read_dataset(arguments.composed)
     save(trained(clicks(dataset, arguments.data), arguments.steps), arguments.out)

@@ -6,7 +6,6 @@ Its last two stages keep their ImageNet weights, so the file can leave them out.
 """
 
 import argparse
-import pickle
 import time
 from itertools import islice
 from pathlib import Path
@@ -25,6 +24,7 @@ from detect.models.network import Network, Targets
 from detect.models.onnx_export import export_graph
 from detect.training.loader import load_batches
 from detect.training.stepper import Stepper
+from tools.recipes.writing import read_dataset
 
 SETTINGS = {
     "crop_size": 160,
@@ -106,5 +106,5 @@ if __name__ == "__main__":
     parser.add_argument("--steps", type=int, required=True)
     arguments = parser.parse_args()
     keep_freed_memory()
-    dataset = pickle.loads((arguments.data / "dataset.pickle").read_bytes())
+    dataset = read_dataset(arguments.data)
     save(*distil(dataset, arguments.steps), arguments.out)

@@ -4,7 +4,6 @@ python -m tools.recipes.ship NAME MODEL DATA [--threshold T] [--input-size PIXEL
 """
 
 import argparse
-import pickle
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -22,6 +21,7 @@ from detect.models.build import restore_network
 from detect.models.cost import count_cost
 from detect.models.onnx_export import export_graph
 from tools.recipes.pack import chosen_photos
+from tools.recipes.writing import read_dataset
 
 CREDITS = {
     "coffee-lesions": "Esgario et al. 2020, github.com/esgario/lara2018 (MIT)",
@@ -80,7 +80,7 @@ def of_a_recipe(name: str, info: detect.ModelInfo, data: Path) -> dict[str, Any]
 
 def calibrated(name: str, model_file: ModelFile, composed: Path) -> Int8:
     """The statistics for int8, on what a recipe wrote into the folder `composed`."""
-    train = pickle.loads((composed / "dataset.pickle").read_bytes()).split("train")
+    train = read_dataset(composed).split("train")
     config = model_file.info.config.changed(crop_size=256, augmentation="flips")
     as_data = {"classes": train.classes, "organs": train.organs, "config": config}
     crops = Crops(train, model_file.info.model_copy(update=as_data)).sample(64 * 256**2)

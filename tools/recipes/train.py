@@ -5,12 +5,12 @@ python -m tools.recipes.train NAME RECIPE_OUT RUN --minutes N [--from MODEL]
 
 import argparse
 import logging
-import pickle
 from pathlib import Path
 
 import torch
 
 import detect
+from tools.recipes.writing import read_dataset
 
 INPUT_SIZES = {"leaves": 256, "lesions": 320}
 
@@ -34,7 +34,7 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     logging.basicConfig(level="INFO", format="%(message)s")
     detect.train(
-        pickle.loads((arguments.data / "dataset.pickle").read_bytes()),
+        read_dataset(arguments.data),
         config_for(arguments.name),
         minutes=arguments.minutes,
         out=arguments.run,

@@ -22,6 +22,7 @@ from tools.recipes.pack import Source, read_pack
 
 Labelled = tuple[px.Image, detect.Boxes]
 _DRAWN_LEAVES = 600
+_FILE = "dataset.pickle"
 
 
 @dataclass(frozen=True)
@@ -74,8 +75,13 @@ def run_command(make_dataset: Callable[..., detect.Dataset], description: str | 
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     dataset = make_dataset(**vars(arguments))
-    (arguments.out / "dataset.pickle").write_bytes(pickle.dumps(dataset))
+    (arguments.out / _FILE).write_bytes(pickle.dumps(dataset))
     print(dataset.summary())
+
+
+def read_dataset(folder: Path) -> detect.Dataset:
+    """What a recipe's command wrote."""
+    return pickle.loads((folder / _FILE).read_bytes())
 
 
 def outline_of(mask: px.Mask, left: int = 0, top: int = 0) -> detect.Outline | None:
