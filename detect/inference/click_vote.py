@@ -25,14 +25,14 @@ _VOTING_IOU = 0.5
 def means_a_lesion(point: Floats, guessed: Detections, detected: Detections) -> bool:
     """`guessed` are the network's boxes, and `detected` the model's that hold the point."""
     probability = guessed.scores.sum()
-    score = (detected.scores * _centrality(detected.xyxy, point, _ROUGH_AIM)).max(initial=0)
+    score = (_scores(detected) * _centrality(detected.xyxy, point, _ROUGH_AIM)).max(initial=0)
     is_evident = probability * (score + _UNDETECTED) > _LEAST_EVIDENCE * (1 - probability)
     return bool(is_evident or score >= _ENOUGH_ALONE)
 
 
 def likeliest_box(point: Floats, guessed: Detections, detected: Detections, size: Size) -> Floats:
     """In whole pixels, on a photo of `size`. It may lie between two candidates, and so fit both."""
-    votes = detected.scores * _centrality(detected.xyxy, point, _OFF_CENTRE)
+    votes = _scores(detected) * _centrality(detected.xyxy, point, _OFF_CENTRE)
     support = geometry.iou(guessed.xyxy[:, None], detected.xyxy) ** 2 @ votes + _SUPPORT_FLOOR
     beliefs = (
         guessed.scores**_NETWORK_POWER
@@ -43,7 +43,7 @@ def likeliest_box(point: Floats, guessed: Detections, detected: Detections, size
     # A user's model knows what they box, such as whole leaves. So one of its sure boxes counts as
     # much as all the guesses, and for more where the network doubts that there is a lesion.
     trust = guessed.scores.sum() ** 4
-    beliefs = np.concatenate([trust * beliefs / beliefs.sum(), votes * detected.scores**2])
+    beliefs = np.concatenate([trust * beliefs / beliefs.sum(), votes * _scores(detected) ** 2])
     boxes = geometry.clipped(np.concatenate([guessed.xyxy, detected.xyxy]), size)
     best = _best_fitting(boxes, beliefs, size)
 
@@ -60,6 +60,11 @@ def _best_fitting(boxes: Floats, beliefs: Floats, size: Size) -> Floats:
     answers = geometry.clipped(stretched, size).round()
     fits = 1 / (1 + np.exp((_FITTING_IOU - geometry.iou(answers[:, None], boxes)) / _IOU_SOFTNESS))
     return np.asarray(answers[(fits @ beliefs).argmax()])
+
+
+def _scores(detected: Detections) -> Floats:
+    """Those of a user's own detector may have any range."""
+    return detected.scores.clip(0, 1)
 
 
 def _centrality(boxes: Floats, point: Floats, spread: float) -> Floats:

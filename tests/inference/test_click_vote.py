@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -44,6 +45,16 @@ def test_a_faint_spot_is_a_lesion_only_if_the_model_sees_it_too():
     assert means_a_lesion(MIDDLE, faint, around(MIDDLE, {10: 0.1}))
     assert not means_a_lesion(MIDDLE, faint, NONE) and not means_a_lesion(MIDDLE, NONE, NONE)
     assert means_a_lesion(MIDDLE, around(MIDDLE, {10: 0.8}), NONE)
+
+
+@pytest.mark.parametrize(("score", "like"), [(-3, 0), (90, 1)])
+def test_a_user_s_detector_may_score_in_any_range(score, like):
+    guessed = around(MIDDLE, {10: 0.5, 12: 0.45})
+    for side in (11, 60):
+        unusual, usual = (around((52, 55), {side: value}) for value in (score, like))
+        assert means_a_lesion(MIDDLE, guessed, unusual)
+        box = likeliest_box(MIDDLE, guessed, unusual, SIZE)
+        assert (box == likeliest_box(MIDDLE, guessed, usual, SIZE)).all()
 
 
 @given(st.tuples(*[st.floats(0, 99.99)] * 2), st.floats(2, 300))
