@@ -21,6 +21,9 @@ Shape = tuple[int, ...]
 _ANY_SHAPE = (-1, -1, 3)
 _FIRST_SHAPES = 2  # a camera's photos, lying and upright
 _FREQUENT = 100  # inputs of one shape, over which the slower runs have cost one compilation
+# The mean difference of two compilations' outputs. Rounding that tips one value of a last layer
+# stays far below it; in an early layer it spreads to most outputs.
+_SAME_ANSWER = 1e-4
 
 
 class Running(NamedTuple):
@@ -112,4 +115,5 @@ class CompiledShapes:
             self._compilation(shape, first_streams).start(noise).outputs() as own,
             self._compilation(_ANY_SHAPE, streams).start(noise).outputs() as shared,
         ):
-            return all(np.allclose(*pair, atol=1e-3) for pair in zip(own, shared, strict=True))
+            differences = (np.abs(a - b).mean() for a, b in zip(own, shared, strict=True))
+            return bool(max(differences) < _SAME_ANSWER)

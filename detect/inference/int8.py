@@ -140,13 +140,13 @@ def _rounding(source: Any, low: Any, high: Any, levels: int) -> Any:
 
 
 def _convolutions(model: openvino.Model, fewest_inputs: int = 1) -> Iterator[tuple[str, Any]]:
-    """Each convolution but the heads' last, with the name of the tensor that it reads."""
+    """Each convolution that may be rounded, with the name of the tensor that it reads."""
     for node in model.get_ordered_ops():
         if node.get_type_name() in _CONVOLUTIONS and node.input_value(0).get_names():
-            inputs, outputs = (
-                node.get_input_partial_shape(0)[1],
-                node.get_output_partial_shape(0)[1],
-            )
-            is_head = outputs.get_length() < _FEWEST_OUTPUTS and node.get_input_shape(1)[-1] == 1
-            if inputs.get_length() >= fewest_inputs and not is_head:
+            inputs = node.get_input_partial_shape(0)[1].get_length()
+            outputs = node.get_output_partial_shape(0)[1].get_length()
+            is_head = outputs < _FEWEST_OUTPUTS and node.get_input_shape(1)[-1] == 1
+            # A compilation for any shape would round the input of CBAM's spatial gate otherwise.
+            is_gate = outputs == 1
+            if inputs >= fewest_inputs and not (is_head or is_gate):
                 yield min(node.input_value(0).get_names()), node

@@ -17,18 +17,18 @@ class CountingCore:
         self.shapes.append(None if model.is_dynamic() else model.input().shape[1])
         if model.is_dynamic():
             output = model.get_results()[0].input_value(0)
-            shifted = opset13.add(output, np.float32(self.error))
+            shifted = opset13.add(output, np.asarray(self.error, np.float32))
             model = openvino.Model([shifted], model.get_parameters())
         return self.core.compile_model(model, device, options)
 
 
-def run_all(core, photos):
+def run_all(core, photos, tolerance=0):
     pixels = opset13.parameter([1, -1, -1, 3], np.uint8)
     model = openvino.Model([opset13.convert(pixels, np.float32)], [pixels])
     compiled = compiled_shapes.CompiledShapes(core, model, {"INFERENCE_PRECISION_HINT": "f32"}, 24)
     for photo in photos:
         with compiled.start(photo).outputs() as (output,):
-            assert np.array_equal(output[0], photo)
+            assert np.abs(output[0] - photo).max() <= tolerance
 
 
 def test_only_the_first_shapes_and_frequent_ones_get_their_own_compilation():
@@ -39,6 +39,14 @@ def test_only_the_first_shapes_and_frequent_ones_get_their_own_compilation():
 def test_no_shape_is_shared_where_that_would_change_the_answer():
     run_all(core := CountingCore(error_for_any_shape=0.01), PHOTOS * 2)
     assert core.shapes == [1, 2, None, *range(3, 13)]
+
+
+def test_one_value_that_rounds_the_other_way_is_no_reason_to_compile_every_shape():
+    error = np.zeros((1, 1, 400, 3))
+    error[0, 0, 7, 1] = 0.008
+    core, photos = CountingCore(error), [np.zeros((rows, 400, 3), np.uint8) for rows in range(1, 9)]
+    run_all(core, photos, tolerance=0.01)
+    assert core.shapes == [1, 2, None]
 
 
 def test_a_photo_s_answer_does_not_depend_on_the_photos_before_it():

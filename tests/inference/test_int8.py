@@ -7,7 +7,7 @@ from detect.data.synthetic import synthetic_leaf
 from detect.inference import int8, onnx_graph
 from detect.inference.cpu_runtime import CpuRuntime, _shared_core
 from detect.inference.openvino_import import openvino, opset13
-from detect.model_file import ModelFile, find_model
+from detect.model_file import Int8, ModelFile, find_model
 
 pytestmark = pytest.mark.skipif(not is_x86(), reason="int8 runs on x86 only")
 
@@ -39,6 +39,13 @@ def test_what_rounding_takes_from_each_output_on_average_is_given_back():
         for settings in (measured, as_stored_before)
     )
     assert corrected < 0.05 * uncorrected
+
+
+@pytest.mark.parametrize(("outputs", "side", "is_rounded"), [(1, 7, 0), (5, 1, 0), (4, 3, 1)])
+def test_a_spatial_gate_and_a_head_s_last_layer_stay_in_floats(outputs, side, is_rounded):
+    model = one_convolution(np.ones((outputs, 3, side, side), np.float32))
+    int8.quantise(model, Int8(kernel_bits=7, ranges={"planes": (0, 255)}))
+    assert ("FakeQuantize" in {node.get_type_name() for node in model.get_ops()}) == is_rounded
 
 
 @pytest.mark.parametrize("name", ["lesions", "leaves"])
