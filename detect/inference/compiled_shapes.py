@@ -1,7 +1,7 @@
 """One OpenVINO network, compiled for the shapes of input that it meets.
 
-Compiled for any shape, it takes half as long again on inputs of changing shapes. But each
-compilation takes as long as fifty photos, so only the first shapes and frequent ones get their own.
+Compiled for any shape, it takes up to half as long again on inputs of changing shapes. But each
+compilation takes as long as fifty photos, so only the first shape and frequent ones get their own.
 """
 
 import threading
@@ -19,8 +19,8 @@ from detect.inference.openvino_import import openvino
 
 Shape = tuple[int, ...]
 _ANY_SHAPE = (-1, -1, 3)
-_FIRST_SHAPES = 2  # a camera's photos, lying and upright
 _FREQUENT = 100  # inputs of one shape, over which the slower runs have cost one compilation
+_USUAL_PIXELS = 320**2  # a larger input loses more, and counts as several
 # The mean difference of two compilations' outputs. Rounding that tips one value of a last layer
 # stays far below it; in an early layer it spreads to most outputs.
 _SAME_ANSWER = 1e-4
@@ -83,7 +83,7 @@ class CompiledShapes:
     ) -> None:
         self._compilation = lru_cache(most_kept)(partial(_Compilation, core, model, options))
         self._uses = Counter[tuple[Shape, int]]()
-        self._first: list[tuple[Shape, int]] = []
+        self._first: tuple[Shape, int] | None = None
         self._any_shape_agrees: bool | None = None
         self._lock = threading.Lock()
 
@@ -98,21 +98,20 @@ class CompiledShapes:
 
     def _earns_its_own(self, shape: Shape, streams: int) -> bool:
         key = shape, streams
-        self._uses[key] += 1
-        if key not in self._first and len(self._first) < _FIRST_SHAPES:
-            self._first.append(key)
-        if key in self._first or self._uses[key] > _FREQUENT:
+        self._uses[key] += max(1, shape[0] * shape[1] // _USUAL_PIXELS)
+        self._first = self._first or key
+        is_like_first = sorted(shape) == sorted(self._first[0])  # a camera lies or stands upright
+        if is_like_first or self._uses[key] > _FREQUENT:
             return True
         if self._any_shape_agrees is None:
-            self._any_shape_agrees = self._agrees_with_first(streams)
+            self._any_shape_agrees = self._agrees_with(*self._first, streams)
         return not self._any_shape_agrees
 
-    def _agrees_with_first(self, streams: int) -> bool:
+    def _agrees_with(self, shape: Shape, own_streams: int, streams: int) -> bool:
         """Where the two kinds round differently, a photo's answer would depend on those before."""
-        shape, first_streams = self._first[0]
         noise = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
         with (
-            self._compilation(shape, first_streams).start(noise).outputs() as own,
+            self._compilation(shape, own_streams).start(noise).outputs() as own,
             self._compilation(_ANY_SHAPE, streams).start(noise).outputs() as shared,
         ):
             differences = (np.abs(a - b).mean() for a, b in zip(own, shared, strict=True))

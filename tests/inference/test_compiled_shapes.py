@@ -31,14 +31,24 @@ def run_all(core, photos, tolerance=0):
             assert np.abs(output[0] - photo).max() <= tolerance
 
 
-def test_only_the_first_shapes_and_frequent_ones_get_their_own_compilation():
+def test_only_the_first_shape_and_frequent_ones_get_their_own_compilation():
     run_all(core := CountingCore(), PHOTOS * 2 + PHOTOS[6:7] * 300)
-    assert core.shapes == [1, 2, None, 7]
+    assert core.shapes == [1, None, 7]
+
+
+def test_a_camera_s_lying_and_upright_photos_need_no_compilation_for_any_shape():
+    run_all(core := CountingCore(), [PHOTOS[5], PHOTOS[5].swapaxes(0, 1)] * 3)
+    assert core.shapes == [6, 4]
+
+
+def test_large_inputs_earn_their_own_compilation_sooner():
+    run_all(core := CountingCore(), PHOTOS[:1] + [np.zeros((1024, 1024, 3), np.uint8)] * 12)
+    assert core.shapes == [1, None, 1024]
 
 
 def test_no_shape_is_shared_where_that_would_change_the_answer():
     run_all(core := CountingCore(error_for_any_shape=0.01), PHOTOS * 2)
-    assert core.shapes == [1, 2, None, *range(3, 13)]
+    assert core.shapes == [1, None, *range(2, 13)]
 
 
 def test_one_value_that_rounds_the_other_way_is_no_reason_to_compile_every_shape():
@@ -46,7 +56,7 @@ def test_one_value_that_rounds_the_other_way_is_no_reason_to_compile_every_shape
     error[0, 0, 7, 1] = 0.008
     core, photos = CountingCore(error), [np.zeros((rows, 400, 3), np.uint8) for rows in range(1, 9)]
     run_all(core, photos, tolerance=0.01)
-    assert core.shapes == [1, 2, None]
+    assert core.shapes == [1, None]
 
 
 def test_a_photo_s_answer_does_not_depend_on_the_photos_before_it():
