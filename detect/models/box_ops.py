@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from detect.models.onnx_ops import nms, take
+from detect.models.onnx_ops import take
 
 _EPSILON = 1e-6
 _VOTING_IOU = 0.6
@@ -45,14 +45,6 @@ def giou_loss(first: Tensor, second: Tensor) -> Tensor:
     low = torch.minimum(first[..., :2], second[..., :2])
     high = torch.maximum(first[..., 2:], second[..., 2:])
     return 2 - intersection / union - union / (_area(high - low) + _EPSILON)
-
-
-def batched_nms(
-    boxes: Tensor, scores: Tensor, group: Tensor, width: Tensor, max_iou: float
-) -> Tensor:
-    """The rows that NMS keeps within each `group`, best first. All boxes lie within `width`."""
-    offsets = (group * (width + 1))[:, None] * boxes.new_tensor([1, 0, 1, 0])
-    return nms(boxes + offsets, scores, max_iou)
 
 
 def box_voting(kept: Tensor, boxes: Tensor, scores: Tensor, group: Tensor) -> Tensor:

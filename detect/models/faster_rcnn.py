@@ -25,7 +25,7 @@ from detect.models.network import (
     Targets,
     image_size_of,
 )
-from detect.models.onnx_ops import nonzero, take
+from detect.models.onnx_ops import batched_nms, nonzero, take
 
 MAX_PROPOSALS = 2000
 _RPN_OUTPUTS = ("rpn_outputs", "organ_rpn_outputs")  # (N, positions, 5) each
@@ -119,7 +119,7 @@ class FasterRCNN(Network, OutlineNetwork):
         scores = (objectness * refined.quality_logits.sigmoid()).sqrt()
         class_scores = scores[:, None] * refined.class_logits.softmax(1)
         best_scores, labels = class_scores.max(1)
-        kept = box_ops.batched_nms(boxes, scores, batch_index, image_size[0], _DETECTION_NMS_IOU)
+        kept = batched_nms(boxes, scores, batch_index, image_size[0], _DETECTION_NMS_IOU)
         kept = take(kept, nonzero(take(best_scores, kept) >= MIN_SCORE)[0])
         return BatchDetections(
             batch_index=take(batch_index, kept),

@@ -21,13 +21,16 @@ def nonzero(mask: Tensor) -> tuple[Tensor, ...]:
     return tuple(indexes[axis] for axis in range(mask.ndim))
 
 
-def nms(boxes: Tensor, scores: Tensor, max_iou: float) -> Tensor:
-    """The rows that non-maximum suppression keeps, best first."""
+def batched_nms(
+    boxes: Tensor, scores: Tensor, group: Tensor, width: Tensor, max_iou: float
+) -> Tensor:
+    """The rows that NMS keeps within each `group`, best first. All boxes lie within `width`."""
     if not is_in_onnx_export():
-        kept: Tensor = ops.nms(boxes, scores, max_iou)
+        kept: Tensor = ops.batched_nms(boxes, scores, group, max_iou)
         return kept
+    offsets = (group * (width + 1))[:, None] * boxes.new_tensor([1, 0, 1, 0])
     limits = torch.tensor([2**31]), torch.tensor([max_iou])
-    inputs = boxes[None], scores[None, None], *limits
+    inputs = (boxes + offsets)[None], scores[None, None], *limits
     return symbolic("NonMaxSuppression", inputs, dtype=torch.long, shape=(_SOME_LENGTH, 3))[:, 2]
 
 

@@ -10,7 +10,7 @@ from torch.nn import functional
 from detect.models import box_ops
 from detect.models.fpn import Grid, flattened, level_blocks
 from detect.models.network import Targets
-from detect.models.onnx_ops import nonzero, take
+from detect.models.onnx_ops import batched_nms, nonzero, take
 
 _OUTPUTS = 5  # the objectness logit, and four deltas
 _ANCHOR_STRIDES = 4  # an anchor's side, in strides
@@ -74,7 +74,7 @@ def propose(outputs: Tensor, grid: Grid, min_logit: Tensor | float, max_iou: flo
     batch_index, rows = nonzero(outputs[..., 0] > min_logit)
     logits, boxes = decode(outputs, grid, batch_index, rows)
     boxes, scores = box_ops.clip(boxes, grid.image_size), logits.sigmoid()
-    kept = box_ops.batched_nms(boxes, scores, batch_index, grid.image_size[0], max_iou)
+    kept = batched_nms(boxes, scores, batch_index, grid.image_size[0], max_iou)
     batch_index = take(batch_index, kept)
     on_photo = membership(batch_index, len(outputs))
     return Proposals(

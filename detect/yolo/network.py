@@ -12,7 +12,7 @@ from detect.core.instances import MIN_SCORE
 from detect.models import box_ops
 from detect.models.fpn import Grid
 from detect.models.network import BatchDetections, Features, OutlineNetwork
-from detect.models.onnx_ops import arange, nonzero, take
+from detect.models.onnx_ops import arange, batched_nms, nonzero, take
 from detect.yolo.reshapes import ReshapesFollowing
 
 _MAX_DETECTIONS = 2000
@@ -66,7 +66,7 @@ class YoloNetwork(nn.Module, OutlineNetwork):
         scores = take(logits.reshape(-1), rows * logits.shape[1] + labels).sigmoid()
         boxes = _boxes_at(features, Grid.of(image_size, self.strides), rows)
         # Within each class, and before clipping, as it was validated in training.
-        kept = box_ops.batched_nms(boxes, scores, labels, image_size[0] + _OVERHANG, _NMS_IOU)
+        kept = batched_nms(boxes, scores, labels, image_size[0] + _OVERHANG, _NMS_IOU)
         is_within = (kept * 0 + 1).cumsum(0) <= _MAX_DETECTIONS
         is_missed = ~is_within & (take(scores, kept) > _MISSED_SCORE)
         kept = take(kept, nonzero(is_within)[0])
