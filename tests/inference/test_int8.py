@@ -1,13 +1,19 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
+import torch
 
 import detect
 from detect.core.machine import is_x86
+from detect.core.paths import packaged_folder
 from detect.data.synthetic import synthetic_leaf
 from detect.inference import int8, onnx_graph
 from detect.inference.cpu_runtime import CpuRuntime, _shared_core
 from detect.inference.openvino_import import openvino, opset13
 from detect.model_file import Int8, ModelFile, find_model
+from detect.models.build import build_network, stored_tensors
+from detect.training.source import DISTILLED
 
 pytestmark = pytest.mark.skipif(not is_x86(), reason="int8 runs on x86 only")
 
@@ -79,3 +85,16 @@ def test_normalising_in_rows_changes_no_answer(monkeypatch):
     assert sum(map(bool, made)) == 1
     first, second = (np.sort(answer.scores)[-3:] for answer in answers)
     assert first.min() > 0.3 and first == pytest.approx(second, abs=0.03)
+
+
+@pytest.mark.slow
+def test_the_flagship_shares_one_compilation_among_rare_shapes():
+    start = ModelFile.load(packaged_folder("weights") / DISTILLED)
+    torch.manual_seed(0)
+    tensors = {**stored_tensors(build_network(start.info)), **start.tensors}
+    graph = onnx_graph.assemble(replace(start, tensors=tensors))
+    leaf = synthetic_leaf(np.random.default_rng(0), 256, 6)[0]
+    integers = CpuRuntime(graph, start.info).calibrate([leaf])
+    runtime = CpuRuntime(graph, start.info.model_copy(update={"int8": integers}))
+    runtime.run([leaf, leaf[:128]])
+    assert runtime._compiled._any_shape_agrees
