@@ -21,9 +21,9 @@ Shape = tuple[int, ...]
 _ANY_SHAPE = (-1, -1, 3)
 _FREQUENT = 100  # inputs of one shape, over which the slower runs have cost one compilation
 _USUAL_PIXELS = 320**2  # a larger input loses more, and counts as several
-# The mean difference of two compilations' outputs. Rounding that tips one value of a last layer
-# stays far below it; in an early layer it spreads to most outputs.
-_SAME_ANSWER = 1e-4
+# How far two compilations' outputs may differ. Rounding that tips one value of a last layer stays
+# within both; in an early layer it spreads to most outputs.
+_MEAN_DIFFERENCE, _LARGEST_DIFFERENCE = 1e-4, 0.02
 
 
 class Running(NamedTuple):
@@ -114,5 +114,7 @@ class CompiledShapes:
             self._compilation(shape, own_streams).start(noise).outputs() as own,
             self._compilation(_ANY_SHAPE, streams).start(noise).outputs() as shared,
         ):
-            differences = (np.abs(a - b).mean() for a, b in zip(own, shared, strict=True))
-            return bool(max(differences) < _SAME_ANSWER)
+            gaps = [np.abs(a - b) for a, b in zip(own, shared, strict=True)]
+        return all(
+            gap.mean() < _MEAN_DIFFERENCE and gap.max() < _LARGEST_DIFFERENCE for gap in gaps
+        )

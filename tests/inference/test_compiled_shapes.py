@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 import detect
 from detect.data.synthetic import synthetic_leaf
@@ -51,12 +52,13 @@ def test_no_shape_is_shared_where_that_would_change_the_answer():
     assert core.shapes == [1, None, *range(2, 13)]
 
 
-def test_one_value_that_rounds_the_other_way_is_no_reason_to_compile_every_shape():
+@pytest.mark.parametrize(("difference", "own_shapes"), [(0.008, []), (0.05, range(2, 9))])
+def test_one_value_may_round_the_other_way_but_not_be_far_off(difference, own_shapes):
     error = np.zeros((1, 1, 400, 3))
-    error[0, 0, 7, 1] = 0.008
+    error[0, 0, 7, 1] = difference
     core, photos = CountingCore(error), [np.zeros((rows, 400, 3), np.uint8) for rows in range(1, 9)]
     run_all(core, photos, tolerance=0.01)
-    assert core.shapes == [1, None]
+    assert core.shapes == [1, None, *own_shapes]
 
 
 def test_a_photo_s_answer_does_not_depend_on_the_photos_before_it():
