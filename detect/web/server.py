@@ -26,6 +26,7 @@ PAGES = Path(__file__).with_name("pages")
 TOKEN_VARIABLE = "LESION_TOKEN"
 _STALL_SECONDS = 20
 _FREE_PORTS_TRIED = 20
+_TURNS_TO_CONNECT = 5  # of the event loop, within which an accepted connection reaches uvicorn
 # Over plain HTTP there are no service workers, so the browser's cache has to do. Browsers refresh
 # scripts in the background, but not pages: an offline page must fetch itself again.
 _OFFLINE_PAGE = {"cache-control": "private, max-age=2592000"}
@@ -111,17 +112,31 @@ class Server:
 
     def run(self, app: FastAPI) -> None:
         """Until Ctrl-C."""
-        guarded = Guard(app, self.address, self.token)
+        with self._socket, suppress(KeyboardInterrupt):
+            AppServer(Guard(app, self.address, self.token)).run([self._socket])
+
+
+class AppServer(uvicorn.Server):
+    """Uvicorn, with our settings."""
+
+    def __init__(self, app: Guard) -> None:
         options = uvicorn.Config(
-            guarded,
+            app,
             log_level="error",
             lifespan="off",
             ws="none",
             proxy_headers=False,
             timeout_graceful_shutdown=5,
         )
-        with self._socket, suppress(KeyboardInterrupt):
-            uvicorn.Server(options).run([self._socket])
+        super().__init__(options)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Uvicorn would not close a connection that it has only just accepted, yet wait for it."""
+        for listener in self.servers:
+            listener.close()
+        for _ in range(_TURNS_TO_CONNECT):
+            await asyncio.sleep(0)
+        await super().shutdown(sockets)
 
 
 def _listening(host: str, ports: list[int] | range) -> socket.socket:

@@ -5,13 +5,12 @@ import socket
 import threading
 import time
 
-import uvicorn
-
 import detect
 from detect.web.annotator import annotator_app
 from detect.web.assistant import Assistant
 from detect.web.class_list import ClassList
 from detect.web.guard import Guard
+from detect.web.server import AppServer
 from detect.web.workspace import Workspace
 from tests.support import call, content
 
@@ -48,8 +47,7 @@ class Annotator:
         listening = socket.create_server(("127.0.0.1", self.port))
         self.port = listening.getsockname()[1]
         self.link = f"http://127.0.0.1:{self.port}/"
-        options = uvicorn.Config(Guard(app, "127.0.0.1", None), log_level="error", lifespan="off")
-        self._server = uvicorn.Server(options)
+        self._server = AppServer(Guard(app, "127.0.0.1", None))
         self._thread = threading.Thread(target=self._server.run, args=([listening],), daemon=True)
         self._thread.start()
         wait_until(lambda: self._server.started)

@@ -1,8 +1,10 @@
 """The annotator's server and its files."""
 
 import shutil
+import socket
 import threading
-from contextlib import suppress
+import time
+from contextlib import ExitStack, suppress
 from http.client import HTTPException
 
 import pytest
@@ -126,3 +128,24 @@ def test_written_pre_labels_stay_unreviewed_until_they_are_verified(folder, tmp_
     assert (unreviewed_after(True), unreviewed_after(False)) == (1, 2)
     ClassList(workspace).replace("lesion", "rust")
     assert unreviewed_after(False) == 2 and workspace.read(key).boxes[0].label == "rust"
+
+
+def test_the_server_stops_cleanly_while_a_page_connects(folder, capfd):
+    server = Annotator(folder, Spots())
+    for _ in range(5):
+        stopping = threading.Thread(target=server.stop, daemon=True)
+        stopping.start()
+        with ExitStack() as opened:
+            connections = []
+            with suppress(OSError):  # until it is refused
+                while True:
+                    connection = socket.create_connection(("127.0.0.1", server.port), timeout=30)
+                    connections.append(opened.enter_context(connection))
+                    time.sleep(0.001)
+            for connection in connections:
+                with suppress(ConnectionResetError):
+                    assert connection.recv(1) == b""
+            stopping.join()
+        server.start()
+    server.stop()
+    assert not capfd.readouterr().err
