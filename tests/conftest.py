@@ -9,6 +9,7 @@ from hypothesis import settings
 from PIL import Image, ImageDraw
 
 import detect
+from detect.core.paths import cache_folder
 from detect.data.synthetic import synthetic_leaf, write_synthetic_leaves
 from tests.support import write
 
@@ -79,6 +80,24 @@ def slow_steps_once():
 
 
 @pytest.fixture(scope="session")
+def shared_folder(tmp_path_factory):
+    """The same for all workers."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if IS_WORKER else own
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache_of_this_session(shared_folder):
+    """But pretrained weights aren't downloaded again."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(
+            "HF_HOME", os.environ.get("HF_HOME", str(cache_folder().with_name("huggingface")))
+        )
+        patch.setenv("XDG_CACHE_HOME", str(shared_folder / "cache"))
+        yield
+
+
+@pytest.fixture(scope="session")
 def leaves(tmp_path_factory):
     """Synthetic leaves of 96 px, with splits."""
     folder = tmp_path_factory.mktemp("leaves")
@@ -93,14 +112,13 @@ def tiny_config(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def run(leaves, tiny_config, tmp_path_factory):
+def run(leaves, tiny_config, shared_folder, tmp_path_factory):
     """The run folder of a small model that has learnt the leaves. One worker trains it for all."""
-    own = tmp_path_factory.getbasetemp()
-    shared = own.parent if IS_WORKER else own
-    with FileLock(shared / "trained.lock"):
-        if not (shared / "trained").exists():
-            detect.train(leaves, tiny_config, steps=300, out=shared / "trained", device="cpu")
-    return shutil.copytree(shared / "trained", tmp_path_factory.mktemp("run"), dirs_exist_ok=True)
+    trained = shared_folder / "trained"
+    with FileLock(shared_folder / "trained.lock"):
+        if not trained.exists():
+            detect.train(leaves, tiny_config, steps=300, out=trained, device="cpu")
+    return shutil.copytree(trained, tmp_path_factory.mktemp("run"), dirs_exist_ok=True)
 
 
 @pytest.fixture(scope="session")

@@ -23,6 +23,10 @@ def numbered(name: str) -> Iterator[str]:
     return chain([name], (f"{name}-{number}" for number in count(2)))
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lesion-detect"
+
+
 def packaged_folder(name: str) -> Path:
     """`configs` or `weights`: inside the package in a wheel, beside it in a checkout."""
     package = Path(__file__).resolve().parent.parent

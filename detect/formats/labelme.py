@@ -15,6 +15,7 @@ from detect.core.atomic import write_bytes
 from detect.core.classes import class_key
 from detect.core.dataset import Dataset, Photo
 from detect.core.outline import Outline
+from detect.core.paths import cache_folder
 from detect.formats import review, shapes
 from detect.formats.documents import load_json
 from detect.formats.layout import write_with_sidecars
@@ -84,9 +85,8 @@ def _shape(path: Path, record: Record) -> Shape:
 def _stored_photo(path: Path) -> Path:
     """The photo in a file's `imageData`, as a file in our cache, since data is only ever read."""
     content = base64.b64decode(load_json(path)["imageData"])
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lesion-detect"
     digest = hashlib.sha256(os.fsencode(path) + content).hexdigest()[:32]
-    if not (target := cache / "labelme-photos" / f"{digest}.jpg").exists():
+    if not (target := cache_folder() / "labelme-photos" / f"{digest}.jpg").exists():
         write_bytes(target, content)
     return target
 

@@ -6,7 +6,7 @@ compilation takes as long as fifty photos, so only the first shape and frequent 
 
 import threading
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -15,9 +15,9 @@ import numpy as np
 
 from detect.core.detector import Pixels
 from detect.core.parallel import worker_count
+from detect.inference.compiler import Compiler, Shape
 from detect.inference.openvino_import import openvino
 
-Shape = tuple[int, ...]
 _ANY_SHAPE = (-1, -1, 3)
 _FREQUENT = 100  # inputs of one shape, over which the slower runs have cost one compilation
 _USUAL_PIXELS = 320**2  # a larger input loses more, and counts as several
@@ -43,17 +43,8 @@ class Running(NamedTuple):
 class _Compilation:
     """It is made at its first use, and holds up only the threads that need this one."""
 
-    def __init__(
-        self,
-        core: openvino.Core,
-        model: openvino.Model,
-        options: Mapping[str, Any],
-        shape: Shape,
-        streams: int,
-    ) -> None:
-        self._core, self._model = core, model.clone()
-        self._model.reshape([1, *shape])
-        self._options = {**options, "NUM_STREAMS": streams, "ENABLE_CPU_PINNING": False}
+    def __init__(self, compiler: Compiler, shape: Shape, streams: int) -> None:
+        self._compile = partial(compiler.compile, shape, streams)
         self._compiled: openvino.CompiledModel | None = None
         self._idle_requests: list[Any] = []
         self._lock = threading.Lock()
@@ -61,7 +52,7 @@ class _Compilation:
     def start(self, pixels: Pixels) -> Running:
         with self._lock:
             if self._compiled is None:
-                self._compiled = self._core.compile_model(self._model, "CPU", self._options)
+                self._compiled = self._compile()
             idle = self._idle_requests
             request = idle.pop() if idle else self._compiled.create_infer_request()
         tensor = request.get_input_tensor()
@@ -74,14 +65,8 @@ class _Compilation:
 class CompiledShapes:
     """Threads may use it at once. It keeps `most_kept` compilations, each with its own weights."""
 
-    def __init__(
-        self,
-        core: openvino.Core,
-        model: openvino.Model,
-        options: Mapping[str, Any],
-        most_kept: int,
-    ) -> None:
-        self._compilation = lru_cache(most_kept)(partial(_Compilation, core, model, options))
+    def __init__(self, compiler: Compiler, most_kept: int) -> None:
+        self._compilation = lru_cache(most_kept)(partial(_Compilation, compiler))
         self._uses = Counter[tuple[Shape, int]]()
         self._first: tuple[Shape, int] | None = None
         self._any_shape_agrees: bool | None = None

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cache, cached_property, partial
+from inspect import getsource
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from detect.core.outline import Outline
 from detect.images import size_of
 from detect.inference import int8, lesion_map, onnx_graph
 from detect.inference.compiled_shapes import CompiledShapes, Running
+from detect.inference.compiler import CachingCompiler, Compiler
 from detect.inference.openvino_import import openvino
 from detect.inference.outlining import outline_boxes, with_outlines
 from detect.inference.runtime import RawAnswer
@@ -58,24 +60,27 @@ class CpuRuntime:
         assert info.graph
         self._core, self._task, self._layout = _shared_core(), task_of(info), info.graph
         self._organs, self._has_lesion_map = info.organs, info.has_lesion_map
-        self._dense = self._core.read_model(onnx_graph.dense_part(model, self._layout.features))
+        dense_part = onnx_graph.dense_part(model, self._layout.features)
+        self._dense = self._core.read_model(dense_part)
         shapes = {
             name: [side.get_length() if side.is_static else None for side in output.partial_shape]
             for name, output in zip(self._layout.features, self._dense.outputs, strict=True)
         }
-        options = {}
+        compiler = Compiler(self._core, self._dense, {})
         # On Arm, OpenVINO's int8 is experimental.
         if info.int8 and is_x86() and info.int8.kernel_bits <= int8.safe_kernel_bits(self._core):
             self._dense.reshape([1, 64, 64, 3])
             int8.quantise(self._dense, info.int8)
-            options = int8.COMPILE_OPTIONS
+            # In int8 a network compiles slowly, and is small. Our own rounding shapes it too.
+            sources = dense_part, info.int8.model_dump_json().encode(), getsource(int8).encode()
+            compiler = CachingCompiler(self._core, self._dense, int8.COMPILE_OPTIONS, *sources)
         self._prediction = onnx_session(
             onnx_graph.prediction_part(model, shapes, self._layout.outputs)
         )
         self._mask_part = onnx_graph.mask_part(model, shapes) if self._layout.mask_features else b""
-        is_small = model.ByteSize() < _SMALL_NETWORK_BYTES
+        is_small = len(dense_part) < _SMALL_NETWORK_BYTES
         kept_shapes = _OF_A_SMALL_NETWORK if is_small else _COMPILED_SHAPES
-        self._compiled = CompiledShapes(self._core, self._dense, options, kept_shapes)
+        self._compiled = CompiledShapes(compiler, kept_shapes)
 
     def run(self, inputs: Sequence[Pixels], outlines_from: float | None = None) -> list[Any]:
         return self._each(inputs, partial(self._answer, outlines_from=outlines_from))

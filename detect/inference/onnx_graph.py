@@ -98,6 +98,7 @@ def _part(
     if any(weight.data_location == TensorProto.EXTERNAL for weight in weights):
         raise ValueError("it refers to other files")
     declared = list(map(helper.make_empty_tensor_value_info, outputs))
-    graph = helper.make_graph(nodes, "part", inputs, declared, weights)
+    graph = helper.make_graph(nodes, "part", inputs, declared)
     part = helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)
+    part.graph.initializer.extend(weights)  # last, since each of those steps would copy them
     return part.SerializeToString()

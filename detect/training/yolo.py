@@ -1,7 +1,6 @@
 """Training an Ultralytics model on our splits and pixels, into one of our runs."""
 
 import math
-import os
 import shutil
 from dataclasses import replace
 from functools import partial
@@ -15,6 +14,7 @@ from detect.core.dataset import Dataset, Photo
 from detect.core.errors import LesionError
 from detect.core.machine import process_rank
 from detect.core.parallel import ordered_map
+from detect.core.paths import cache_folder
 from detect.core.scaling import scaled_size
 from detect.formats import yolo
 from detect.images import equalised, read_photo, size_of, write_photo
@@ -148,9 +148,8 @@ def _starting_point(network: str, weights: str) -> str:
     if weights == "random":
         return f"{network}.yaml"
     if weights == "coco":
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lesion-detect"
         anchor_free = "u" if network.startswith(("yolov3", "yolov5")) else ""
-        return str(cache / f"{network}{anchor_free}.pt")
+        return str(cache_folder() / f"{network}{anchor_free}.pt")
     if not (Path(weights).is_file() and weights.endswith(".pt")):
         raise LesionError(
             f"{weights}: training.weights of a YOLO model must be coco, random or a .pt file"

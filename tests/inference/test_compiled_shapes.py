@@ -4,6 +4,7 @@ import pytest
 import detect
 from detect.data.synthetic import synthetic_leaf
 from detect.inference import compiled_shapes
+from detect.inference.compiler import Compiler
 from detect.inference.cpu_runtime import _shared_core
 from detect.inference.openvino_import import openvino, opset13
 
@@ -26,7 +27,8 @@ class CountingCore:
 def run_all(core, photos, tolerance=0):
     pixels = opset13.parameter([1, -1, -1, 3], np.uint8)
     model = openvino.Model([opset13.convert(pixels, np.float32)], [pixels])
-    compiled = compiled_shapes.CompiledShapes(core, model, {"INFERENCE_PRECISION_HINT": "f32"}, 24)
+    compiler = Compiler(core, model, {"INFERENCE_PRECISION_HINT": "f32"})
+    compiled = compiled_shapes.CompiledShapes(compiler, 24)
     for photo in photos:
         with compiled.start(photo).outputs() as (output,):
             assert np.abs(output[0] - photo).max() <= tolerance
