@@ -18,6 +18,8 @@ its COCO weights; a .yaml name has random ones.
 import argparse
 import itertools
 import json
+import multiprocessing
+import os
 import shutil
 import statistics
 import subprocess
@@ -27,6 +29,7 @@ import time
 import timeit
 from collections import defaultdict
 from collections.abc import Mapping
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -73,6 +76,16 @@ def timed_predict(
     started = time.perf_counter()
     predictions = predict(photos)
     return time.perf_counter() - started, predictions
+
+
+def first_pass(model: str, photos: Path) -> float:
+    """The seconds of `timed_predict` in a new process, which has only the cache on disk."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(_seconds_to_outline, model, photos).result()
+
+
+def _seconds_to_outline(model: str, photos: Path) -> float:
+    return timed_predict(detect.load_model(model, device="cpu"), photos)[0]
 
 
 def print_rates(photos: Path, seconds: Mapping[str, list[float]]) -> None:
@@ -187,7 +200,9 @@ def outlines(options: argparse.Namespace, folder: Path) -> None:
     model, photos = detect.load_model(options.model, device="cpu"), options.photos
     if not model.info.has_outlines:
         sys.exit(f"{options.model} has no mask head")
-    first_pass, predictions = timed_predict(model, photos)
+    os.environ["XDG_CACHE_HOME"] = str(folder / "cache")
+    unprepared = first_pass(options.model, photos)
+    _, predictions = timed_predict(model, photos)
     ours = f"{options.model} at {model.info.input_size} px"
     instances = {ours: sum(int(found.detections.outlined.sum()) for found in predictions)}
 
@@ -210,8 +225,9 @@ def outlines(options: argparse.Namespace, folder: Path) -> None:
             seconds[name].append(timed["seconds"])
             instances[name] = timed["instances"]
         seconds[ours].append(timed_predict(model, photos)[0])
+        seconds[f"{ours}, a first pass"].append(first_pass(options.model, photos))
+    seconds[f"{ours}, a first pass, with nothing compiled before"] = [unprepared]
     print_rates(photos, seconds)
-    print(f"{ours}, its first pass, which compiles: {predictions.photos / first_pass:.1f} photos/s")
     for name, count in instances.items():
         print(f"{name}: {count / predictions.photos:.1f} instances a photo")
 

@@ -70,7 +70,7 @@ def test_the_lesion_map_hardly_changes():
     assert 0 < np.square(rounded - exact).mean() < 0.005 * exact.var()
 
 
-def test_normalising_in_rows_changes_no_answer(monkeypatch):
+def test_normalising_in_rows_changes_no_answer(monkeypatch, tmp_path):
     pixels = synthetic_leaf(np.random.default_rng(0), 256, 6)[0][:, :192]
     in_rows, made = int8._normalised_in_rows, []
 
@@ -81,6 +81,7 @@ def test_normalising_in_rows_changes_no_answer(monkeypatch):
     answers = []
     for variant in (recorded, lambda *_: None):
         monkeypatch.setattr(int8, "_normalised_in_rows", variant)
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / variant.__name__.strip("<>")))
         answers += detect.load_model("lesions", device="cpu").runtime.run([pixels])
     assert sum(map(bool, made)) == 1
     first, second = (np.sort(answer.scores)[-3:] for answer in answers)
