@@ -60,11 +60,10 @@ class CachingCompiler(Compiler):
         options, digest = self._options_for(streams), self._digest.copy()
         digest.update(repr((shape, options)).encode())
         name = f"{digest.hexdigest()}.zip"
-        # A RuntimeError is OpenVINO's refusal of the file, or Python's for a user without a home.
-        with suppress(OSError, EOFError, KeyError, RuntimeError, zipfile.BadZipFile):
+        with suppress(Exception):  # a file may be absent, or damaged in any way
             return self._core.import_model(_read(name), "CPU", options)
         compiled = super().compile(shape, streams)
-        with suppress(OSError, RuntimeError, WriteError):
+        with suppress(OSError, WriteError, RuntimeError):  # the last: a user without a home
             _write(name, compiled.export_model().getvalue())
         return compiled
 

@@ -59,8 +59,11 @@ def test_a_compilation_serves_only_the_same_network_shape_and_computer(compilati
         lambda content: b"",
         lambda content: content[: len(content) // 2],
         lambda content: content.replace(np.float32(77).tobytes(), np.float32(78).tobytes()),
+        lambda content: (
+            content[: (at := content.rindex(b"PK\1\2") + 10)] + b"\x08" + content[at + 1 :]
+        ),
     ],
-    ids=["empty", "cut", "another weight"],
+    ids=["empty", "cut", "another weight", "marked as compressed"],
 )
 def test_a_damaged_one_is_made_again(damage, cache, compilations):
     add(77)
