@@ -4,9 +4,8 @@ import hashlib
 import os
 import platform
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -22,15 +21,13 @@ _MEMBER = "network"
 
 
 class Compiler:
-    """It asks for the `model` only when it has to compile, and then once."""
-
     def __init__(
-        self, core: openvino.Core, model: Callable[[], openvino.Model], options: Mapping[str, Any]
+        self, core: openvino.Core, model: openvino.Model, options: Mapping[str, Any]
     ) -> None:
-        self._core, self._model, self._options = core, cache(model), options
+        self._core, self._model, self._options = core, model, options
 
     def compile(self, shape: Shape, streams: int) -> openvino.CompiledModel:
-        model = self._model().clone()
+        model = self._model.clone()
         model.reshape([1, *shape])
         return self._core.compile_model(model, "CPU", self._options_for(streams))
 
@@ -39,7 +36,7 @@ class Compiler:
 
 
 class CachingCompiler(Compiler):
-    """`sources` are all that `model` is made from. A cache that can't be used only costs time.
+    """`sources` are all that `model` was made from. A cache that can't be used only costs time.
 
     OpenVINO's own `CACHE_DIR` has no limit on its size.
     """
@@ -47,7 +44,7 @@ class CachingCompiler(Compiler):
     def __init__(
         self,
         core: openvino.Core,
-        model: Callable[[], openvino.Model],
+        model: openvino.Model,
         options: Mapping[str, Any],
         *sources: bytes,
     ) -> None:

@@ -66,13 +66,14 @@ class CpuRuntime:
             name: [side.get_length() if side.is_static else None for side in output.partial_shape]
             for name, output in zip(self._layout.features, self._dense.outputs, strict=True)
         }
-        compiler = Compiler(self._core, self._dense.clone, {})
+        compiler = Compiler(self._core, self._dense, {})
         # On Arm, OpenVINO's int8 is experimental.
         if info.int8 and is_x86() and info.int8.kernel_bits <= int8.safe_kernel_bits(self._core):
-            rounded = partial(_rounded, self._dense, info.int8)
+            self._dense.reshape([1, 64, 64, 3])
+            int8.quantise(self._dense, info.int8)
             # In int8 a network compiles slowly, and is small. Our own rounding shapes it too.
             sources = dense_part, info.int8.model_dump_json().encode(), getsource(int8).encode()
-            compiler = CachingCompiler(self._core, rounded, int8.COMPILE_OPTIONS, *sources)
+            compiler = CachingCompiler(self._core, self._dense, int8.COMPILE_OPTIONS, *sources)
         self._prediction = onnx_session(
             onnx_graph.prediction_part(model, shapes, self._layout.outputs)
         )
@@ -96,7 +97,8 @@ class CpuRuntime:
             return outline_boxes(partial(self._mask_logits, feeds), boxes, is_organ)
 
     def calibrate(self, inputs: Sequence[Pixels], fewest_channels: int = 1) -> Int8:
-        return int8.calibrate(self._core, _of_fixed_shape(self._dense), inputs, fewest_channels)
+        self._dense.reshape([1, 64, 64, 3])
+        return int8.calibrate(self._core, self._dense, inputs, fewest_channels)
 
     def _each[Answer](
         self, inputs: Sequence[Pixels], answer: Callable[[Feeds], Answer]
@@ -141,18 +143,6 @@ class CpuRuntime:
     def _mask_logits(self, feeds: Feeds, boxes: np.ndarray, lattice: np.ndarray) -> np.ndarray:
         inputs = feeds | {onnx_graph.MASK_BOXES: boxes, onnx_graph.LATTICE: lattice}
         return self._masks.run(None, inputs)[0]
-
-
-def _of_fixed_shape(dense: openvino.Model) -> openvino.Model:
-    """A copy whose layers all know their numbers of channels."""
-    copy = dense.clone()
-    copy.reshape([1, 64, 64, 3])
-    return copy
-
-
-def _rounded(dense: openvino.Model, settings: Int8) -> openvino.Model:
-    int8.quantise(copy := _of_fixed_shape(dense), settings)
-    return copy
 
 
 @contextmanager

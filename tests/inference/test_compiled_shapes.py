@@ -27,7 +27,7 @@ class CountingCore:
 def run_all(core, photos, tolerance=0):
     pixels = opset13.parameter([1, -1, -1, 3], np.uint8)
     model = openvino.Model([opset13.convert(pixels, np.float32)], [pixels])
-    compiler = Compiler(core, model.clone, {"INFERENCE_PRECISION_HINT": "f32"})
+    compiler = Compiler(core, model, {"INFERENCE_PRECISION_HINT": "f32"})
     compiled = compiled_shapes.CompiledShapes(compiler, 24)
     for photo in photos:
         with compiled.start(photo).outputs() as (output,):

@@ -38,7 +38,7 @@ def add(number, rows=2, streams=1):
     pixels = opset13.parameter([1, -1, -1, 3], np.uint8)
     total = opset13.add(opset13.convert(pixels, np.float32), np.float32(number))
     model, options = openvino.Model([total], [pixels]), {"INFERENCE_PRECISION_HINT": "f32"}
-    caching = compiler.CachingCompiler(_shared_core(), model.clone, options, str(number).encode())
+    caching = compiler.CachingCompiler(_shared_core(), model, options, str(number).encode())
     compiled = caching.compile((rows, 4, 3), streams)
     assert (compiled(np.ones((1, rows, 4, 3), np.uint8))[0] == 1 + number).all()
     assert compiled.get_property("NUM_STREAMS") <= streams

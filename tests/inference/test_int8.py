@@ -70,6 +70,16 @@ def test_the_lesion_map_hardly_changes():
     assert 0 < np.square(rounded - exact).mean() < 0.005 * exact.var()
 
 
+def test_settings_that_don_t_fit_the_network_are_refused_as_the_model_opens(tmp_path):
+    shipped = ModelFile.load(find_model("lesions"))
+    means = {name: values[:-1] for name, values in shipped.info.int8.channel_means.items()}
+    integers = shipped.info.int8.model_copy(update={"channel_means": means})
+    damaged = replace(shipped, info=shipped.info.model_copy(update={"int8": integers}))
+    damaged.save(tmp_path / "a.safetensors")
+    with pytest.raises(detect.LesionError, match="a.safetensors: damaged"):
+        detect.load_model(tmp_path / "a.safetensors", device="cpu")
+
+
 def test_normalising_in_rows_changes_no_answer(monkeypatch, tmp_path):
     pixels = synthetic_leaf(np.random.default_rng(0), 256, 6)[0][:, :192]
     in_rows, made = int8._normalised_in_rows, []
