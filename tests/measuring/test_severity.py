@@ -74,6 +74,8 @@ def test_outlines_are_used_as_they_are_and_overlaps_count_once():
     percents = [record[f"percent_leaf_area{part}"] for part in ("", "(spot)", "(rust)")]
     assert percents == [7, 6, 1] and record["lesions"] == 4
     assert measurement.lesion_leaves.tolist() == [1, 1, 1, 0] and "on no leaf" in record["note"]
+    (leaf,) = Tables(["spot", "rust"]).leaves("a", measurement)
+    assert (record["lesion_area_px"], leaf["lesion_area_px"]) == (800, 700)
 
 
 def test_a_hole_is_measured_apart_unless_it_is_a_lesion():
