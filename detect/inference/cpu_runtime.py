@@ -69,7 +69,7 @@ class CpuRuntime:
         compiler = Compiler(self._core, self._dense, {})
         # On Arm, OpenVINO's int8 is experimental.
         if info.int8 and is_x86() and info.int8.kernel_bits <= int8.safe_kernel_bits(self._core):
-            self._dense.reshape([1, 64, 64, 3])
+            _fix_shape(self._dense)
             int8.quantise(self._dense, info.int8)
             # In int8 a network compiles slowly, and is small. Our own rounding shapes it too.
             sources = dense_part, info.int8.model_dump_json().encode(), getsource(int8).encode()
@@ -97,7 +97,7 @@ class CpuRuntime:
             return outline_boxes(partial(self._mask_logits, feeds), boxes, is_organ)
 
     def calibrate(self, inputs: Sequence[Pixels], fewest_channels: int = 1) -> Int8:
-        self._dense.reshape([1, 64, 64, 3])
+        _fix_shape(self._dense)
         return int8.calibrate(self._core, self._dense, inputs, fewest_channels)
 
     def _each[Answer](
@@ -143,6 +143,11 @@ class CpuRuntime:
     def _mask_logits(self, feeds: Feeds, boxes: np.ndarray, lattice: np.ndarray) -> np.ndarray:
         inputs = feeds | {onnx_graph.MASK_BOXES: boxes, onnx_graph.LATTICE: lattice}
         return self._masks.run(None, inputs)[0]
+
+
+def _fix_shape(dense: openvino.Model) -> None:
+    """Only with some fixed input do all layers know their numbers of channels, as int8 needs."""
+    dense.reshape([1, 64, 64, 3])
 
 
 @contextmanager
